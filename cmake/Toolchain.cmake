@@ -1,0 +1,28 @@
+# Compiler settings that every target shares.
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
+find_program(TABIYA_CCACHE ccache)
+if(TABIYA_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${TABIYA_CCACHE})
+endif()
+
+# Designated initializers leave out the fields whose defaults are wanted.
+add_compile_options(-Wall -Wextra -Wshadow -Wnon-virtual-dtor -Wno-missing-field-initializers)
+# Multiply-adds are fused only where the source says so, so every compiler rounds alike.
+add_compile_options(-ffp-contract=off -fno-math-errno)
+if(TABIYA_WARNINGS_AS_ERRORS)
+  add_compile_options(-Werror)
+endif()
+
+if(TABIYA_SANITIZE)
+  add_compile_options(-fsanitize=${TABIYA_SANITIZE} -fno-sanitize-recover=all
+                      -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${TABIYA_SANITIZE})
+endif()
+
+find_package(PkgConfig REQUIRED)
+find_package(Threads REQUIRED)

@@ -1,0 +1,15 @@
+find_package(fmt REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(OpenMP REQUIRED COMPONENTS CXX)
+find_library(TABIYA_DNNL dnnl REQUIRED)
+pkg_check_modules(hwy REQUIRED IMPORTED_TARGET libhwy)
+
+tabiya_layer(engine)
+target_link_libraries(tabiya_engine PRIVATE
+  fmt::fmt nlohmann_json::nlohmann_json PkgConfig::hwy Threads::Threads
+  ${TABIYA_DNNL} ${OpenMP_CXX_LIBRARIES})
+
+# The general kernels are plain loops that rely on the compiler's vectorizer.
+file(GLOB plain_kernels CONFIGURE_DEPENDS backends/cpu/*.cc)
+set_source_files_properties(${plain_kernels} PROPERTIES COMPILE_OPTIONS
+  "$<$<CONFIG:Release>:-O3;-fno-trapping-math>")
