@@ -1,0 +1,54 @@
+find_package(GTest REQUIRED)
+find_package(rapidcheck REQUIRED)
+find_package(fmt REQUIRED)
+find_package(nlohmann_json REQUIRED)
+include(GoogleTest)
+
+# The tests' time goes into the optimized libraries, and optimizing the tests slows the build.
+add_compile_options(-O0)
+
+file(GLOB support_sources CONFIGURE_DEPENDS support/*.cc)
+add_library(tabiya_test_support STATIC ${support_sources})
+target_include_directories(tabiya_test_support PUBLIC ${PROJECT_SOURCE_DIR})
+target_link_libraries(tabiya_test_support PUBLIC
+  tabiya::engine GTest::gtest GTest::gmock rapidcheck fmt::fmt nlohmann_json::nlohmann_json)
+set_source_files_properties(support/shared_data.cc PROPERTIES
+  COMPILE_DEFINITIONS TABIYA_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+
+# Makes the program <layer>_tests from every source under tests/<layer>/, with a CTest entry for
+# each test. Suites whose name contains "Golden" get the label `golden`.
+#
+#   LINK <target>...        what the tests link
+#   GOLDEN_LABEL <label>    a second label for the Golden suites
+#   EACH_ISA <filter>       tests to run again under each TABIYA_MAX_ISA, as in "*Golden*.*"
+function(tabiya_tests layer)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "GOLDEN_LABEL;EACH_ISA" "LINK")
+  set(target ${layer}_tests)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${layer}/*.cc)
+  add_executable(${target} ${sources})
+  target_link_libraries(${target} PRIVATE tabiya_test_support ${arg_LINK})
+  gtest_discover_tests(${target} NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
+
+  # The tests' names are known only when CTest runs, so a script labels them then.
+  set(labeller ${CMAKE_CURRENT_BINARY_DIR}/${target}_labels.cmake)
+  file(CONFIGURE OUTPUT ${labeller} @ONLY CONTENT [[
+foreach(test IN LISTS @target@_TESTS)
+  if(test MATCHES "^[^.]*Golden")
+    set_tests_properties("${test}" PROPERTIES LABELS "golden;@arg_GOLDEN_LABEL@")
+  endif()
+endforeach()
+]])
+  set_property(DIRECTORY APPEND PROPERTY TEST_INCLUDE_FILES ${labeller})
+
+  if(arg_EACH_ISA)
+    foreach(isa avx2 portable)
+      add_test(NAME ${target}.${isa} COMMAND ${target} --gtest_filter=${arg_EACH_ISA})
+      # Skipped only if nothing passed and no failure follows the list of skips.
+      set_tests_properties(${target}.${isa} PROPERTIES
+        ENVIRONMENT TABIYA_MAX_ISA=${isa}
+        SKIP_REGULAR_EXPRESSION "PASSED  . 0 tests.\n(.  SKIPPED [^\n]*\n)+$")
+    endforeach()
+  endif()
+endfunction()
+
+tabiya_tests(engine LINK tabiya::engine GOLDEN_LABEL golden-engine EACH_ISA "*")
