@@ -1,0 +1,286 @@
+#pragma once
+
+// What each kernel computes. Ops check the arguments, so a kernel may assume what is written here.
+//
+// - Tensors are contiguous unless a kernel says "any strides". Axes may be empty.
+// - Outputs overlap neither themselves nor the inputs. An optional tensor is undefined when absent.
+// - "Wide" is widened(dtype): f64 for f64 data and f32 for the other floats. All arithmetic is
+//   wide, and a half result is rounded once, after adding for Write::kAdd.
+// - Equal arguments and thread count give equal bits.
+
+#include <cstdint>
+#include <span>
+
+#include "tabiya/engine/tensor/activation.h"
+#include "tabiya/engine/tensor/destination.h"
+#include "tabiya/engine/tensor/tensor.h"
+
+namespace tabiya::kernel {
+
+// General kernels take any strides and any mix of dtypes, and their operands have the output's
+// shape. They compute in f64 if an operand is f64, else in f32 if one is a float, else in i64.
+// A float becomes an integer by truncation, saturating at the ends of i64, and NaN becomes 0;
+// narrower integers wrap. Anything but 0 becomes true.
+
+struct Fill {
+  double value;
+  Tensor out;
+};
+
+struct Copy {
+  Tensor x;
+  Destination out;
+};
+
+struct Unary {
+  enum class Op : uint8_t { kNegate, kAbs, kSign, kSqrt, kExp, kLog, kFloor };
+  Op op;
+  Tensor x;  ///< Float.
+  Tensor out;
+};
+
+struct Binary {
+  /// kDivide and kPower need a float. kMinimum and kMaximum pass a NaN on. Comparisons give 0 or 1.
+  enum class Op : uint8_t {
+    kAdd,
+    kSubtract,
+    kMultiply,
+    kDivide,
+    kPower,
+    kMinimum,
+    kMaximum,
+    kLess,
+    kLessEqual,
+    kEqual,
+  };
+  Op op;
+  Tensor a;
+  Tensor b;
+  Destination out;
+};
+
+/// out = condition ? a : b
+struct Select {
+  Tensor condition;  ///< bool
+  Tensor a;
+  Tensor b;
+  Tensor out;
+};
+
+/// Folds the middle axis of x [outer, n, inner] into out [outer, inner]. Both are contiguous.
+struct Reduce {
+  /// kMax passes a NaN on. kArgMax gives the first greatest entry, or the first NaN. Both need
+  /// n > 0.
+  enum class Op : uint8_t { kSum, kMax, kArgMax };
+  Op op;
+  Tensor x;
+  Destination out;
+};
+
+/// out[o, j, i] = x[o, indices[j], i], or 0 where the index is not in [0, n). All contiguous.
+struct Gather {
+  Tensor x;        ///< [outer, n, inner]
+  Tensor indices;  ///< i32 [m]
+  Tensor out;      ///< [outer, m, inner], of x's type
+};
+
+/// Gather's transpose: out[o, indices[j], i] gets the sum, in order of j, of those x[o, j, i].
+struct ScatterAdd {
+  Tensor x;         ///< Float [outer, m, inner]
+  Tensor indices;   ///< i32 [m]
+  Destination out;  ///< [outer, n, inner], of x's type
+};
+
+/// out[r, s, p] = values[r, p] where bit s of masks[r, p] is set, else 0.
+struct ExpandBits {
+  Tensor masks;   ///< i64 [rows, planes]
+  Tensor values;  ///< f32 [rows, planes]
+  Tensor out;     ///< Float [rows, 64, planes]
+};
+
+/// out[r, indices[r, j]] = values[r, j], and `fill` elsewhere. Indices outside [0, width) are
+/// padding; the others do not repeat within a row.
+struct ExpandSparse {
+  Tensor indices;  ///< i32 [rows, m]
+  Tensor values;   ///< f32 [rows, m]
+  float fill;
+  Tensor out;  ///< f32 [rows, width]
+};
+
+/// mask[i] = (word >> 8) / 2^24 >= probability, where the word is entry i % 4 of Philox4x32-10
+/// with the counter (i / 4, stream) and the key `seed`, each as its low and then its high half.
+struct DropoutMask {
+  float probability;
+  uint64_t seed;
+  uint64_t stream;
+  Tensor mask;  ///< u8
+};
+
+/// y = f(x). Both have one shape and float type.
+struct Activate {
+  Activation activation;
+  Tensor x;
+  Tensor y;
+};
+
+/// dx = dy f'(x)
+struct ActivateBackward {
+  Activation activation;
+  Tensor x;
+  Tensor dy;
+  Destination dx;
+};
+
+/// Over each row of x [rows, n]. An entry of -inf is a mask. A row that is all -inf, or holds +inf
+/// or NaN, gives NaN throughout.
+struct Softmax {
+  bool log;
+  Tensor x;
+  Tensor y;
+};
+
+struct SoftmaxBackward {
+  bool log;
+  Tensor y;
+  Tensor dy;
+  Destination dx;
+};
+
+/// loss = -sum(targets * log_softmax(logits)) over each row, leaving out targets of 0. Entries that
+/// the mask excludes take no part at all, and get the gradient 0.
+struct CrossEntropy {
+  Tensor logits;    ///< Float [rows, n]
+  Tensor targets;   ///< Wide [rows, n]
+  Tensor mask;      ///< Optional bool [rows, n], true for the entries that count.
+  Tensor loss;      ///< Wide [rows]
+  Tensor gradient;  ///< Optional, wide [rows, n]: softmax * sum(targets) - targets.
+};
+
+/// With s = x + branch_scale * branch: normalized = (s - mean) * inverse_deviation over each row,
+/// inverse_deviation = 1 / sqrt(variance + epsilon), and y = normalized * scale + bias.
+struct LayerNorm {
+  Tensor x;       ///< Float [rows, n]
+  Tensor branch;  ///< Optional, like x.
+  double branch_scale;
+  Tensor scale;  ///< Wide [n]
+  Tensor bias;   ///< Wide [n]
+  double epsilon;
+  Tensor y;                  ///< Like x.
+  Tensor normalized;         ///< Optional, like x.
+  Tensor inverse_deviation;  ///< Wide [rows], present with `normalized`.
+};
+
+/// Every destination is optional.
+struct LayerNormBackward {
+  Tensor normalized;
+  Tensor inverse_deviation;
+  Tensor scale;
+  double branch_scale;
+  Tensor dy;
+  Destination dx;
+  Destination dbranch;
+  Destination dscale;  ///< Any float type.
+  Destination dbias;   ///< Any float type.
+};
+
+/// out = f(scale * a b + bias) for a [..., m, k], b [..., k, n] and out [..., m, n], whose leading
+/// axes agree. a and b have any strides, provided that one of their last two is 1.
+struct Matmul {
+  Tensor a;
+  /// Of a's type; or an f32 weight beside a half `a`, which is rounded to that type first. The
+  /// backend may keep the rounded form until the weight's storage changes.
+  Tensor b;
+  double scale = 1;
+  Tensor bias;  ///< Optional, wide [n].
+  /// Anything but the identity needs Write::kOverwrite.
+  Activation activation = Activation::kIdentity;
+  Destination out;  ///< Any float type that widens to the same type as a's.
+  Tensor slope;     ///< Optional, like out, with an activation: f' at the same argument.
+};
+
+/// The gradient of Matmul's last steps: dz = dy * slope, and dbias = the column sums of dz, taken
+/// before it is rounded. Without a slope, dz is dy and is not written.
+struct BiasBackward {
+  Tensor dy;          ///< Float [rows, n]
+  Tensor slope;       ///< Optional, like dy.
+  Tensor dz;          ///< Like dy, present with `slope`.
+  Destination dbias;  ///< Optional, any float type, [n].
+};
+
+/// For each batch entry and head, weights = softmax(scale * q k^T + bias) and out = weights v.
+/// All have one float type.
+struct Attention {
+  Tensor q;     ///< [batch, queries, heads, depth]
+  Tensor k;     ///< [batch, keys, heads, depth], keys > 0
+  Tensor v;     ///< [batch, keys, heads, value depth]
+  Tensor bias;  ///< Optional [batch, heads, queries, keys]
+  double scale;
+  Tensor out;      ///< [batch, queries, heads, value depth]
+  Tensor weights;  ///< Optional [batch, heads, queries, keys]
+};
+
+/// Every destination is optional.
+struct AttentionBackward {
+  Tensor q;
+  Tensor k;
+  Tensor v;
+  Tensor weights;
+  double scale;
+  Tensor dout;
+  Destination dq;
+  Destination dk;
+  Destination dv;
+  Destination dbias;
+};
+
+/// One parameter as the two sweeps of an update see it. Its tensors are f32, and of one size.
+struct Parameter {
+  Tensor weight;
+  int64_t offset = 0;  ///< Of its gradient in each flat buffer.
+  bool frozen = false;
+  float l2 = 0;            ///< The loss holds l2 * sum(weight^2).
+  float weight_decay = 0;  ///< For kNAdam.
+  Tensor first_moment;     ///< Absent if frozen, and for kSgd without momentum.
+  Tensor second_moment;    ///< For kNAdam, unless frozen.
+  Tensor average;          ///< Optional.
+};
+
+/// The first sweep. Each parameter's gradient becomes the sum, in order, over all buffers, plus
+/// 2 * l2 * weight, and replaces its part of the first buffer. Gaps between the parts are left.
+struct SumGradients {
+  std::span<const Tensor> buffers;  ///< At least one; flat f32.
+  std::span<const Parameter> parameters;
+  float max_norm;           ///< 0 for no clipping.
+  Tensor gradient_squares;  ///< f64 [parameters]: the sum of squares of each gradient.
+  Tensor weight_squares;    ///< f64 [parameters]: the same for each weight.
+  Tensor norm;              ///< f32 []: the norm of all gradients.
+  Tensor clip;              ///< f32 []: min(1, max_norm / the norm of the unfrozen gradients).
+  Tensor skip;              ///< bool []: the norm is not finite.
+};
+
+/// The second sweep, which does nothing if `skip` is set. With g = clip * gradient and
+/// t = count + 1, each parameter that is not frozen takes
+///
+///   kNAdam: m = b1 m + (1 - b1) g;  v = b2 v + (1 - b2) g^2;
+///           u = (b1 m / (1 - b1^(t + 1)) + (1 - b1) g / (1 - b1^t))
+///               / (sqrt(v / (1 - b2^t)) + epsilon) + weight_decay * w
+///   kSgd:   m = g + b1 m;  u = nesterov ? g + b1 m : m;  or u = g without a moment
+///
+/// and w -= rate * u. Then every average moves by average_share * (w - average), and count is t.
+struct Update {
+  enum class Rule : uint8_t { kNAdam, kSgd };
+  Rule rule;
+  float beta1;
+  float beta2;
+  float epsilon;
+  bool nesterov;
+  float average_share;
+  Tensor gradients;  ///< Flat f32.
+  std::span<const Parameter> parameters;
+  Tensor rate;   ///< f32 []
+  Tensor clip;   ///< f32 []
+  Tensor skip;   ///< bool []
+  Tensor count;  ///< i64 []
+};
+
+}  // namespace tabiya::kernel

@@ -1,0 +1,205 @@
+#include "tabiya/engine/base/threads.h"
+
+#include <sched.h>
+
+#include <algorithm>
+#include <atomic>
+#include <exception>
+#include <fstream>
+#include <memory>
+#include <mutex>
+#include <stdexcept>
+#include <string>
+#include <thread>
+#include <vector>
+
+#if defined(__x86_64__)
+#include <xmmintrin.h>
+#endif
+
+namespace tabiya {
+namespace {
+
+thread_local bool inside_worker = false;
+
+/// Denormal operands cost some CPUs a hundred cycles each, and a converged run is full of them.
+class FlushDenormals {
+ public:
+  FlushDenormals() : saved_(get()) { set(saved_ | kFlushBits); }
+  ~FlushDenormals() { set(saved_); }
+  FlushDenormals(const FlushDenormals&) = delete;
+  FlushDenormals& operator=(const FlushDenormals&) = delete;
+
+ private:
+#if defined(__x86_64__)
+  static constexpr uint64_t kFlushBits = 0x8040;
+  static uint64_t get() { return _mm_getcsr(); }
+  static void set(uint64_t bits) { _mm_setcsr(static_cast<unsigned>(bits)); }
+#elif defined(__aarch64__)
+  static constexpr uint64_t kFlushBits = 1 << 24;
+  static uint64_t get() {
+    uint64_t bits = 0;
+    asm volatile("mrs %0, fpcr" : "=r"(bits));
+    return bits;
+  }
+  static void set(uint64_t bits) { asm volatile("msr fpcr, %0" : : "r"(bits)); }
+#else
+#error "tabiya supports x86-64 and 64-bit Arm"
+#endif
+  uint64_t saved_;
+};
+
+/// Spins for some microseconds, which spans the gap between two ops, and then sleeps.
+void wait_for_change(const std::atomic<int>& value, int old) {
+  for (int spin = 0; spin < 20'000; ++spin) {
+    if (value.load(std::memory_order_acquire) != old) return;
+  }
+  value.wait(old, std::memory_order_acquire);
+}
+
+class Pool {
+ public:
+  ~Pool() { stop(); }
+
+  int size() const { return size_; }
+
+  void resize(int size) {
+    const std::lock_guard lock(busy_);
+    if (size != size_) stop();
+    size_ = size;
+  }
+
+  void run(int count, FunctionRef<void(int)> work) {
+    const std::lock_guard lock(busy_);
+    while (std::ssize(helpers_) < count - 1) start_helper();
+    work_ = work;
+    pending_ = count - 1;
+    for (int i = 0; i < count - 1; ++i) wake(*helpers_[i]);
+    std::exception_ptr failure = execute(0);
+    for (int left = pending_; left != 0; left = pending_) wait_for_change(pending_, left);
+    for (int i = 0; i < count - 1 && !failure; ++i) failure = helpers_[i]->failure;
+    if (failure) std::rethrow_exception(failure);
+  }
+
+ private:
+  struct alignas(64) Helper {
+    std::atomic<int> turn = 0;
+    std::exception_ptr failure;
+    std::thread thread;
+  };
+
+  static void wake(Helper& helper) {
+    ++helper.turn;
+    helper.turn.notify_one();
+  }
+
+  std::exception_ptr execute(int worker) {
+    const FlushDenormals flush;
+    std::exception_ptr failure;
+    inside_worker = true;
+    try {
+      work_(worker);
+    } catch (...) {
+      failure = std::current_exception();
+    }
+    inside_worker = false;
+    return failure;
+  }
+
+  void start_helper() {
+    auto helper = std::make_unique<Helper>();
+    helper->thread = std::thread([this, &self = *helper, worker = std::ssize(helpers_) + 1] {
+      for (int seen = 0;;) {
+        wait_for_change(self.turn, seen);
+        seen = self.turn;
+        if (!work_) return;
+        self.failure = execute(static_cast<int>(worker));
+        if (--pending_ == 0) pending_.notify_one();
+      }
+    });
+    helpers_.push_back(std::move(helper));
+  }
+
+  void stop() {
+    work_ = {};
+    for (const auto& helper : helpers_) {
+      wake(*helper);
+      helper->thread.join();
+    }
+    helpers_.clear();
+  }
+
+  std::mutex busy_;
+  std::atomic<int> size_ = usable_cores();
+  std::vector<std::unique_ptr<Helper>> helpers_;
+  FunctionRef<void(int)> work_;
+  std::atomic<int> pending_ = 0;
+};
+
+Pool& pool() {
+  static Pool instance;
+  return instance;
+}
+
+}  // namespace
+
+int usable_cores() {
+  cpu_set_t mask;
+  int64_t cores = sched_getaffinity(0, sizeof mask, &mask) == 0
+                      ? CPU_COUNT(&mask)
+                      : static_cast<int>(std::thread::hardware_concurrency());
+  // "QUOTA PERIOD", or "max PERIOD" when there is no limit.
+  int64_t quota = 0;
+  int64_t period = 0;
+  if (std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period && period > 0) {
+    cores = std::min(cores, (quota + period - 1) / period);
+  }
+  return static_cast<int>(std::max<int64_t>(cores, 1));
+}
+
+int thread_count() { return pool().size(); }
+
+void set_thread_count(int count) {
+  if (count < 1) {
+    throw std::invalid_argument("set_thread_count: count must be at least 1, found " +
+                                std::to_string(count));
+  }
+  if (inside_worker) throw std::logic_error("set_thread_count: called from inside a worker");
+  pool().resize(count);
+}
+
+int team_size() { return inside_worker ? 1 : thread_count(); }
+
+void run_workers(int count, FunctionRef<void(int)> work) {
+  if (count < 1 || count > team_size()) {
+    throw std::invalid_argument("run_workers: count must be in 1.." + std::to_string(team_size()) +
+                                ", found " + std::to_string(count));
+  }
+  if (inside_worker) {
+    work(0);
+  } else if (count == 1) {
+    const FlushDenormals flush;
+    work(0);
+  } else {
+    pool().run(count, work);
+  }
+}
+
+Partition::Partition(int64_t count, int64_t grain, int64_t alignment)
+    : count_(count),
+      alignment_(alignment),
+      parts_(static_cast<int>(std::clamp<int64_t>(count / std::max(grain, alignment),
+                                                  count > 0 ? 1 : 0, team_size()))) {}
+
+void Partition::run(FunctionRef<void(int, int64_t, int64_t)> work) const {
+  if (parts_ == 0) return;
+  const int64_t units = (count_ + alignment_ - 1) / alignment_;
+  const auto edge = [&](int part) { return std::min(count_, units * part / parts_ * alignment_); };
+  run_workers(parts_, [&](int part) { work(part, edge(part), edge(part + 1)); });
+}
+
+void parallel_for(int64_t count, int64_t grain, FunctionRef<void(int64_t, int64_t)> work) {
+  Partition(count, grain).run([&](int, int64_t begin, int64_t end) { work(begin, end); });
+}
+
+}  // namespace tabiya

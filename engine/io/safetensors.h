@@ -1,0 +1,21 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+#include "tabiya/engine/tree/tree.h"
+
+namespace tabiya {
+
+/// The tensors of a safetensors file, on the host. `name` is the file's, for messages: a damaged or
+/// foreign file is an Error that gives it and the cause. Metadata is skipped.
+NamedTensors parse_safetensors(std::string_view bytes, const std::string& name);
+NamedTensors load_safetensors(const std::filesystem::path& path);
+
+/// Equal tensors give equal bytes. Use named_leaves() for a tree.
+std::string serialize_safetensors(const NamedTensors& tensors);
+/// The file appears whole or not at all.
+void save_safetensors(const std::filesystem::path& path, const NamedTensors& tensors);
+
+}  // namespace tabiya

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "tabiya/engine/tensor/tensor.h"
+
+namespace tabiya {
+
+/// scale * a b for a [..., m, k] and b [..., k, n] of one float type. Leading axes broadcast.
+/// Transposed views are not copied.
+Tensor matmul(const Tensor& a, const Tensor& b, double scale = 1);
+
+}  // namespace tabiya

@@ -1,0 +1,128 @@
+#include "tabiya/engine/tensor/allocator.h"
+
+#include <sanitizer/asan_interface.h>
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <atomic>
+#include <bit>
+#include <cstdlib>
+#include <mutex>
+#include <new>
+#include <unordered_map>
+#include <vector>
+
+namespace tabiya {
+namespace {
+
+constexpr int64_t kAlignment = 64;
+/// Blocks from this size up are mapped one by one, so that freeing them shrinks the process.
+constexpr int64_t kMappedBytes = 128 << 10;
+/// Unused blocks may always add up to this much.
+constexpr int64_t kIdleAllowance = 32 << 20;
+
+std::atomic<int64_t> system_allocations = 0;
+
+/// Sixteen sizes to each doubling: near sizes share a list, and at most 6% is lost.
+int64_t size_class(int64_t bytes) {
+  const auto size = std::max(bytes, kAlignment);
+  const auto step = std::max<int64_t>(kAlignment, std::bit_floor(static_cast<uint64_t>(size)) / 16);
+  return (size + step - 1) / step * step;
+}
+
+std::byte* take_from_system(int64_t capacity) {
+  ++system_allocations;
+  if (capacity < kMappedBytes) {
+    void* data = std::aligned_alloc(kAlignment, capacity);
+    if (data == nullptr) throw std::bad_alloc();
+    return static_cast<std::byte*>(data);
+  }
+  void* data = mmap(nullptr, capacity, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (data == MAP_FAILED) throw std::bad_alloc();
+  // Neighbouring maps merge, so blocks smaller than a huge page get them too.
+  madvise(data, capacity, MADV_HUGEPAGE);
+  return static_cast<std::byte*>(data);
+}
+
+void return_to_system(std::byte* data, int64_t capacity) {
+  ASAN_UNPOISON_MEMORY_REGION(data, capacity);
+  if (capacity < kMappedBytes) {
+    std::free(data);
+  } else {
+    munmap(data, capacity);
+  }
+}
+
+/// One thread's free lists. A block comes back here whichever thread drops it, so a producer and a
+/// consumer do not fill one list while they drain another. The lock is almost never contended.
+class FreeLists final : public Allocator {
+ public:
+  ~FreeLists() override { trim(); }
+
+  std::byte* take(int64_t capacity) {
+    const std::lock_guard lock(mutex_);
+    std::byte* data = nullptr;
+    if (std::vector<std::byte*>& list = lists_[capacity]; !list.empty()) {
+      data = list.back();  // The latest is the likeliest to be in the cache.
+      list.pop_back();
+      idle_ -= capacity;
+    } else {
+      // Sizes that keep changing would otherwise leave a full list behind for each.
+      if (idle_ > std::max(2 * most_in_use_, kIdleAllowance)) drop_idle();
+      data = take_from_system(capacity);
+    }
+    in_use_ += capacity;
+    most_in_use_ = std::max(most_in_use_, in_use_);
+    return data;
+  }
+
+  void release(std::byte* data, int64_t capacity) noexcept override {
+    ASAN_POISON_MEMORY_REGION(data, capacity);
+    const std::lock_guard lock(mutex_);
+    lists_[capacity].push_back(data);
+    in_use_ -= capacity;
+    idle_ += capacity;
+  }
+
+  void trim() {
+    const std::lock_guard lock(mutex_);
+    drop_idle();
+    most_in_use_ = in_use_;
+  }
+
+ private:
+  void drop_idle() {
+    for (auto& [capacity, list] : lists_) {
+      for (std::byte* data : list) return_to_system(data, capacity);
+      list.clear();
+    }
+    idle_ = 0;
+  }
+
+  std::mutex mutex_;
+  std::unordered_map<int64_t, std::vector<std::byte*>> lists_;
+  int64_t idle_ = 0;
+  int64_t in_use_ = 0;
+  int64_t most_in_use_ = 0;
+};
+
+const std::shared_ptr<FreeLists>& own_lists() {
+  thread_local const auto lists = std::make_shared<FreeLists>();
+  return lists;
+}
+
+}  // namespace
+
+Block allocate_host(int64_t bytes) {
+  const int64_t capacity = size_class(bytes);
+  std::byte* data = own_lists()->take(capacity);
+  ASAN_POISON_MEMORY_REGION(data, capacity);
+  ASAN_UNPOISON_MEMORY_REGION(data, bytes);
+  return {data, capacity, own_lists()};
+}
+
+int64_t host_system_allocations() { return system_allocations; }
+
+void trim_host_memory() { own_lists()->trim(); }
+
+}  // namespace tabiya

@@ -1,0 +1,55 @@
+#pragma once
+
+// Argument checks for ops. Internal: it brings in fmt.
+
+#include <fmt/core.h>
+
+#include <stdexcept>
+#include <string_view>
+
+#include "tabiya/engine/tensor/tensor.h"
+
+template <>
+struct fmt::formatter<tabiya::Shape> : fmt::formatter<fmt::string_view> {
+  auto format(const tabiya::Shape& shape, fmt::format_context& out) const {
+    return formatter<fmt::string_view>::format(tabiya::to_string(shape), out);
+  }
+};
+
+template <>
+struct fmt::formatter<tabiya::Tensor> : fmt::formatter<fmt::string_view> {
+  auto format(const tabiya::Tensor& tensor, fmt::format_context& out) const {
+    return formatter<fmt::string_view>::format(tabiya::describe(tensor), out);
+  }
+};
+
+namespace tabiya {
+
+/// Throws std::invalid_argument unless `holds`. The message starts with the op's name, and gives
+/// the argument and what was expected and found. A tensor prints as its type and shape.
+template <class... Args>
+void require(bool holds, fmt::format_string<const Args&...> message, const Args&... args) {
+  if (!holds) [[unlikely]] {
+    throw std::invalid_argument(fmt::format(message, args...));
+  }
+}
+
+inline void require_defined(std::string_view op, std::string_view name, const Tensor& tensor) {
+  require(tensor.defined(), "{}: {} is undefined", op, name);
+}
+
+inline void require_float(std::string_view op, std::string_view name, const Tensor& tensor,
+                          int least_rank = 0) {
+  require(tensor.defined() && is_float(tensor.dtype()), "{}: {} must be a float tensor, found {}",
+          op, name, tensor);
+  require(tensor.rank() >= least_rank, "{}: {} must have at least {} axes, found {}", op, name,
+          least_rank, tensor);
+}
+
+inline void require_form(std::string_view op, std::string_view name, const Tensor& tensor,
+                         const Shape& shape, DType dtype) {
+  require(tensor.defined() && tensor.shape() == shape && tensor.dtype() == dtype,
+          "{}: {} must be {}{}, found {}", op, name, name_of(dtype), shape, tensor);
+}
+
+}  // namespace tabiya

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <mutex>
+
+#include "tabiya/engine/base/function_ref.h"
+#include "tabiya/engine/tensor/allocator.h"
+#include "tabiya/engine/tensor/device.h"
+
+namespace tabiya {
+
+/// The bytes behind one or more tensors.
+class Storage {
+ public:
+  Storage(int64_t bytes, Device device);
+
+  std::byte* data() const { return block_.data(); }
+  int64_t bytes() const { return bytes_; }
+  Device device() const { return device_; }
+
+  /// Whoever writes to storage that has already been read must call this first.
+  void advance_version() { ++version_; }
+
+  /// A backend's own form of these bytes, such as a weight cast to bf16. `make` runs once for each
+  /// version and `key`, whatever the number of threads that ask. Only the latest form is kept.
+  std::shared_ptr<const Storage> derived(int key, FunctionRef<std::shared_ptr<Storage>()> make);
+
+ private:
+  Block block_;
+  int64_t bytes_;
+  Device device_;
+  uint64_t version_ = 0;
+
+  std::mutex derived_mutex_;
+  std::shared_ptr<Storage> derived_;
+  uint64_t derived_version_ = 0;
+  int derived_key_ = 0;
+};
+
+}  // namespace tabiya

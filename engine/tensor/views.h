@@ -1,0 +1,32 @@
+#pragma once
+
+// Views and copies that leave no mark on the tape. Internal: ops, gradient rules and backends use
+// them on arguments that have been checked.
+
+#include <optional>
+
+#include "tabiya/engine/tensor/tensor.h"
+
+namespace tabiya::views {
+
+/// A new contiguous tensor with the values of `x`.
+Tensor copy(const Tensor& x, DType dtype);
+/// `x` itself if it is contiguous and of that type, else a copy. Undefined stays undefined.
+Tensor dense(const Tensor& x, DType dtype);
+inline Tensor dense(const Tensor& x) { return dense(x, x.dtype()); }
+
+/// An uninitialized contiguous tensor with the shape, type and device of `x`.
+inline Tensor empty_like(const Tensor& x) { return Tensor::empty(x.shape(), x.dtype(), x.device()); }
+
+/// A view if `x` is contiguous, else a view of a copy. Undefined stays undefined.
+Tensor reshape(const Tensor& x, const Shape& shape);
+/// [..., n] as a contiguous [rows, n]. Undefined stays undefined.
+Tensor rows(const Tensor& x);
+Tensor transpose(const Tensor& x, int axis_a = -2, int axis_b = -1);
+Tensor slice(const Tensor& x, int axis, int64_t begin, int64_t end);
+Tensor broadcast(const Tensor& x, const Shape& shape);
+
+/// The shape to which both broadcast, by NumPy's rule, if there is one.
+std::optional<Shape> common_shape(const Shape& a, const Shape& b);
+
+}  // namespace tabiya::views

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <stdexcept>
+#include <string_view>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include "tabiya/engine/tree/dict.h"
+#include "tabiya/engine/tree/tree.h"
+
+namespace tabiya {
+
+/// A tree whose structure is known only at run time: a tensor, a list of trees or a Dict of trees.
+/// Every function of tree.h takes it.
+class DynamicTree {
+ public:
+  using List = std::vector<DynamicTree>;
+
+  DynamicTree(Tensor leaf) : node_(std::move(leaf)) {}
+  static DynamicTree list(List items) { return DynamicTree(Node(std::move(items))); }
+  static DynamicTree dict(Dict<DynamicTree> entries) { return DynamicTree(Node(std::move(entries))); }
+
+  /// Each throws if this node is of another kind, or lacks that child.
+  const Tensor& tensor() const { return as<Tensor>("a tensor"); }
+  const DynamicTree& operator[](size_t index) const { return as<List>("a list").at(index); }
+  const DynamicTree& at(std::string_view key) const {
+    return as<Dict<DynamicTree>>("a dict").at(key);
+  }
+
+  /// The walk goes on in what this node holds, with no segment of its own.
+  static void alternatives(auto& self, auto&& descend) { std::visit(descend, self.node_); }
+
+ private:
+  using Node = std::variant<Tensor, List, Dict<DynamicTree>>;
+
+  explicit DynamicTree(Node node) : node_(std::move(node)) {}
+
+  template <class T>
+  const T& as(const char* kind) const {
+    if (const T* held = std::get_if<T>(&node_)) return *held;
+    throw std::invalid_argument(std::string("DynamicTree: the node is not ") + kind);
+  }
+
+  Node node_;
+};
+
+}  // namespace tabiya
