@@ -44,10 +44,12 @@ class Pullback {
   void accumulate(const Outputs& cotangents, GradientBuffer& sum) const& {
     auto targets = sum.targets();
     tape_.pull(flatten(cotangents), targets);
+    sum.mark_written();
   }
   void accumulate(const Outputs& cotangents, GradientBuffer& sum) && {
     auto targets = sum.targets();
     std::move(tape_).pull(flatten(cotangents), targets);
+    sum.mark_written();
   }
 
  private:

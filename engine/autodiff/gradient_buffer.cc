@@ -23,7 +23,7 @@ Tensor GradientBuffer::leaf(size_t index) const {
 
 std::vector<Tape::Target> GradientBuffer::targets() {
   flat_.make_writable();
-  const Write mode = std::exchange(empty_, false) ? Write::kOverwrite : Write::kAdd;
+  const Write mode = empty_ ? Write::kOverwrite : Write::kAdd;
   std::vector<Tape::Target> result(shapes_.size());
   for (size_t i = 0; i < result.size(); ++i) result[i].destination = {leaf(i), mode};
   return result;

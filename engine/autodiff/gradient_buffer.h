@@ -31,6 +31,8 @@ class GradientBuffer {
 
   /// One target per leaf, through which a backward pass adds to the sum.
   std::vector<Tape::Target> targets();
+  /// Called once that pass has succeeded, so that a failed one cannot revive a cleared sum.
+  void mark_written() { empty_ = false; }
   /// All leaves, with zeros between them, to be changed in place.
   const Tensor& writable_flat();
   const std::vector<Shape>& shapes() const { return shapes_; }
