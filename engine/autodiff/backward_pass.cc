@@ -85,7 +85,8 @@ Destination BackwardPass::destination(int input) {
   // A tensor given to an op twice must not make two of a kernel's outputs overlap.
   if (std::exchange(slots_[index].lent_to, current_) == current_ ||
       slots_[index].dtype != value.dtype) {
-    return {pending_.emplace_back(index, Tensor::empty(value.shape, value.dtype, value.device)).second};
+    return {
+        pending_.emplace_back(index, Tensor::empty(value.shape, value.dtype, value.device)).second};
   }
   return open(index);
 }

@@ -46,6 +46,20 @@ inline void require_float(std::string_view op, std::string_view name, const Tens
           least_rank, tensor);
 }
 
+inline void require_axis(std::string_view op, const Tensor& x, int axis) {
+  require(x.defined() && axis >= -x.rank() && axis < x.rank(), "{}: {} has no axis {}", op, x,
+          axis);
+}
+
+/// A weight has the type of the data `x`, or is the f32 master of a half type.
+inline void require_weight(std::string_view op, std::string_view name, const Tensor& weight,
+                           const Shape& shape, const Tensor& x) {
+  require(weight.defined() && weight.shape() == shape &&
+              (weight.dtype() == x.dtype() || weight.dtype() == widened(x.dtype())),
+          "{}: beside x of {}, {} must be {}{}, found {}", op, x, name, name_of(widened(x.dtype())),
+          shape, weight);
+}
+
 inline void require_form(std::string_view op, std::string_view name, const Tensor& tensor,
                          const Shape& shape, DType dtype) {
   require(tensor.defined() && tensor.shape() == shape && tensor.dtype() == dtype,

@@ -60,7 +60,8 @@ Tensor random_uniform(RandomKey key, const Shape& shape, float low, float high) 
 }
 
 Tensor random_normal(RandomKey key, const Shape& shape, float deviation) {
-  return generate(key, shape, [=](RandomStream& draws) { return deviation * standard_normal(draws); });
+  return generate(key, shape,
+                  [=](RandomStream& draws) { return deviation * standard_normal(draws); });
 }
 
 Tensor random_truncated_normal(RandomKey key, const Shape& shape, float deviation) {

@@ -93,8 +93,8 @@ Tensor Tensor::view(const Shape& shape, const Shape& strides, int64_t offset) co
   bool inside = result.offset_ >= 0 && room >= 0;
   for (int axis = 0; inside && axis < shape.rank(); ++axis) {
     int64_t reach = 0;
-    inside = strides[axis] >= 0 && !__builtin_mul_overflow(shape[axis] - 1, strides[axis], &reach) &&
-             reach <= room;
+    inside = strides[axis] >= 0 &&
+             !__builtin_mul_overflow(shape[axis] - 1, strides[axis], &reach) && reach <= room;
     if (inside) room -= reach;
   }
   require(inside, "view: shape {}, strides {} and offset {} leave the storage of {} elements",

@@ -27,6 +27,17 @@ Tensor rows(const Tensor& x) {
   return x.defined() ? reshape(x, {x.shape().without(-1).size(), x.dim(-1)}) : x;
 }
 
+Tensor around(const Tensor& x, int axis) {
+  const int64_t* middle = x.shape().begin() + x.shape().index(axis);
+  return reshape(x, {Shape(std::span(x.shape().begin(), middle)).size(), *middle,
+                     Shape(std::span(middle + 1, x.shape().end())).size()});
+}
+
+Tensor matrices(const Tensor& x) {
+  const bool fit = x.strides()[-1] == 1 || x.strides()[-2] == 1;
+  return fit ? x.view(x.shape(), x.strides()) : copy(x, x.dtype());
+}
+
 Tensor transpose(const Tensor& x, int axis_a, int axis_b) {
   Shape shape = x.shape();
   Shape strides = x.strides();

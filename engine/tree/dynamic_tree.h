@@ -19,7 +19,9 @@ class DynamicTree {
 
   DynamicTree(Tensor leaf) : node_(std::move(leaf)) {}
   static DynamicTree list(List items) { return DynamicTree(Node(std::move(items))); }
-  static DynamicTree dict(Dict<DynamicTree> entries) { return DynamicTree(Node(std::move(entries))); }
+  static DynamicTree dict(Dict<DynamicTree> entries) {
+    return DynamicTree(Node(std::move(entries)));
+  }
 
   /// Each throws if this node is of another kind, or lacks that child.
   const Tensor& tensor() const { return as<Tensor>("a tensor"); }

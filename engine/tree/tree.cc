@@ -38,9 +38,8 @@ void require_same_leaves(const std::vector<std::pair<Path, Tensor>>& a,
   for (size_t i = 0; i < std::max(a.size(), b.size()); ++i) {
     if (i == a.size() || i == b.size() || a[i].first != b[i].first ||
         a[i].second.dtype() != b[i].second.dtype()) {
-      throw std::invalid_argument(
-          fmt::format("tree_map: the first tree has {} where the second has {}", leaf_at(a, i),
-                      leaf_at(b, i)));
+      throw std::invalid_argument(fmt::format(
+          "tree_map: the first tree has {} where the second has {}", leaf_at(a, i), leaf_at(b, i)));
     }
   }
 }

@@ -98,7 +98,8 @@ std::vector<Tensor> flatten(const T& tree) {
 template <class T>
 std::vector<std::pair<Path, Tensor>> flatten_with_paths(const T& tree) {
   std::vector<std::pair<Path, Tensor>> leaves;
-  for_each_with_path(tree, [&](const Path& path, const Tensor& leaf) { leaves.emplace_back(path, leaf); });
+  for_each_with_path(
+      tree, [&](const Path& path, const Tensor& leaf) { leaves.emplace_back(path, leaf); });
   return leaves;
 }
 
@@ -164,7 +165,8 @@ std::vector<std::string> differences(const NamedTensors& expected, const NamedTe
 template <class T>
 T rebuild_named(T structure, const NamedTensors& named) {
   detail::require_no_differences(named_leaves(structure), named);
-  for_each_with_path(structure, [&](const Path& path, Tensor& leaf) { leaf = named.at(path.slashed()); });
+  for_each_with_path(structure,
+                     [&](const Path& path, Tensor& leaf) { leaf = named.at(path.slashed()); });
   return structure;
 }
 

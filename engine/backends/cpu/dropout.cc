@@ -1,0 +1,43 @@
+#include <array>
+
+#include "tabiya/engine/backends/cpu/cpu_backend.h"
+#include "tabiya/engine/backends/cpu/elements.h"
+#include "tabiya/engine/base/threads.h"
+
+namespace tabiya::cpu {
+namespace {
+
+uint32_t low(uint64_t value) { return static_cast<uint32_t>(value); }
+uint32_t high(uint64_t value) { return static_cast<uint32_t>(value >> 32); }
+
+/// Salmon and others' Philox4x32-10.
+std::array<uint32_t, 4> philox(uint64_t block, uint64_t stream, uint64_t seed) {
+  std::array<uint32_t, 4> words = {low(block), high(block), low(stream), high(stream)};
+  uint32_t key0 = low(seed);
+  uint32_t key1 = high(seed);
+  for (int round = 0; round < 10; ++round) {
+    const uint64_t a = uint64_t{0xD2511F53} * words[0];
+    const uint64_t b = uint64_t{0xCD9E8D57} * words[2];
+    words = {high(b) ^ words[1] ^ key0, low(b), high(a) ^ words[3] ^ key1, low(a)};
+    key0 += 0x9E3779B9;
+    key1 += 0xBB67AE85;
+  }
+  return words;
+}
+
+}  // namespace
+
+void CpuBackend::run(const kernel::DropoutMask& args) {
+  const int64_t size = args.mask.size();
+  auto* mask = elements<uint8_t>(args.mask);
+  parallel_for((size + 3) / 4, kElementGrain / 4, [&](int64_t begin, int64_t end) {
+    for (int64_t block = begin; block < end; ++block) {
+      const auto words = philox(block, args.stream, args.seed);
+      for (int64_t i = 0; i < 4 && 4 * block + i < size; ++i) {
+        mask[4 * block + i] = static_cast<float>(words[i] >> 8) * 0x1p-24F >= args.probability;
+      }
+    }
+  });
+}
+
+}  // namespace tabiya::cpu

@@ -1,0 +1,204 @@
+// The kernels that map strided elements one to one.
+
+#include <array>
+#include <cmath>
+#include <cstring>
+#include <vector>
+
+#include "tabiya/engine/backends/cpu/cpu_backend.h"
+#include "tabiya/engine/backends/cpu/elements.h"
+#include "tabiya/engine/base/threads.h"
+
+namespace tabiya::cpu {
+namespace {
+
+constexpr size_t kMostOperands = 4;
+using Runs = std::array<Run, kMostOperands>;
+
+struct Axis {
+  int64_t size = 1;
+  std::array<int64_t, kMostOperands> strides{};
+};
+
+/// Calls `work` with matching runs of tensors that have one shape. Axes are merged where the
+/// strides allow, so dense tensors are one long row.
+void for_each_run(std::initializer_list<const Tensor*> tensors,
+                  FunctionRef<void(const Runs&, int64_t count)> work) {
+  const Tensor* const* operands = tensors.begin();
+  const Shape& shape = operands[0]->shape();
+  std::array<Axis, Shape::kMaxRank> axes;  // The innermost comes first.
+  int rank = 0;
+  for (int axis = shape.rank() - 1; axis >= 0; --axis) {
+    if (shape[axis] == 1) continue;
+    Axis next{.size = shape[axis]};
+    bool continues = rank > 0;
+    for (size_t i = 0; i < tensors.size(); ++i) {
+      next.strides[i] = operands[i]->strides()[axis];
+      continues = continues && next.strides[i] == axes[rank - 1].size * axes[rank - 1].strides[i];
+    }
+    if (continues) {
+      axes[rank - 1].size *= next.size;
+    } else {
+      axes[rank++] = next;
+    }
+  }
+
+  Runs starts{};
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    starts[i] = {operands[i]->data(), operands[i]->dtype(), rank > 0 ? axes[0].strides[i] : 1};
+  }
+  parallel_for(shape.size(), kElementGrain, [&](int64_t at, int64_t end) {
+    while (at < end) {
+      Runs runs = starts;
+      int64_t rest = at;
+      for (int axis = 0; axis < rank; ++axis) {
+        const int64_t index = rest % axes[axis].size;
+        rest /= axes[axis].size;
+        for (size_t i = 0; i < tensors.size(); ++i) {
+          runs[i].data += index * axes[axis].strides[i] * size_of(runs[i].dtype);
+        }
+      }
+      const int64_t count = std::min({kRunLength, end - at, axes[0].size - at % axes[0].size});
+      work(runs, count);
+      at += count;
+    }
+  });
+}
+
+/// Lets `compute(T* out)` fill a run, in place where it can.
+template <class T, class Compute>
+void produce(Run to, int64_t count, Write mode, const Compute& compute) {
+  T buffer[kRunLength];
+  T* const array = mode == Write::kOverwrite ? as_array<T>(to) : nullptr;
+  compute(array != nullptr ? array : buffer);
+  if (array == nullptr) store(buffer, count, to, mode);
+}
+
+template <class T>
+void apply(kernel::Unary::Op op, const T* x, int64_t count, T* out) {
+  const auto each = [=](auto function) {
+    for (int64_t i = 0; i < count; ++i) out[i] = function(x[i]);
+  };
+  using enum kernel::Unary::Op;
+  switch (op) {
+    case kNegate:
+      return each([](T v) { return -v; });
+    case kAbs:
+      return each([](T v) { return std::abs(v); });
+    case kSign:
+      return each([](T v) { return v > 0 ? T{1} : v < 0 ? T{-1} : v; });
+    case kSqrt:
+      return each([](T v) { return std::sqrt(v); });
+    case kExp:
+      return each([](T v) { return std::exp(v); });
+    case kLog:
+      return each([](T v) { return std::log(v); });
+    case kFloor:
+      return each([](T v) { return std::floor(v); });
+  }
+}
+
+template <class T>
+void apply(kernel::Binary::Op op, const T* a, const T* b, int64_t count, T* out) {
+  const auto each = [=](auto function) {
+    for (int64_t i = 0; i < count; ++i) out[i] = static_cast<T>(function(a[i], b[i]));
+  };
+  // Unsigned arithmetic wraps round, where signed overflow would be undefined.
+  using Wrapping = std::conditional_t<std::is_integral_v<T>, uint64_t, T>;
+  using Real = std::conditional_t<std::is_integral_v<T>, double, T>;
+  using enum kernel::Binary::Op;
+  switch (op) {
+    case kAdd:
+      return each([](Wrapping x, Wrapping y) { return x + y; });
+    case kSubtract:
+      return each([](Wrapping x, Wrapping y) { return x - y; });
+    case kMultiply:
+      return each([](Wrapping x, Wrapping y) { return x * y; });
+    case kDivide:
+      return each([](Real x, Real y) { return x / y; });
+    case kPower:
+      return each([](Real x, Real y) { return std::pow(x, y); });
+    case kMinimum:
+      return each([](T x, T y) { return x < y || x != x ? x : y; });
+    case kMaximum:
+      return each([](T x, T y) { return x > y || x != x ? x : y; });
+    case kLess:
+      return each([](T x, T y) { return x < y ? T{1} : T{0}; });
+    case kLessEqual:
+      return each([](T x, T y) { return x <= y ? T{1} : T{0}; });
+    case kEqual:
+      return each([](T x, T y) { return x == y ? T{1} : T{0}; });
+  }
+}
+
+}  // namespace
+
+void CpuBackend::run(const kernel::Fill& args) {
+  double value = args.value;
+  const Run source{reinterpret_cast<std::byte*>(&value), DType::kF64, 0};
+  with_common_type(
+      {args.out.dtype() == DType::kBool ? DType::kF64 : args.out.dtype()}, [&]<class T>(T) {
+        for_each_run({&args.out}, [&](const Runs& runs, int64_t count) {
+          produce<T>(runs[0], count, Write::kOverwrite, [&](T* out) { load(source, count, out); });
+        });
+      });
+}
+
+void CpuBackend::run(const kernel::Copy& args) {
+  with_common_type({args.x.dtype(), args.out.tensor.dtype()}, [&]<class T>(T) {
+    for_each_run({&args.x, &args.out.tensor}, [&](const Runs& runs, int64_t count) {
+      const Run& from = runs[0];
+      const Run& to = runs[1];
+      if (args.out.mode == Write::kOverwrite && from.dtype == to.dtype && from.step == 1 &&
+          to.step == 1) {
+        std::memcpy(to.data, from.data, count * size_of(to.dtype));
+      } else {
+        T buffer[kRunLength];
+        store(borrow(from, count, buffer), count, to, args.out.mode);
+      }
+    });
+  });
+}
+
+void CpuBackend::run(const kernel::Unary& args) {
+  with_wide_type(std::min(args.x.dtype(), args.out.dtype()), [&]<class T>(T) {
+    for_each_run({&args.x, &args.out}, [&](const Runs& runs, int64_t count) {
+      T buffer[kRunLength];
+      const T* x = borrow(runs[0], count, buffer);
+      produce<T>(runs[1], count, Write::kOverwrite, [&](T* out) { apply(args.op, x, count, out); });
+    });
+  });
+}
+
+void CpuBackend::run(const kernel::Binary& args) {
+  with_common_type({args.a.dtype(), args.b.dtype(), args.out.tensor.dtype()}, [&]<class T>(T) {
+    for_each_run({&args.a, &args.b, &args.out.tensor}, [&](const Runs& runs, int64_t count) {
+      T buffers[2][kRunLength];
+      const T* a = borrow(runs[0], count, buffers[0]);
+      const T* b = borrow(runs[1], count, buffers[1]);
+      produce<T>(runs[2], count, args.out.mode, [&](T* out) { apply(args.op, a, b, count, out); });
+    });
+  });
+}
+
+void CpuBackend::run(const kernel::Select& args) {
+  with_common_type({args.a.dtype(), args.b.dtype(), args.out.dtype()}, [&]<class T>(T) {
+    const auto choose = [](const Runs& runs, int64_t count) {
+      T buffers[3][kRunLength];
+      const T* condition = borrow(runs[0], count, buffers[0]);
+      const T* a = borrow(runs[1], count, buffers[1]);
+      const T* b = borrow(runs[2], count, buffers[2]);
+      produce<T>(runs[3], count, Write::kOverwrite, [=](T* out) {
+        for (int64_t i = 0; i < count; ++i) {
+          // Both are loaded first, so that the loop has no branch and vectorizes.
+          const T yes = a[i];
+          const T no = b[i];
+          out[i] = condition[i] != 0 ? yes : no;
+        }
+      });
+    };
+    for_each_run({&args.condition, &args.a, &args.b, &args.out}, choose);
+  });
+}
+
+}  // namespace tabiya::cpu

@@ -1,0 +1,116 @@
+#include "tabiya/engine/backends/cpu/onednn.h"
+
+#include <omp.h>
+#include <oneapi/dnnl/dnnl.hpp>
+
+#include <array>
+#include <map>
+
+namespace tabiya::cpu::onednn {
+namespace {
+
+/// oneDNN reads OpenMP's thread count both when it plans and when it runs.
+class OneThread {
+ public:
+  OneThread() : saved_(omp_get_max_threads()) { omp_set_num_threads(1); }
+  ~OneThread() { omp_set_num_threads(saved_); }
+  OneThread(const OneThread&) = delete;
+  OneThread& operator=(const OneThread&) = delete;
+
+ private:
+  int saved_;
+};
+
+const dnnl::engine& engine() {
+  static const dnnl::engine instance(dnnl::engine::kind::cpu, 0);
+  return instance;
+}
+
+dnnl::memory::desc describe(const Factor& x) {
+  using Type = dnnl::memory::data_type;
+  return {
+      {x.rows(), x.cols()},
+      x.tile.dtype == DType::kBF16 ? Type::bf16 : Type::f32,
+      x.transposed ? dnnl::memory::dims{1, x.tile.stride} : dnnl::memory::dims{x.tile.stride, 1}};
+}
+
+/// A primitive, with memory objects that are pointed at new data for each call.
+class Plan {
+ public:
+  Plan(const Factor& a, const Factor& b, const Factor& c, Write mode) {
+    dnnl::primitive_attr attributes;
+    // Primitives are shared between threads behind the scenes, and their own scratchpad is not
+    // safe.
+    attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
+    if (mode == Write::kAdd) {
+      dnnl::post_ops sum;
+      sum.append_sum();
+      attributes.set_post_ops(sum);
+    }
+#if DNNL_VERSION_MAJOR >= 3
+    const dnnl::matmul::primitive_desc plan(engine(), describe(a), describe(b), describe(c),
+                                            attributes);
+#else
+    const dnnl::matmul::primitive_desc plan({describe(a), describe(b), describe(c)}, attributes,
+                                            engine());
+#endif
+    primitive_ = dnnl::matmul(plan);
+    scratch_bytes_ = static_cast<int64_t>(plan.scratchpad_desc().get_size());
+    const auto unbound = [](const dnnl::memory::desc& desc) {
+      return dnnl::memory(desc, engine(), DNNL_MEMORY_NONE);
+    };
+    arguments_ = {{DNNL_ARG_SRC, unbound(plan.src_desc())},
+                  {DNNL_ARG_WEIGHTS, unbound(plan.weights_desc())},
+                  {DNNL_ARG_DST, unbound(plan.dst_desc())},
+                  {DNNL_ARG_SCRATCHPAD, unbound(plan.scratchpad_desc())}};
+  }
+
+  void run(void* a, void* b, void* c) const {
+    thread_local dnnl::stream stream(engine());
+    const Block scratch = allocate_host(scratch_bytes_);
+    arguments_.at(DNNL_ARG_SRC).set_data_handle(a);
+    arguments_.at(DNNL_ARG_WEIGHTS).set_data_handle(b);
+    arguments_.at(DNNL_ARG_DST).set_data_handle(c);
+    arguments_.at(DNNL_ARG_SCRATCHPAD).set_data_handle(scratch.data());
+    primitive_.execute(stream, arguments_);
+    stream.wait();
+  }
+
+ private:
+  dnnl::matmul primitive_;
+  std::unordered_map<int, dnnl::memory> arguments_;
+  int64_t scratch_bytes_ = 0;
+};
+
+}  // namespace
+
+void cap_at_avx2() { dnnl::set_max_cpu_isa(dnnl::cpu_isa::avx2); }
+
+bool has_bf16() {
+  // The values are bit sets, and each instruction set holds those that it implies.
+  constexpr auto kNeeded = static_cast<unsigned>(dnnl::cpu_isa::avx512_core_bf16);
+  static const bool has =
+      (static_cast<unsigned>(dnnl::get_effective_cpu_isa()) & kNeeded) == kNeeded;
+  return has;
+}
+
+void multiply(const Factor& a, const Factor& b, const simd::Matrix<float>& c, Write mode) {
+  constexpr size_t kMostPlans = 1024;
+  thread_local std::map<std::array<int64_t, 10>, Plan> plans;
+  const OneThread one_thread;
+  if (plans.size() == kMostPlans) plans.clear();
+  const Factor out{{reinterpret_cast<std::byte*>(c.data), DType::kF32, c.rows, c.cols, c.stride}};
+  const std::array<int64_t, 10> key = {c.rows,
+                                       c.cols,
+                                       a.cols(),
+                                       a.tile.stride,
+                                       b.tile.stride,
+                                       c.stride,
+                                       a.transposed,
+                                       b.transposed,
+                                       static_cast<int64_t>(a.tile.dtype),
+                                       static_cast<int64_t>(mode)};
+  plans.try_emplace(key, a, b, out, mode).first->second.run(a.tile.data, b.tile.data, c.data);
+}
+
+}  // namespace tabiya::cpu::onednn

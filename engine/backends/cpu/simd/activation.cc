@@ -1,0 +1,195 @@
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "tabiya/engine/backends/cpu/simd/activation.cc"
+#include <hwy/foreach_target.h>
+
+#include <hwy/contrib/math/math-inl.h>
+
+#include <numbers>
+
+#include "tabiya/engine/backends/cpu/simd/lanes-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace tabiya::cpu::simd::HWY_NAMESPACE {
+namespace {
+
+template <class D>
+struct ValueAndSlope {
+  hn::Vec<D> value;
+  hn::Vec<D> slope;
+};
+
+// Limits that keep a NaN, which Min and Max do not promise. They keep infinity from meeting zero.
+template <class D>
+HWY_INLINE hn::Vec<D> at_least(D d, hn::Vec<D> x, double low) {
+  return hn::IfThenElse(x < splat(d, low), splat(d, low), x);
+}
+template <class D>
+HWY_INLINE hn::Vec<D> at_most(D d, hn::Vec<D> x, double high) {
+  return hn::IfThenElse(x > splat(d, high), splat(d, high), x);
+}
+
+/// Beyond this size every activation has reached its asymptote, even in f64.
+constexpr double kFar = 1000;
+
+/// e^x - 1 for x <= 0.
+template <class D>
+HWY_INLINE hn::Vec<D> exp_minus_one(D d, hn::Vec<D> x) {
+  if constexpr (kIsDouble<D>) {
+    return each_lane(d, x, std::expm1);
+  } else {
+    return hn::IfThenElse(hn::IsNaN(x), x, hn::Expm1(d, at_least(d, x, -50)));
+  }
+}
+
+/// ln(1 + x) for x in [0, 1].
+template <class D>
+HWY_INLINE hn::Vec<D> log_one_plus(D d, hn::Vec<D> x) {
+  if constexpr (kIsDouble<D>) {
+    return each_lane(d, x, std::log1p);
+  } else {
+    return hn::Log1p(d, x);
+  }
+}
+
+/// Φ(-x) for x >= 0, given e^(-x²/2). In f32, Abramowitz and Stegun's 26.2.17, within 8e-8.
+template <class D>
+HWY_INLINE hn::Vec<D> normal_tail(D d, hn::Vec<D> x, [[maybe_unused]] hn::Vec<D> density) {
+  if constexpr (kIsDouble<D>) {
+    return splat(d, 0.5) * each_lane(d, x * splat(d, std::numbers::sqrt2 / 2), std::erfc);
+  } else {
+    const auto t = splat(d, 1) / hn::MulAdd(x, splat(d, 0.2316419), splat(d, 1));
+    auto series = hn::MulAdd(t, splat(d, 1.330274429), splat(d, -1.821255978));
+    series = hn::MulAdd(t, series, splat(d, 1.781477937));
+    series = hn::MulAdd(t, series, splat(d, -0.356563782));
+    series = hn::MulAdd(t, series, splat(d, 0.319381530));
+    return density * t * series;
+  }
+}
+
+template <class D>
+HWY_INLINE ValueAndSlope<D> sigmoid(D d, hn::Vec<D> x) {
+  const auto e = exponential(d, hn::Neg(hn::Abs(x)));
+  const auto upper = splat(d, 1) / (splat(d, 1) + e);
+  const auto lower = e * upper;
+  return {hn::IfThenElse(x < hn::Zero(d), lower, upper), lower * upper};
+}
+
+/// x times a gate that rises from 0 to 1.
+template <class D>
+HWY_INLINE ValueAndSlope<D> gated(D d, hn::Vec<D> x, ValueAndSlope<D> gate) {
+  const auto floored = at_least(d, x, -kFar);
+  return {floored * gate.value, hn::MulAdd(at_most(d, floored, kFar), gate.slope, gate.value)};
+}
+
+template <class D>
+HWY_INLINE ValueAndSlope<D> exponential_unit(D d, hn::Vec<D> x, double scale, double depth) {
+  const auto positive = x > hn::Zero(d);
+  const auto below = exp_minus_one(d, at_most(d, x, 0));
+  const auto factor = splat(d, scale * depth);
+  return {hn::IfThenElse(positive, x * splat(d, scale), below * factor),
+          hn::IfThenElse(positive, splat(d, scale), hn::MulAdd(below, factor, factor))};
+}
+
+template <Activation kKind, class D>
+HWY_INLINE ValueAndSlope<D> evaluate(D d, hn::Vec<D> x) {
+  const auto one = splat(d, 1);
+  const auto two = splat(d, 2);
+  if constexpr (kKind == Activation::kIdentity) {
+    return {x, one};
+  } else if constexpr (kKind == Activation::kRelu) {
+    return {at_least(d, x, 0), hn::IfThenElseZero(x > hn::Zero(d), one)};
+  } else if constexpr (kKind == Activation::kReluSquared) {
+    const auto positive = at_least(d, x, 0);
+    return {positive * positive, two * positive};
+  } else if constexpr (kKind == Activation::kSigmoid) {
+    return sigmoid(d, x);
+  } else if constexpr (kKind == Activation::kTanh) {
+    const auto t = exp_minus_one(d, splat(d, -2) * hn::Abs(x));
+    const auto y = hn::CopySign(t / (two + t), x);
+    return {y, hn::NegMulAdd(y, y, one)};
+  } else if constexpr (kKind == Activation::kGelu) {
+    const auto size = at_most(d, hn::Abs(x), kFar);
+    const auto density = exponential(d, splat(d, -0.5) * size * size) *
+                         splat(d, std::numbers::inv_sqrtpi / std::numbers::sqrt2);
+    const auto tail = normal_tail(d, size, density);
+    return gated(d, x, {hn::IfThenElse(x < hn::Zero(d), tail, one - tail), density});
+  } else if constexpr (kKind == Activation::kGeluApprox) {
+    const auto near = at_most(d, at_least(d, x, -kFar), kFar);
+    const auto factor = splat(d, 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi);
+    const auto cubic = splat(d, 0.044715) * near * near;
+    const auto gate = sigmoid(d, factor * near * (one + cubic));
+    return gated(d, x, {gate.value, gate.slope * factor * hn::MulAdd(splat(d, 3), cubic, one)});
+  } else if constexpr (kKind == Activation::kSwish) {
+    return gated(d, x, sigmoid(d, x));
+  } else if constexpr (kKind == Activation::kElu) {
+    return exponential_unit(d, x, 1, 1);
+  } else if constexpr (kKind == Activation::kSelu) {
+    return exponential_unit(d, x, 1.0507009873554805, 1.6732632423543772);
+  } else if constexpr (kKind == Activation::kSoftplus) {
+    const auto excess = log_one_plus(d, exponential(d, hn::Neg(hn::Abs(x))));
+    return {at_least(d, x, 0) + excess, sigmoid(d, x).value};
+  } else {
+    static_assert(kKind == Activation::kMish);
+    // With n = e^x (e^x + 2), tanh(softplus(x)) = n / (n + 2): one exponential and one division.
+    const auto e = exponential(d, at_most(d, x, 22));
+    const auto n = e * (e + two);
+    const auto inverse = one / (n + two);
+    const auto four = splat(d, 4);
+    return gated(d, x, {n * inverse, (e * inverse) * (hn::MulAdd(e, four, four) * inverse)});
+  }
+}
+
+template <Activation kKind, class T>
+void activate_as(const Activate<T>& args) {
+  for (int64_t row = 0; row < args.x.rows; ++row) {
+    const T* x = args.x.row(row);
+    T* y = args.y.row(row);
+    T* slope = args.slope ? args.slope.row(row) : nullptr;
+    for_lanes<T>(args.x.cols, [=](auto d, int64_t i) TABIYA_INLINE {
+      const auto result = evaluate<kKind>(d, hn::LoadU(d, x + i));
+      hn::StoreU(result.value, d, y + i);
+      if (slope != nullptr) hn::StoreU(result.slope, d, slope + i);
+    });
+  }
+}
+
+template <class T, int kKind = 0>
+void activate(const Activate<T>& args) {
+  if constexpr (kKind < static_cast<int>(Activation::kMish)) {
+    if (static_cast<int>(args.activation) != kKind) return activate<T, kKind + 1>(args);
+  }
+  activate_as<static_cast<Activation>(kKind)>(args);
+}
+TABIYA_INSTANTIATE(Activate, activate)
+
+template <class T>
+void column_sums(const ColumnSums<T>& args) {
+  T* sums = args.sums;
+  for (int64_t row = 0; row < args.x.rows; ++row) {
+    const T* x = args.x.row(row);
+    const T* factor = args.factor ? args.factor.row(row) : nullptr;
+    T* product = args.factor ? args.product.row(row) : nullptr;
+    for_lanes<T>(args.x.cols, [=](auto d, int64_t i) TABIYA_INLINE {
+      auto value = hn::LoadU(d, x + i);
+      if (factor != nullptr) {
+        value = value * hn::LoadU(d, factor + i);
+        hn::StoreU(value, d, product + i);
+      }
+      put(value, d, sums + i, Write::kAdd);
+    });
+  }
+}
+TABIYA_INSTANTIATE(ColumnSums, column_sums)
+
+}  // namespace
+}  // namespace tabiya::cpu::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace tabiya::cpu::simd {
+
+TABIYA_DISPATCH(Activate, activate)
+TABIYA_DISPATCH(ColumnSums, column_sums)
+
+}  // namespace tabiya::cpu::simd
+#endif
