@@ -10,16 +10,18 @@
 #include "tabiya/engine/tensor/tensor.h"
 
 template <>
-struct fmt::formatter<tabiya::Shape> : fmt::formatter<fmt::string_view> {
+struct fmt::formatter<tabiya::Shape> {
+  constexpr auto parse(fmt::format_parse_context& in) { return in.begin(); }
   auto format(const tabiya::Shape& shape, fmt::format_context& out) const {
-    return formatter<fmt::string_view>::format(tabiya::to_string(shape), out);
+    return fmt::format_to(out.out(), "{}", tabiya::to_string(shape));
   }
 };
 
 template <>
-struct fmt::formatter<tabiya::Tensor> : fmt::formatter<fmt::string_view> {
+struct fmt::formatter<tabiya::Tensor> {
+  constexpr auto parse(fmt::format_parse_context& in) { return in.begin(); }
   auto format(const tabiya::Tensor& tensor, fmt::format_context& out) const {
-    return formatter<fmt::string_view>::format(tabiya::describe(tensor), out);
+    return fmt::format_to(out.out(), "{}", tabiya::describe(tensor));
   }
 };
 

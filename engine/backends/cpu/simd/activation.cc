@@ -97,7 +97,10 @@ HWY_INLINE ValueAndSlope<D> evaluate(D d, hn::Vec<D> x) {
   if constexpr (kKind == Activation::kIdentity) {
     return {x, one};
   } else if constexpr (kKind == Activation::kRelu) {
-    return {at_least(d, x, 0), hn::IfThenElseZero(x > hn::Zero(d), one)};
+    // On the bits, since a float comparison in a worker takes a denormal for 0.
+    const hn::RebindToSigned<decltype(d)> bits;
+    const auto positive = hn::RebindMask(d, hn::BitCast(bits, x) > hn::Zero(bits));
+    return {at_least(d, x, 0), hn::IfThenElseZero(positive, one)};
   } else if constexpr (kKind == Activation::kReluSquared) {
     const auto positive = at_least(d, x, 0);
     return {positive * positive, two * positive};
