@@ -44,8 +44,7 @@ bench-kernels:
 
 lint:
 	@scripts/setup build test bench format lint
-	$(CONFIGURE) release -DTABIYA_BUILD_TESTS=ON \
-	  $(if $(wildcard bench/CMakeLists.txt),-DTABIYA_BUILD_BENCHMARKS=ON)
+	$(CONFIGURE) release -DTABIYA_BUILD_TESTS=ON -DTABIYA_BUILD_BENCHMARKS=ON
 	JOBS=$(JOBS) scripts/lint
 
 format:
