@@ -10,6 +10,7 @@ include(cmake/Toolchain.cmake)
 include(cmake/Layer.cmake)
 
 add_subdirectory(engine)
+add_subdirectory(leela)
 
 if(TABIYA_BUILD_TESTS)
   enable_testing()

@@ -52,3 +52,4 @@ endforeach()
 endfunction()
 
 tabiya_tests(engine LINK tabiya::engine GOLDEN_LABEL golden-engine EACH_ISA "*")
+tabiya_tests(leela LINK tabiya::leela tabiya_schemas EACH_ISA "*Golden*.*")

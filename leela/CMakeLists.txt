@@ -1,0 +1,21 @@
+find_package(fmt REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(Protobuf REQUIRED)
+find_package(LibArchive REQUIRED)
+pkg_check_modules(deflate REQUIRED IMPORTED_TARGET libdeflate)
+pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
+
+# Generated code is included as "proto/<name>.pb.h".
+file(GLOB schemas CONFIGURE_DEPENDS proto/*.proto)
+add_library(tabiya_schemas STATIC ${schemas})
+protobuf_generate(TARGET tabiya_schemas)
+target_include_directories(tabiya_schemas SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
+target_link_libraries(tabiya_schemas PUBLIC protobuf::libprotobuf)
+# It is not ours to warn about, and is never hot.
+target_compile_options(tabiya_schemas PRIVATE -w -O0)
+
+tabiya_layer(leela)
+target_link_libraries(tabiya_leela
+  PUBLIC tabiya::engine
+  PRIVATE tabiya_schemas fmt::fmt nlohmann_json::nlohmann_json LibArchive::LibArchive
+          PkgConfig::deflate PkgConfig::xxhash Threads::Threads)

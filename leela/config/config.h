@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "tabiya/leela/config/loader_spec.h"
+#include "tabiya/leela/config/model_spec.h"
+#include "tabiya/leela/config/training_spec.h"
+
+namespace tabiya::leela {
+
+struct ExportSpec {
+  std::vector<std::string> destinations;  ///< Templates for expand_destination().
+  bool use_swa = false;
+};
+
+/// All that a config file says, validated.
+struct Config {
+  std::string source;  ///< The file's name, for messages.
+  std::string name;
+  std::string text;  ///< With the overrides applied, as canonical text that parses to the same.
+  ModelSpec model;
+  TrainingSpec training;
+  LoaderSpec loader;
+  ExportSpec exports;
+  /// Each with its place and fix. Every command that takes the config shows them.
+  std::vector<std::string> warnings;
+  /// The same, for the commands that train.
+  std::vector<std::string> training_warnings;
+};
+
+/// Flags, which win over the file.
+struct ConfigOverrides {
+  std::vector<std::string> assignments;  ///< Each as PATH=VALUE.
+  std::optional<std::string> data_directory;
+  std::optional<int64_t> batch_size;
+};
+
+/// They throw one Error that lists every problem, each with its file, line, cause and fix.
+Config load_config(const std::filesystem::path& path, const ConfigOverrides& overrides = {});
+Config parse_config(std::string_view text, const std::string& source,
+                    const ConfigOverrides& overrides = {});
+
+/// A config's `model { ... }` section for this model.
+std::string model_config_text(const ModelSpec& model);
+
+/// Fills in a validated template's {step} and {datetime}, the latter with the local time.
+std::string expand_destination(const std::string& pattern, int64_t step);
+
+}  // namespace tabiya::leela

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "tabiya/engine/tree/tree.h"
+#include "tabiya/leela/config/model_spec.h"
+
+namespace tabiya::leela {
+
+/// A transformer as lc0's net file holds it, with parameters in the model's paths and layouts.
+struct Net {
+  ModelSpec model;
+  NamedTensors parameters;
+  int64_t step = 0;
+};
+
+/// Something about a model that the net format or lc0 cannot follow.
+struct NetProblem {
+  /// The format cannot express the model at all. Otherwise a net can be written, with a warning.
+  bool blocks_export = false;
+  std::string
+      field;  ///< Within the config's model, as in "encoder.d_model" or "policy_head[1].name".
+  std::string cause;
+  std::string fix;
+};
+std::vector<NetProblem> net_problems(const ModelSpec& model);
+bool fits_net_format(const ModelSpec& model);
+
+/// The uncompressed message. Throws an Error if the model does not fit the format, or a weight is
+/// not finite.
+std::string encode_net(const Net& net);
+/// Gzipped if the name ends in ".gz".
+void save_net(const std::filesystem::path& path, const Net& net);
+
+struct LoadedNet {
+  Net net;
+  std::vector<std::string> warnings;
+};
+/// Gzipped or not. Anything but a whole transformer of input format 1 is an Error with the reason.
+LoadedNet load_net(const std::filesystem::path& path);
+
+}  // namespace tabiya::leela

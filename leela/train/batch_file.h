@@ -1,0 +1,21 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <vector>
+
+#include "tabiya/leela/train/batch_source.h"
+
+namespace tabiya::leela {
+
+/// At least one batch, from a .safetensors file or from upstream's .npz. The first holds `inputs`,
+/// `probabilities` and `values`, each with a leading axis over batches.
+std::vector<Batch> load_batch_file(const std::filesystem::path& path);
+
+/// Writes batches of one size as a .safetensors file.
+void save_batch_file(const std::filesystem::path& path, const std::vector<Batch>& batches);
+
+/// Gives these batches in order, over and over.
+std::unique_ptr<BatchSource> cycle_batches(std::vector<Batch> batches);
+
+}  // namespace tabiya::leela

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <string>
+
+#include "tabiya/leela/model/batch.h"
+
+namespace tabiya::leela {
+
+/// An endless stream of batches that can be taken up again where it was left.
+class BatchSource {
+ public:
+  virtual ~BatchSource() = default;
+
+  virtual Batch next() = 0;
+
+  /// Bytes from which restore() goes on after the last batch that next() returned.
+  virtual std::string state() const = 0;
+  /// Call it before next(). False if the state is another source's, or no longer fits this one,
+  /// which then starts afresh.
+  virtual bool restore(const std::string& state) = 0;
+};
+
+}  // namespace tabiya::leela

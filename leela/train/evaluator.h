@@ -1,0 +1,38 @@
+#pragma once
+
+#include <memory>
+
+#include "tabiya/leela/config/model_spec.h"
+#include "tabiya/leela/config/training_spec.h"
+#include "tabiya/leela/model/batch.h"
+#include "tabiya/leela/train/scores.h"
+
+namespace tabiya::leela {
+
+/// For a net that comes without a config: each head against its usual target, with weight 1.
+LossSpec default_losses(const ModelSpec& model);
+
+/// Runs fixed weights on batches of any size, on all of the engine's threads, in exactly
+/// `model.compute_dtype`. Results are f32.
+class Evaluator {
+ public:
+  Evaluator(const ModelSpec& model, const LossSpec& losses, const NamedTensors& parameters);
+  Evaluator(Evaluator&&) noexcept;
+  ~Evaluator();
+
+  Scores score(const Batch& batch) const;
+
+  /// For each position: "body/embedding", "body/block<i>", "policy/<head>" (unmasked logits),
+  /// "value/<head>/wdl" (logits), ".../error", ".../categorical" and "movesleft/<head>"; and if
+  /// there are losses, "loss/<key>" (unweighted) and "loss/total".
+  NamedTensors outputs(const Batch& batch) const;
+
+  /// Of the mean loss, by path.
+  NamedTensors gradients(const Batch& batch) const;
+
+ private:
+  struct Parts;
+  std::unique_ptr<Parts> parts_;
+};
+
+}  // namespace tabiya::leela
