@@ -137,6 +137,9 @@ TEST_P(Conformance, MatmulPastItsBlocks) {
       check_product(start(dtype), dtype, vary(p, variant += kVariantStep));
     }
   }
+  // A half result too large to be summed in one piece of scratch.
+  check_product(start(kBF16), kBF16,
+                {.m = 523, .k = 3, .n = 515, .mode = Write::kAdd, .bias = true});
   // These are worth splitting over threads: by rows, by columns, and as a weight's gradient.
   for (const DType dtype : {kF32, kBF16}) {
     check_product(start(dtype), dtype, {.m = 517, .k = 131, .n = 67, .b = kTransposed});
