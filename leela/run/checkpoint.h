@@ -1,0 +1,75 @@
+#pragma once
+
+// A run's folder holds one checkpoint per subfolder, named by its step. docs/runs.md has the
+// format.
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "tabiya/leela/run/listener.h"
+#include "tabiya/leela/train/trainer.h"
+
+namespace tabiya::leela {
+
+struct Checkpoint {
+  TrainingState state;
+  std::string source_state;  ///< BatchSource::state(). Empty before the first batch.
+  std::string config_text;
+  uint64_t seed = 0;
+  std::string optimizer;  ///< optimizer_kind() of the rule that made the moments.
+  int64_t skipped_steps = 0;
+  bool ends_epoch = false;
+  bool export_pending = false;  ///< An export was due, and is not known to have been written.
+};
+
+/// "nadam" or "sgd". Moments mean the same to all optimizers of one kind.
+std::string optimizer_kind(const OptimizerSpec& optimizer);
+
+/// What to read besides the counters. The files of other parts are not opened.
+enum class CheckpointParts : uint8_t { kParameters, kAverage, kAll };
+
+/// The whole checkpoint with the highest step, or nothing if `folder` has no checkpoints. It needs
+/// no lock and changes nothing: damaged ones are passed over with a warning. It throws an Error if
+/// none is whole, a format is newer than ours, a file cannot be read, or the folder is another
+/// program's.
+std::optional<Checkpoint> load_latest_checkpoint(const std::filesystem::path& folder,
+                                                 CheckpointParts parts, RunListener& listener);
+
+/// The sole right to change a run's folder. It ends with this object or with the process.
+class CheckpointWriter {
+ public:
+  /// Creates the folder and removes stale temporaries. It throws an Error if the folder has another
+  /// writer, cannot be written, or holds another program's checkpoints.
+  explicit CheckpointWriter(std::filesystem::path folder);
+  ~CheckpointWriter();
+  CheckpointWriter(const CheckpointWriter&) = delete;
+  CheckpointWriter& operator=(const CheckpointWriter&) = delete;
+
+  /// Of the checkpoints, whole or not, in rising order.
+  std::vector<int64_t> steps() const;
+
+  /// As load_latest_checkpoint(), but damaged ones above the result move to `damaged/`.
+  std::optional<Checkpoint> load_latest(RunListener& listener);
+
+  /// Returns the checkpoint's folder. If its step has one already, that holds either the old
+  /// checkpoint or the new one at every instant.
+  std::filesystem::path save(const Checkpoint& checkpoint);
+  /// Clears `export_pending` in a saved checkpoint.
+  void mark_exported(int64_t step);
+
+  /// Keeps the newest `epochs_to_keep` checkpoints that end an epoch (0: all), the newest two
+  /// others, and any that is unreadable or holds a file that is not ours.
+  void prune(int64_t epochs_to_keep);
+
+  /// Moves every checkpoint into a new folder under `trash/`, and returns that folder.
+  std::filesystem::path move_to_trash();
+
+ private:
+  std::filesystem::path folder_;
+  int lock_ = -1;
+};
+
+}  // namespace tabiya::leela

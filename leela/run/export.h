@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstdint>
+
+#include "tabiya/leela/config/config.h"
+#include "tabiya/leela/netfile/net_file.h"
+#include "tabiya/leela/run/listener.h"
+
+namespace tabiya::leela {
+
+enum class WeightsCopy : uint8_t { kTrained, kAverage };
+
+/// The weights and step of the config's latest checkpoint, read without its moments and without a
+/// lock. It is an Error if there is none, or if its parameters are not those of the config's model.
+Net load_latest_weights(const Config& config, WeightsCopy copy, RunListener& listener);
+
+/// Throws an Error unless every destination could be written, and removes stale temporaries there.
+void prepare_destinations(const Config& config, int64_t step);
+
+/// Writes `net` to every destination, and then throws an Error if any failed. A name that ends in
+/// neither .pb nor .safetensors gets a gzipped net. If the model does not fit the net format, each
+/// name's ending becomes .safetensors.
+void export_to_destinations(const ExportSpec& exports, const Net& net, RunListener& listener);
+
+}  // namespace tabiya::leela

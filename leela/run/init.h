@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+
+#include "tabiya/leela/config/config.h"
+#include "tabiya/leela/run/listener.h"
+
+namespace tabiya::leela {
+
+struct InitOptions {
+  uint64_t seed = 42;
+  std::optional<std::filesystem::path> weights;  ///< Absent: random weights from the seed.
+  std::optional<int64_t> step;                   ///< Absent: the net's step, or 0.
+  bool overwrite = false;  ///< Move an existing run to `trash/` in its folder instead of refusing.
+};
+
+struct InitResult {
+  int64_t step = 0;
+  std::filesystem::path folder;  ///< The checkpoint's.
+};
+
+/// Writes a run's first checkpoint.
+InitResult init_run(const Config& config, const InitOptions& options, RunListener& listener);
+
+}  // namespace tabiya::leela

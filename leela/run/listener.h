@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+
+#include "tabiya/leela/train/trainer.h"
+
+namespace tabiya::leela {
+
+struct StepEvent {
+  int64_t step = 0;  ///< Finished updates, with this one unless it was skipped.
+  StepResult result;
+  double data_wait_seconds = 0;  ///< Spent waiting for the batch.
+};
+
+/// Hears what a run does, on the thread that runs it. This base class ignores everything.
+/// Messages hold paths and names as the user gave them, so escape them for a terminal.
+class RunListener {
+ public:
+  virtual ~RunListener() = default;
+
+  virtual void notice(const std::string& /*message*/) {}
+  virtual void warning(const std::string& /*message*/) {}
+  /// After each batch, and before the checkpoint that may follow it.
+  virtual void step(const StepEvent& /*event*/) {}
+  virtual void checkpoint(int64_t /*step*/, const std::filesystem::path& /*folder*/) {}
+  virtual void exported(int64_t /*step*/, const std::filesystem::path& /*file*/) {}
+};
+
+}  // namespace tabiya::leela

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <variant>
+
+#include "tabiya/leela/config/config.h"
+#include "tabiya/leela/run/listener.h"
+#include "tabiya/leela/train/batch_source.h"
+#include "tabiya/leela/train/trainer.h"
+
+namespace tabiya::leela {
+
+struct FinishEpoch {};
+struct MoreSteps {
+  int64_t count = 0;
+};
+struct UntilStep {
+  int64_t step = 0;
+};
+struct ForDuration {
+  std::chrono::duration<double> time{};
+};
+using Goal = std::variant<FinishEpoch, MoreSteps, UntilStep, ForDuration>;
+
+struct RunOptions {
+  uint64_t seed = 42;  ///< Of a new run's weights.
+  /// Once it is true, train() finishes its step, saves and returns. A signal handler may set it.
+  const std::atomic<bool>* stop = nullptr;
+  std::chrono::duration<double> checkpoint_interval = std::chrono::minutes(10);
+  /// The wait after a failed checkpoint or export.
+  std::chrono::duration<double> retry_interval = std::chrono::minutes(1);
+};
+
+/// What one call of Run::train() did.
+struct TrainSummary {
+  int64_t steps = 0;
+  int64_t skipped_steps = 0;
+  bool stopped = false;  ///< By the stop flag, short of the goal.
+};
+
+/// Training with checkpoints and exports. It holds the lock on its folder, and never prints.
+class Run {
+ public:
+  /// Resumes the latest checkpoint or starts a run, and tells the listener which. Whatever would
+  /// keep it from saving is an Error here. `source` and `listener` must outlive it.
+  Run(const Config& config, const RunOptions& options, BatchSource& source, RunListener& listener);
+  ~Run();
+
+  /// Checkpoints and exports at each epoch's end and before it returns, also when the source or the
+  /// listener throws. A goal that is met already is a success.
+  TrainSummary train(const Goal& goal = {});
+
+  bool resumed() const;
+  int64_t step() const;
+  /// Over the run's whole life.
+  int64_t skipped_steps() const;
+  /// The step at which train(goal) would end, or nothing for a duration.
+  std::optional<int64_t> last_step(const Goal& goal) const;
+  /// The config's model, with the type that the run computes in.
+  const ModelSpec& model() const;
+  /// A listener may call this. Drop the result before the next step, which otherwise copies it all.
+  TrainingState state() const;
+
+ private:
+  class Driver;
+  std::unique_ptr<Driver> driver_;
+};
+
+}  // namespace tabiya::leela
