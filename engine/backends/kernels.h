@@ -113,7 +113,8 @@ struct DropoutMask {
   float probability;
   uint64_t seed;
   uint64_t stream;
-  Tensor mask;  ///< u8
+  Tensor mask;         ///< u8
+  uint64_t first = 0;  ///< The i of the mask's first element.
 };
 
 /// y = f(x). Both have one shape and float type.

@@ -11,6 +11,7 @@
 #include <stdexcept>
 #include <string>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #if defined(__x86_64__)
@@ -21,6 +22,7 @@ namespace tabiya {
 namespace {
 
 thread_local bool inside_worker = false;
+thread_local bool single_threaded = false;
 
 /// Denormal operands cost some CPUs a hundred cycles each, and a converged run is full of them.
 class FlushDenormals {
@@ -168,7 +170,11 @@ void set_thread_count(int count) {
   pool().resize(count);
 }
 
-int team_size() { return inside_worker ? 1 : thread_count(); }
+int team_size() { return inside_worker || single_threaded ? 1 : thread_count(); }
+
+SingleThreaded::SingleThreaded() : was_single_(std::exchange(single_threaded, true)) {}
+
+SingleThreaded::~SingleThreaded() { single_threaded = was_single_; }
 
 void run_workers(int count, FunctionRef<void(int)> work) {
   if (count < 1 || count > team_size()) {

@@ -17,6 +17,19 @@ void set_thread_count(int count);
 /// The threads that a kernel called from here spreads over: 1 inside a worker, else all of them.
 int team_size();
 
+/// While it lives, this thread's kernels stay on it. Without one, a thread that works beside the
+/// engine's, such as a data loader, waits for the pool whenever the pool is busy.
+class SingleThreaded {
+ public:
+  SingleThreaded();
+  ~SingleThreaded();
+  SingleThreaded(const SingleThreaded&) = delete;
+  SingleThreaded& operator=(const SingleThreaded&) = delete;
+
+ private:
+  bool was_single_;
+};
+
 /// Calls `work(i)` for i in [0, count) at once, each on its own thread, and waits for all of them.
 /// `count` is at most team_size(). With more than one worker, kernels that they call stay on the
 /// caller's thread. Workers flush denormals to zero. The first exception is thrown again here.

@@ -10,6 +10,8 @@ struct DropoutOptions {
   float probability = 0;  ///< Of dropping an element; in [0, 1].
   uint64_t seed = 0;
   uint64_t stream = 0;  ///< Give each step and each call site its own.
+  /// The index of x's first element, where x is one shard of a larger tensor.
+  uint64_t first_element = 0;
 };
 
 struct Dropped {

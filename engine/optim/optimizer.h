@@ -80,10 +80,14 @@ class Optimizer {
     set_up(options, flatten_with_paths(params));
   }
 
-  /// The first sweep alone: leaves the sum of the buffers, with the L2 terms, in the first.
+  /// The gradients that update() would use, before clipping: the sum of the buffers, with the L2
+  /// terms. Afterwards the buffers are clear.
   template <class T>
-  GradientSummary sum_gradients(const T& params, std::span<GradientBuffer> buffers) const {
-    return first_sweep(flatten(params), buffers);
+  T take_gradients(const T& params, std::span<GradientBuffer> buffers) const {
+    first_sweep(flatten(params), buffers);
+    T gradients = buffers[0].as_tree(params);
+    for (GradientBuffer& buffer : buffers) buffer.clear();
+    return gradients;
   }
 
   /// Both sweeps. Afterwards the buffers are clear.

@@ -7,12 +7,16 @@ namespace tabiya {
 Storage::Storage(int64_t bytes, Device device)
     : block_(backend_of(device).allocate(bytes)), bytes_(bytes), device_(device) {}
 
-std::shared_ptr<const Storage> Storage::derived(int key,
-                                                FunctionRef<std::shared_ptr<Storage>()> make) {
+std::shared_ptr<const Storage> Storage::derived(int key, int64_t bytes,
+                                                FunctionRef<void(Storage&)> fill) {
   const std::lock_guard lock(derived_mutex_);
   if (!derived_ || derived_version_ != version_ || derived_key_ != key) {
-    derived_ = nullptr;  // The new form reuses the old one's memory.
-    derived_ = make();
+    // Any thread may be the first to ask. If each made its own, each one's free list would keep a
+    // copy of every weight.
+    if (derived_.use_count() != 1 || derived_->bytes() != bytes) {
+      derived_ = std::make_shared<Storage>(bytes, device_);
+    }
+    fill(*derived_);
     derived_version_ = version_;
     derived_key_ = key;
   }

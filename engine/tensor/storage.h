@@ -23,9 +23,9 @@ class Storage {
   /// Whoever writes to storage that has already been read must call this first.
   void advance_version() { ++version_; }
 
-  /// A backend's own form of these bytes, such as a weight cast to bf16. `make` runs once for each
-  /// version and `key`, whatever the number of threads that ask. Only the latest form is kept.
-  std::shared_ptr<const Storage> derived(int key, FunctionRef<std::shared_ptr<Storage>()> make);
+  /// A backend's own form of these bytes, such as a weight cast to bf16. `fill` writes it once for
+  /// each version and `key`, whatever the number of threads that ask. Only the latest is kept.
+  std::shared_ptr<const Storage> derived(int key, int64_t bytes, FunctionRef<void(Storage&)> fill);
 
  private:
   Block block_;

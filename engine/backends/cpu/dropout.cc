@@ -28,14 +28,13 @@ std::array<uint32_t, 4> philox(uint64_t block, uint64_t stream, uint64_t seed) {
 }  // namespace
 
 void CpuBackend::run(const kernel::DropoutMask& args) {
-  const int64_t size = args.mask.size();
   auto* mask = elements<uint8_t>(args.mask);
-  parallel_for((size + 3) / 4, kElementGrain / 4, [&](int64_t begin, int64_t end) {
-    for (int64_t block = begin; block < end; ++block) {
-      const auto words = philox(block, args.stream, args.seed);
-      for (int64_t i = 0; i < 4 && 4 * block + i < size; ++i) {
-        mask[4 * block + i] = static_cast<float>(words[i] >> 8) * 0x1p-24F >= args.probability;
-      }
+  parallel_for(args.mask.size(), kElementGrain, [&](int64_t begin, int64_t end) {
+    std::array<uint32_t, 4> words{};
+    for (int64_t at = begin; at < end; ++at) {
+      const uint64_t i = args.first + at;
+      if (at == begin || i % 4 == 0) words = philox(i / 4, args.stream, args.seed);
+      mask[at] = static_cast<float>(words[i % 4] >> 8) * 0x1p-24F >= args.probability;
     }
   });
 }

@@ -39,7 +39,7 @@ Factor factor_of(const Tensor& x, Run start, int64_t index) {
   const bool transposed = x.strides()[-1] != 1 && x.dim(-1) > 1;
   const int outer = transposed ? -1 : -2;
   const int inner = transposed ? -2 : -1;
-  // The stride of an axis of one entry can be anything, but oneDNN checks it.
+  // The stride of an axis of one entry can be anything, and should not make it look sparse.
   const int64_t stride = x.dim(outer) > 1 ? x.strides()[outer] : x.dim(inner);
   return {{start.data, start.dtype, x.dim(outer), x.dim(inner), stride}, transposed};
 }
@@ -47,12 +47,10 @@ Factor factor_of(const Tensor& x, Run start, int64_t index) {
 /// All of an f32 weight's storage, rounded. It is made once for each update of the weight.
 std::shared_ptr<const Storage> rounded_storage(const Tensor& weight, DType dtype) {
   Storage& source = *weight.storage();
-  return source.derived(static_cast<int>(dtype), [&] {
-    const int64_t count = source.bytes() / size_of(DType::kF32);
-    auto rounded = std::make_shared<Storage>(count * size_of(dtype), Device{});
+  const int64_t count = source.bytes() / size_of(DType::kF32);
+  return source.derived(static_cast<int>(dtype), count * size_of(dtype), [&](Storage& rounded) {
     // On this thread alone: a worker may be waiting for the result while it holds the pool.
-    store(reinterpret_cast<const float*>(source.data()), count, Run{rounded->data(), dtype});
-    return rounded;
+    store(reinterpret_cast<const float*>(source.data()), count, Run{rounded.data(), dtype});
   });
 }
 
@@ -69,9 +67,8 @@ void multiply(const kernel::Matmul& args, const Product& product) {
   };
 
   if constexpr (std::is_same_v<T, float>) {
-    const auto overlaps = [](const Tile& tile) { return tile.stride < tile.cols; };
     if (product.a.tile.dtype == DType::kBF16 && onednn::has_bf16() && args.scale == 1 &&
-        product.a.cols() > 0 && !overlaps(product.a.tile) && !overlaps(product.b.tile)) {
+        product.a.cols() > 0) {
       onednn::multiply(product.a, product.b, c, args.out.mode);
       for (int64_t row = 0; row < c.rows; row += 4) {
         const int64_t rows = std::min<int64_t>(4, c.rows - row);

@@ -34,6 +34,24 @@ dnnl::memory::desc describe(const Factor& x) {
       x.transposed ? dnnl::memory::dims{1, x.tile.stride} : dnnl::memory::dims{x.tile.stride, 1}};
 }
 
+/// oneDNN leaves its fast kernels for rows that are not end to end, so those are copied.
+struct DenseFactor {
+  Factor factor;
+  Block copy;
+
+  explicit DenseFactor(const Factor& given) : factor(given) {
+    const Tile& tile = given.tile;
+    if (tile.stride == tile.cols) return;
+    const int64_t row_bytes = tile.cols * size_of(tile.dtype);
+    copy = allocate_host(tile.rows * row_bytes);
+    for (int64_t i = 0; i < tile.rows; ++i) {
+      std::copy_n(tile.row(i).data, row_bytes, copy.data() + i * row_bytes);
+    }
+    factor.tile.data = copy.data();
+    factor.tile.stride = tile.cols;
+  }
+};
+
 /// A primitive, with memory objects that are pointed at new data for each call.
 class Plan {
  public:
@@ -95,22 +113,29 @@ bool has_bf16() {
 }
 
 void multiply(const Factor& a, const Factor& b, const simd::Matrix<float>& c, Write mode) {
+  const Tile out{reinterpret_cast<std::byte*>(c.data), DType::kF32, c.rows, c.cols, c.stride};
+  if (c.stride != c.cols) {
+    const Scratch<float> dense(c.rows, c.cols);
+    multiply(a, b, dense.matrix(), Write::kOverwrite);
+    return store(dense.matrix(), out, mode);
+  }
+  const DenseFactor left(a);
+  const DenseFactor right(b);
+
   constexpr size_t kMostPlans = 1024;
-  thread_local std::map<std::array<int64_t, 10>, Plan> plans;
-  const OneThread one_thread;
+  thread_local std::map<std::array<int64_t, 7>, Plan> plans;
   if (plans.size() == kMostPlans) plans.clear();
-  const Factor out{{reinterpret_cast<std::byte*>(c.data), DType::kF32, c.rows, c.cols, c.stride}};
-  const std::array<int64_t, 10> key = {c.rows,
-                                       c.cols,
-                                       a.cols(),
-                                       a.tile.stride,
-                                       b.tile.stride,
-                                       c.stride,
-                                       a.transposed,
-                                       b.transposed,
-                                       static_cast<int64_t>(a.tile.dtype),
-                                       static_cast<int64_t>(mode)};
-  plans.try_emplace(key, a, b, out, mode).first->second.run(a.tile.data, b.tile.data, c.data);
+  const std::array<int64_t, 7> key = {c.rows,
+                                      c.cols,
+                                      a.cols(),
+                                      a.transposed,
+                                      b.transposed,
+                                      static_cast<int64_t>(a.tile.dtype),
+                                      static_cast<int64_t>(mode)};
+  const OneThread one_thread;
+  const Plan& plan =
+      plans.try_emplace(key, left.factor, right.factor, Factor{out}, mode).first->second;
+  plan.run(left.factor.tile.data, right.factor.tile.data, c.data);
 }
 
 }  // namespace tabiya::cpu::onednn

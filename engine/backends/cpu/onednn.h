@@ -25,8 +25,7 @@ namespace onednn {
 void cap_at_avx2();
 bool has_bf16();
 
-/// c = a b, for factors that are both f32, or both bf16 if has_bf16(). No side may be empty. Dense
-/// operands are the fastest.
+/// c = a b, for factors that are both f32, or both bf16 if has_bf16(). No side may be empty.
 void multiply(const Factor& a, const Factor& b, const simd::Matrix<float>& c, Write mode);
 
 }  // namespace onednn
