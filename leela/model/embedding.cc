@@ -1,0 +1,37 @@
+#include "tabiya/leela/model/embedding.h"
+
+#include "tabiya/engine/ops/arithmetic.h"
+#include "tabiya/engine/ops/layout.h"
+#include "tabiya/leela/model/batch.h"
+
+namespace tabiya::leela {
+namespace {
+
+/// The first planes hold the present position's pieces.
+constexpr int64_t kPiecePlanes = 12;
+
+}  // namespace
+
+Embedding Embedding::create(const ModelSpec& model, const Initializer& init) {
+  const int64_t features = model.embedding.dense_size;
+  const int64_t width = model.embedding.embedding_size;
+  return {.preprocess = init.dense("preprocess", kSquares * kPiecePlanes, kSquares * features),
+          .embedding = init.dense("embedding", kPlanes + features, width),
+          .norm = init.norm(width),
+          .gating = {init.constant({kSquares, width}, 1), init.constant({kSquares, width}, 0)},
+          .ffn = FeedForward::create(model, model.embedding.dff, init.child("ffn")),
+          .out_norm = init.norm(width),
+          .activation = model.activation,
+          .alpha = branch_scale(model)};
+}
+
+Tensor Embedding::operator()(const Tensor& planes) const {
+  const int64_t n = planes.dim(0);
+  const Tensor board = reshape(slice(planes, 2, 0, kPiecePlanes), {n, -1});
+  const Tensor features = reshape(preprocess(board), {n, kSquares, -1});
+  Tensor x = norm(activated(embedding, concat({planes, features}, 2), activation));
+  x = x * cast(maximum(gating.factor, 0), x.dtype()) + cast(gating.offset, x.dtype());
+  return out_norm.residual(x, ffn(x), alpha);
+}
+
+}  // namespace tabiya::leela

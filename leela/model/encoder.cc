@@ -1,0 +1,70 @@
+#include "tabiya/leela/model/encoder.h"
+
+#include "tabiya/engine/ops/attention.h"
+#include "tabiya/engine/ops/layout.h"
+#include "tabiya/leela/model/batch.h"
+
+namespace tabiya::leela {
+namespace {
+
+std::optional<Smolgen> create_smolgen(const ModelSpec& model, int64_t index,
+                                      const Initializer& init) {
+  if (!model.encoder.smolgen) return std::nullopt;
+  const SmolgenSpec& spec = *model.encoder.smolgen;
+  const int64_t all_heads = model.encoder.heads * spec.gen_size;
+  Smolgen smolgen{
+      .compress = init.unbiased("compress", model.embedding.embedding_size, spec.hidden_channels),
+      .dense1 = init.dense("dense1", kSquares * spec.hidden_channels, spec.hidden_size),
+      .ln1 = init.norm(spec.hidden_size),
+      .dense2 = init.dense("dense2", spec.hidden_size, all_heads),
+      .ln2 = init.norm(all_heads),
+      .activation = spec.activation.value_or(model.activation)};
+  if (index == 0) {
+    smolgen.generator = init.unbiased("weight_gen_dense", spec.gen_size, kSquares * kSquares);
+  }
+  return smolgen;
+}
+
+}  // namespace
+
+Tensor Smolgen::operator()(const Tensor& x, int64_t heads, const Linear& shared_generator) const {
+  const int64_t n = x.dim(0);
+  Tensor s = reshape(compress(x), {n, -1});
+  s = ln1(activated(dense1, s, activation));
+  s = ln2(activated(dense2, s, activation));
+  return reshape(shared_generator(reshape(s, {n, heads, -1})), {n, heads, kSquares, kSquares});
+}
+
+Tensor SelfAttention::operator()(const Tensor& x, const Linear* generator) const {
+  const int64_t n = x.dim(0);
+  const Tensor bias = smolgen ? (*smolgen)(x, heads, *generator) : Tensor();
+  // Named one by one: the order of a call's arguments, and so of the tape, is the compiler's
+  // choice.
+  const Shape by_head = {n, kSquares, heads, -1};
+  const Tensor queries = reshape(q(x), by_head);
+  const Tensor keys = reshape(k(x), by_head);
+  const Tensor values = reshape(v(x), by_head);
+  return output(reshape(attention(queries, keys, values, bias), {n, kSquares, -1}));
+}
+
+EncoderBlock EncoderBlock::create(const ModelSpec& model, int64_t index, const Initializer& init) {
+  const int64_t width = model.embedding.embedding_size;
+  const int64_t inner = model.encoder.d_model;
+  return {.mha = {.q = init.dense("q", width, inner),
+                  .k = init.dense("k", width, inner),
+                  .v = init.deep("v", width, inner),
+                  .output = init.deep("output_dense", inner, width),
+                  .smolgen = create_smolgen(model, index, init.child("smolgen")),
+                  .heads = model.encoder.heads},
+          .ln1 = init.norm(width),
+          .ffn = FeedForward::create(model, model.encoder.dff, init.child("ffn")),
+          .ln2 = init.norm(width),
+          .alpha = branch_scale(model)};
+}
+
+Tensor EncoderBlock::operator()(const Tensor& x, const Linear* generator) const {
+  const Tensor mixed = ln1.residual(x, mha(x, generator), alpha);
+  return ln2.residual(mixed, ffn(mixed), alpha);
+}
+
+}  // namespace tabiya::leela

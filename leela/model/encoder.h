@@ -1,0 +1,73 @@
+#pragma once
+
+#include <optional>
+
+#include "tabiya/leela/model/layers.h"
+
+namespace tabiya::leela {
+
+/// Makes each head's attention bias from the whole board: [n, 64, width] -> [n, heads, 64, 64].
+struct Smolgen {
+  Linear compress;
+  Linear dense1;
+  LayerNorm ln1;
+  Linear dense2;
+  LayerNorm ln2;
+  /// One matrix serves all heads and blocks. It lives in the first block, and is absent elsewhere.
+  std::optional<Linear> generator;
+  Nonlinearity activation;
+
+  static void children(auto& self, auto&& visit) {
+    visit("compress", self.compress);
+    visit("dense1", self.dense1);
+    visit("ln1", self.ln1);
+    visit("dense2", self.dense2);
+    visit("ln2", self.ln2);
+    visit("weight_gen_dense", self.generator);
+  }
+
+  Tensor operator()(const Tensor& x, int64_t heads, const Linear& shared_generator) const;
+};
+
+/// [n, 64, width] -> [n, 64, width]
+struct SelfAttention {
+  Linear q;
+  Linear k;
+  Linear v;
+  Linear output;
+  std::optional<Smolgen> smolgen;
+  int64_t heads;
+
+  static void children(auto& self, auto&& visit) {
+    visit("q", self.q);
+    visit("k", self.k);
+    visit("v", self.v);
+    visit("output_dense", self.output);
+    visit("smolgen", self.smolgen);
+  }
+
+  Tensor operator()(const Tensor& x, const Linear* generator) const;
+};
+
+/// A post-norm transformer block: [n, 64, width] -> [n, 64, width].
+struct EncoderBlock {
+  SelfAttention mha;
+  LayerNorm ln1;
+  FeedForward ffn;
+  LayerNorm ln2;
+  double alpha;
+
+  static EncoderBlock create(const ModelSpec& model, int64_t index, const Initializer& init);
+
+  static void children(auto& self, auto&& visit) {
+    visit("mha", self.mha);
+    visit("ln1", self.ln1);
+    visit("ffn", self.ffn);
+    visit("ln2", self.ln2);
+  }
+
+  /// `generator` is the first block's, or null without smolgen.
+  Tensor operator()(const Tensor& x, const Linear* generator) const;
+};
+
+}  // namespace tabiya::leela

@@ -1,0 +1,99 @@
+#include "tabiya/leela/model/layers.h"
+
+#include <cmath>
+
+#include "tabiya/engine/ops/layout.h"
+#include "tabiya/engine/ops/softmax.h"
+
+namespace tabiya::leela {
+namespace {
+
+/// lc0 does not store it, and assumes this value.
+constexpr double kNormEpsilon = 1e-3;
+
+/// The part of `f` that works element by element.
+Activation elementwise(Nonlinearity f) {
+  switch (f) {
+    case Nonlinearity::kMish:
+      return Activation::kMish;
+    case Nonlinearity::kRelu:
+      return Activation::kRelu;
+    case Nonlinearity::kTanh:
+      return Activation::kTanh;
+    case Nonlinearity::kSigmoid:
+      return Activation::kSigmoid;
+    case Nonlinearity::kSelu:
+      return Activation::kSelu;
+    case Nonlinearity::kSwish:
+      return Activation::kSwish;
+    case Nonlinearity::kReluSquared:
+      return Activation::kReluSquared;
+    case Nonlinearity::kNone:
+    case Nonlinearity::kSoftmax:
+      break;
+  }
+  return Activation::kIdentity;
+}
+
+Tensor finish(const Tensor& x, Nonlinearity f) {
+  return f == Nonlinearity::kSoftmax ? softmax(x) : x;
+}
+
+}  // namespace
+
+Initializer::Initializer(const ModelSpec& model, std::optional<RandomKey> key)
+    : key_(key), deep_gain_(std::pow(8.0 * static_cast<double>(model.encoder.num_blocks), -0.25)) {}
+
+Initializer Initializer::child(std::string_view name) const {
+  Initializer result = *this;
+  if (key_) result.key_ = key_->split(name);
+  return result;
+}
+
+Linear Initializer::make(std::string_view name, const Linear::Options& options) const {
+  if (key_) return Linear::create(options, key_->split(name));
+  return {.kernel = constant({options.in, options.out}, 0),
+          .bias = options.bias ? constant({options.out}, 0) : Tensor()};
+}
+
+Linear Initializer::dense(std::string_view name, int64_t in, int64_t out) const {
+  return make(name, {.in = in, .out = out});
+}
+
+Linear Initializer::unbiased(std::string_view name, int64_t in, int64_t out) const {
+  return make(name, {.in = in, .out = out, .bias = false});
+}
+
+Linear Initializer::deep(std::string_view name, int64_t in, int64_t out) const {
+  return make(name,
+              {.in = in, .out = out, .variance = deep_gain_ * 2 / static_cast<double>(in + out)});
+}
+
+LayerNorm Initializer::norm(int64_t width) const {
+  return {.scale = constant({width}, 1), .bias = constant({width}, 0), .epsilon = kNormEpsilon};
+}
+
+Tensor Initializer::constant(const Shape& shape, float value) const {
+  return key_ ? Tensor::full(shape, value) : broadcast_to(Tensor::full({}, value), shape);
+}
+
+double branch_scale(const ModelSpec& model) {
+  return std::pow(2.0 * static_cast<double>(model.encoder.num_blocks), -0.25);
+}
+
+Tensor activated(const Linear& layer, const Tensor& x, Nonlinearity f) {
+  return finish(layer(x, elementwise(f)), f);
+}
+
+Tensor flat_activated(const Linear& layer, const Tensor& x, Nonlinearity f) {
+  return finish(reshape(layer(x, elementwise(f)), {x.dim(0), -1}), f);
+}
+
+FeedForward FeedForward::create(const ModelSpec& model, int64_t hidden, const Initializer& init) {
+  const int64_t width = model.embedding.embedding_size;
+  return {.linear1 = init.deep("linear1", width, hidden),
+          .linear2 = init.deep("linear2", hidden, width),
+          .activation = model.ffn_activation};
+}
+
+}  // namespace tabiya::leela

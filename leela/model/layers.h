@@ -1,0 +1,75 @@
+#pragma once
+
+// What the embedding, the encoder and the heads share.
+
+#include <optional>
+#include <string_view>
+
+#include "tabiya/engine/nn/layer_norm.h"
+#include "tabiya/engine/nn/linear.h"
+#include "tabiya/leela/config/model_spec.h"
+
+namespace tabiya::leela {
+
+/// Makes a model's layers. Keys are split by name, so a new head leaves the initial values of all
+/// else alone. Without a key it makes an outline: the right shapes, in no memory.
+class Initializer {
+ public:
+  Initializer(const ModelSpec& model, std::optional<RandomKey> key);
+
+  Initializer child(std::string_view name) const;
+
+  Linear dense(std::string_view name, int64_t in, int64_t out) const;
+  Linear unbiased(std::string_view name, int64_t in, int64_t out) const;
+  /// For the layers on a residual branch, which DeepNorm starts smaller.
+  Linear deep(std::string_view name, int64_t in, int64_t out) const;
+  LayerNorm norm(int64_t width) const;
+  Tensor constant(const Shape& shape, float value) const;
+
+ private:
+  Linear make(std::string_view name, const Linear::Options& options) const;
+
+  std::optional<RandomKey> key_;
+  double deep_gain_;
+};
+
+/// DeepNorm's factor on each residual branch.
+double branch_scale(const ModelSpec& model);
+
+/// f(layer(x)), fused where f works element by element.
+Tensor activated(const Linear& layer, const Tensor& x, Nonlinearity f);
+/// f of layer(x) as one row for each position: [n, 64, in] -> [n, 64 * out].
+Tensor flat_activated(const Linear& layer, const Tensor& x, Nonlinearity f);
+
+/// [..., width] -> [..., width]
+struct FeedForward {
+  Linear linear1;
+  Linear linear2;
+  Nonlinearity activation;
+
+  static FeedForward create(const ModelSpec& model, int64_t hidden, const Initializer& init);
+
+  static void children(auto& self, auto&& visit) {
+    visit("linear1", self.linear1);
+    visit("linear2", self.linear2);
+  }
+
+  Tensor operator()(const Tensor& x) const { return linear2(activated(linear1, x, activation)); }
+};
+
+/// Puts one more segment in a child's path. Selectors in existing configs match upstream's paths,
+/// which have levels that hold nothing else.
+template <class Child>
+struct Under {
+  std::string_view name;
+  Child child;
+
+  static void children(auto& self, auto&& visit) { visit(self.name, self.child); }
+};
+
+template <class Child>
+Under<Child> under(std::string_view name, Child&& child) {
+  return {name, std::forward<Child>(child)};
+}
+
+}  // namespace tabiya::leela

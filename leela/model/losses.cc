@@ -1,0 +1,179 @@
+#include "tabiya/leela/model/losses.h"
+
+#include <limits>
+#include <numeric>
+
+#include "tabiya/engine/autodiff/rule.h"
+#include "tabiya/engine/ops/activation.h"
+#include "tabiya/engine/ops/arithmetic.h"
+#include "tabiya/engine/ops/cross_entropy.h"
+#include "tabiya/engine/ops/layout.h"
+#include "tabiya/engine/ops/reduce.h"
+#include "tabiya/engine/ops/softmax.h"
+
+namespace tabiya::leela {
+namespace {
+
+using Kind = HeadLossSpec::Kind;
+
+enum Column : uint8_t { kQ, kD, kM };
+
+/// One column of the value targets, [n]. NaN is replaced before any arithmetic, since masking a
+/// loss afterwards would still let it into the gradient.
+struct Target {
+  Tensor known;
+  Tensor value;
+
+  Target(const Batch& batch, ValueType type, Column column) {
+    const Tensor stored = pick(pick(batch.values, 1, static_cast<int64_t>(type)), 1, column);
+    known = equal(stored, stored);
+    value = where(known, stored, 0);
+  }
+
+  Tensor where_known(const Tensor& loss) const { return where(known, loss, 0); }
+};
+
+struct OutcomeTarget {
+  Target q;
+  Target d;
+  Tensor wdl;  ///< [n, 3]
+
+  OutcomeTarget(const Batch& batch, ValueType type) : q(batch, type, kQ), d(batch, type, kD) {
+    const Tensor score = reshape(q.value, {-1, 1});
+    const Tensor draw = reshape(d.value, {-1, 1});
+    wdl = concat({(1 + score - draw) / 2, draw, (1 - score - draw) / 2}, 1);
+  }
+
+  Tensor where_known(const Tensor& loss) const { return q.where_known(d.where_known(loss)); }
+};
+
+struct PolicyTarget {
+  Tensor legal;
+  Tensor probabilities;  ///< 0 for an illegal move.
+
+  explicit PolicyTarget(const Batch& batch) {
+    const Tensor stored = batch.probabilities();
+    legal = less_equal(0, stored);
+    probabilities = where(legal, stored, 0);
+  }
+};
+
+/// P(win) - P(loss), [n].
+Tensor expected_score(const ValueOutput& head) {
+  const Tensor wdl = softmax(head.wdl);
+  const Tensor win = pick(wdl, 1, 0);
+  return win - pick(wdl, 1, 2);
+}
+
+/// Near 1 where the position turned out much better than the value head expected.
+Tensor optimism(const OptimisticSpec& spec, const Outputs& outputs, const Batch& batch) {
+  const ValueOutput& head = outputs.value.at(spec.value_head);
+  const Target q(batch, spec.value_type, kQ);
+  const Tensor surprise = q.value - expected_score(head);
+  const Tensor deviations = surprise / (sqrt(pick(head.error, 1, 0)) + spec.eps);
+  const Tensor factor =
+      q.where_known(activate(spec.alpha * (deviations - spec.strength), Activation::kSigmoid));
+  return spec.propagate_value_gradients ? factor : detach(factor);
+}
+
+Tensor policy_loss(const HeadLossSpec& term, const Outputs& outputs, const Batch& batch,
+                   const PolicyTarget& stored) {
+  Tensor target = stored.probabilities;
+  if (term.temperature != 1) {
+    // The greatest entry is scaled to 1 first, or a low temperature would underflow them all.
+    const auto divided_by = [](const Tensor& x, const Tensor& by) {
+      return x / reshape(where(less(0, by), by, 1), {-1, 1});
+    };
+    target = pow(divided_by(target, max(target, 1)), 1 / double{term.temperature});
+    target = divided_by(target, sum(target, 1));
+  }
+  Tensor loss = softmax_cross_entropy(outputs.policy.at(term.head), target,
+                                      term.mask_illegal_moves ? stored.legal : Tensor());
+  if (term.kl_divergence) loss = loss + sum(target * log(where(less(0, target), target, 1)), 1);
+  return term.optimistic ? loss * optimism(*term.optimistic, outputs, batch) : loss;
+}
+
+Tensor value_loss(const HeadLossSpec& term, const Outputs& outputs, const Batch& batch) {
+  const OutcomeTarget target(batch, term.value_type);
+  return target.where_known(softmax_cross_entropy(outputs.value.at(term.head).wdl, target.wdl));
+}
+
+/// Huber's loss, in units of 20 plies, and linear beyond half of one.
+Tensor moves_left_loss(const HeadLossSpec& term, const Outputs& outputs, const Batch& batch) {
+  const Target plies(batch, term.value_type, kM);
+  const Tensor miss = abs(pick(outputs.movesleft.at(term.head), 1, 0) - plies.value) / 20;
+  const Tensor near = square(miss) / 2;
+  return plies.where_known(where(less_equal(miss, 0.5), near, miss / 2 - 0.125));
+}
+
+Tensor value_error_loss(const HeadLossSpec& term, const Outputs& outputs, const Batch& batch) {
+  const ValueOutput& head = outputs.value.at(term.head);
+  const Target q(batch, term.value_type, kQ);
+  const Tensor actual = square(expected_score(head) - q.value);
+  return q.where_known(
+      square(pick(head.error, 1, 0) - (term.propagate_value_gradients ? actual : detach(actual))));
+}
+
+Tensor categorical_loss(const HeadLossSpec& term, const Outputs& outputs, const Batch& batch) {
+  const Tensor& logits = outputs.value.at(term.head).categorical;
+  const int64_t buckets = logits.dim(1);
+  const Target q(batch, term.value_type, kQ);
+  const Tensor bucket = minimum(maximum(floor((q.value + 1) / 2 * buckets), 0), buckets - 1);
+  std::vector<float> numbers(buckets);
+  std::iota(numbers.begin(), numbers.end(), 0.0F);
+  const Tensor one_hot =
+      equal(reshape(bucket, {-1, 1}), Tensor::from(numbers, {buckets}, logits.device()));
+  return q.where_known(softmax_cross_entropy(logits, cast(one_hot, DType::kF32)));
+}
+
+}  // namespace
+
+PositionLosses position_losses(const std::vector<HeadLossSpec>& terms, const Outputs& outputs,
+                               const Batch& batch) {
+  const PolicyTarget policy(batch);
+  const auto loss_of = [&](const HeadLossSpec& term) {
+    switch (term.kind) {
+      case Kind::kPolicy:
+        return policy_loss(term, outputs, batch, policy);
+      case Kind::kValue:
+        return value_loss(term, outputs, batch);
+      case Kind::kMovesLeft:
+        return moves_left_loss(term, outputs, batch);
+      case Kind::kValueError:
+        return value_error_loss(term, outputs, batch);
+      case Kind::kValueCategorical:
+        break;
+    }
+    return categorical_loss(term, outputs, batch);
+  };
+  PositionLosses losses{.total = Tensor::zeros({batch.size()}, DType::kF32, batch.values.device())};
+  for (const HeadLossSpec& term : terms) {
+    const Tensor loss = loss_of(term);
+    losses.terms.insert(term.key, loss);
+    // A term of weight 0 is only reported, so its head needs no backward pass.
+    if (term.weight != 0) losses.total = losses.total + term.weight * loss;
+  }
+  return losses;
+}
+
+Dict<Tensor> position_hits(const std::vector<HeadLossSpec>& terms, const Outputs& outputs,
+                           const Batch& batch) {
+  const auto agree = [](const Tensor& a, const Tensor& b) {
+    return cast(equal(argmax(a, 1), argmax(b, 1)), DType::kF32);
+  };
+  const PolicyTarget policy(batch);
+  Dict<Tensor> hits;
+  for (const HeadLossSpec& term : terms) {
+    if (term.kind == Kind::kPolicy) {
+      const Tensor logits = where(policy.legal, outputs.policy.at(term.head),
+                                  -std::numeric_limits<float>::infinity());
+      hits.insert(term.key, agree(logits, policy.probabilities));
+    } else if (term.kind == Kind::kValue) {
+      const OutcomeTarget target(batch, term.value_type);
+      hits.insert(term.key, target.where_known(agree(outputs.value.at(term.head).wdl, target.wdl)));
+    }
+  }
+  return hits;
+}
+
+}  // namespace tabiya::leela

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "tabiya/leela/config/training_spec.h"
+#include "tabiya/leela/model/network.h"
+
+namespace tabiya::leela {
+
+/// Each is f32 [n]. A position whose target is NaN has no loss from that term.
+struct PositionLosses {
+  Dict<Tensor> terms;  ///< Unweighted, by key.
+  Tensor total;        ///< Their weighted sum.
+};
+
+PositionLosses position_losses(const std::vector<HeadLossSpec>& terms, const Outputs& outputs,
+                               const Batch& batch);
+
+/// For each policy and value term, by key: 1 for each position where the likeliest legal move, or
+/// outcome, is the target's, and else 0.
+Dict<Tensor> position_hits(const std::vector<HeadLossSpec>& terms, const Outputs& outputs,
+                           const Batch& batch);
+
+}  // namespace tabiya::leela

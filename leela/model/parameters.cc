@@ -1,0 +1,72 @@
+#include "tabiya/leela/model/parameters.h"
+
+#include "tabiya/leela/model/network.h"
+
+namespace tabiya::leela {
+
+NamedTensors parameter_outline(const ModelSpec& model) {
+  return named_leaves(Network::create(model, std::nullopt));
+}
+
+NamedTensors initial_parameters(const ModelSpec& model, uint64_t seed) {
+  return named_leaves(Network::create(model, RandomKey(seed).split("parameters")));
+}
+
+std::vector<ParameterUse> parameter_uses(const ModelSpec& model) {
+  std::vector<ParameterUse> uses;
+  for (const auto& [path, tensor] : parameter_outline(model)) uses.push_back({path, path});
+  const auto generator_of = [](int64_t block) {
+    return "encoders/encoders/layers/" + std::to_string(block) +
+           "/mha/smolgen/weight_gen_dense/kernel";
+  };
+  for (int64_t block = 1; model.encoder.smolgen && block < model.encoder.num_blocks; ++block) {
+    uses.push_back({generator_of(block), generator_of(0)});
+  }
+  if (model.shared_policy_embedding_size == 0) return uses;
+  for (const PolicyHeadSpec& head : model.policy_heads) {
+    for (const std::string leaf : {"/kernel", "/bias"}) {
+      uses.push_back(
+          {"policy_heads/" + head.name + "/tokens" + leaf, "policy_embedding_shared" + leaf});
+    }
+  }
+  return uses;
+}
+
+int64_t training_flops_per_position(const ModelSpec& model) {
+  const Network net = Network::create(model, std::nullopt);
+  int64_t multiply_adds = 0;
+  // Each of these layers sees that many rows of a position.
+  const auto count = [&](int64_t rows, const auto&... layers) {
+    for (const NamedTensors& leaves : {named_leaves(layers)...}) {
+      for (const auto& [path, leaf] : leaves)
+        multiply_adds += leaf.rank() == 2 ? rows * leaf.size() : 0;
+    }
+  };
+  count(1, net.embedding.preprocess);
+  count(kSquares, net.embedding.embedding, net.embedding.ffn, net.shared_policy_tokens);
+  for (const EncoderBlock& block : net.blocks) {
+    count(kSquares, block.mha.q, block.mha.k, block.mha.v, block.mha.output, block.ffn);
+    multiply_adds += 2 * kSquares * kSquares * model.encoder.d_model;
+    if (const auto& smolgen = block.mha.smolgen) {
+      count(kSquares, smolgen->compress);
+      count(1, smolgen->dense1, smolgen->dense2);
+      count(block.mha.heads, net.blocks[0].mha.smolgen->generator);
+    }
+  }
+  for (const auto& [name, head] : net.policy_heads) {
+    count(kSquares, head.tokens, head.q, head.k);
+    count(8, head.promotion);
+    multiply_adds += kSquares * kSquares * head.q.kernel.dim(1);
+  }
+  for (const auto& [name, head] : net.value_heads) {
+    count(kSquares, head.summary.embed);
+    count(1, head.summary.dense1, head.wdl, head.error, head.categorical);
+  }
+  for (const auto& [name, head] : net.movesleft_heads) {
+    count(kSquares, head.summary.embed);
+    count(1, head.summary.dense1, head.out);
+  }
+  return 3 * 2 * multiply_adds;
+}
+
+}  // namespace tabiya::leela

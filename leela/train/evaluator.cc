@@ -1,0 +1,102 @@
+#include "tabiya/leela/train/evaluator.h"
+
+#include "tabiya/engine/base/threads.h"
+#include "tabiya/engine/ops/arithmetic.h"
+#include "tabiya/engine/ops/layout.h"
+#include "tabiya/engine/ops/reduce.h"
+#include "tabiya/leela/train/objective.h"
+#include "tabiya/leela/train/shards.h"
+
+namespace tabiya::leela {
+namespace {
+
+ShardPlan forward_plan(const Batch& batch) { return {batch.size(), team_size(), 0}; }
+
+}  // namespace
+
+LossSpec default_losses(const ModelSpec& model) {
+  using Kind = HeadLossSpec::Kind;
+  LossSpec losses;
+  const auto add = [&](Kind kind, const std::string& prefix, const auto& heads) {
+    for (const auto& head : heads) {
+      losses.heads.push_back({.kind = kind,
+                              .key = prefix + head.name,
+                              .head = head.name,
+                              .weight = 1,
+                              .mask_illegal_moves = true});
+    }
+  };
+  add(Kind::kPolicy, "policy/", model.policy_heads);
+  add(Kind::kValue, "value/", model.value_heads);
+  add(Kind::kMovesLeft, "movesleft/", model.movesleft_heads);
+  return losses;
+}
+
+struct Evaluator::Parts {
+  std::vector<HeadLossSpec> terms;
+  Network network;
+  Penalties penalties;
+  Penalties::Values penalty_values;
+};
+
+Evaluator::Evaluator(const ModelSpec& model, const LossSpec& losses, const NamedTensors& parameters)
+    : parts_(std::make_unique<Parts>(
+          Parts{losses.heads, Network::from(model, parameters), Penalties(model, losses.l2)})) {
+  if (parts_->penalties.empty()) return;
+  std::vector<double> squares;
+  for_each_leaf(parts_->network, [&](const Tensor& weight) {
+    squares.push_back(sum(square(weight)).item<double>());
+  });
+  parts_->penalty_values = parts_->penalties.values(squares);
+}
+Evaluator::Evaluator(Evaluator&&) noexcept = default;
+Evaluator::~Evaluator() = default;
+
+Scores Evaluator::score(const Batch& batch) const {
+  const ShardPlan plan = forward_plan(batch);
+  std::vector<ShardSums> sums(plan.shards());
+  plan.run(batch, [&](int, int64_t index, const Batch& shard) {
+    const Outputs outputs = parts_->network(shard);
+    sums[index] = ShardSums(position_losses(parts_->terms, outputs, shard));
+    sums[index].hits = tree_map([](const Tensor& hits) { return sum(hits); },
+                                position_hits(parts_->terms, outputs, shard));
+  });
+  return mean_scores(sums, parts_->penalty_values);
+}
+
+NamedTensors Evaluator::outputs(const Batch& batch) const {
+  const ShardPlan plan = forward_plan(batch);
+  std::vector<NamedTensors> by_shard(plan.shards());
+  plan.run(batch, [&](int, int64_t index, const Batch& shard) {
+    const Outputs outputs = parts_->network(shard, Network::Keep::kBodyToo);
+    NamedTensors& named = by_shard[index] = named_leaves(outputs);
+    if (parts_->terms.empty() && parts_->penalties.empty()) return;
+    const PositionLosses losses = position_losses(parts_->terms, outputs, shard);
+    for (const auto& [key, loss] : losses.terms) named["loss/" + key] = loss;
+    for (const auto& [key, value] : parts_->penalty_values.terms) {
+      named["loss/" + key] = Tensor::full({shard.size()}, value);
+    }
+    named["loss/total"] = losses.total + parts_->penalty_values.total;
+  });
+
+  NamedTensors whole;
+  for (const auto& [name, first] : by_shard[0]) {
+    std::vector<Tensor> pieces;
+    pieces.reserve(by_shard.size());
+    for (const NamedTensors& shard : by_shard) pieces.push_back(shard.at(name));
+    whole[name] = cast(concat(pieces, 0), DType::kF32);
+  }
+  return whole;
+}
+
+NamedTensors Evaluator::gradients(const Batch& batch) const {
+  BatchGradient gradient(parts_->terms);
+  gradient.compute(parts_->network, batch);
+  const auto with_l2 = [&](const Path& path) {
+    return LeafOptions{.l2 = parts_->penalties.factor(path.slashed())};
+  };
+  const Optimizer stateless({.rule = Sgd{}, .leaf_options = with_l2}, parts_->network);
+  return named_leaves(stateless.take_gradients(parts_->network, gradient.buffers()));
+}
+
+}  // namespace tabiya::leela

@@ -1,0 +1,54 @@
+#include "tabiya/leela/train/objective.h"
+
+#include "tabiya/engine/autodiff/grad.h"
+#include "tabiya/engine/base/threads.h"
+#include "tabiya/engine/ops/arithmetic.h"
+#include "tabiya/engine/ops/reduce.h"
+#include "tabiya/leela/train/shards.h"
+
+namespace tabiya::leela {
+namespace {
+
+Dict<Tensor> sums_of(const Dict<Tensor>& per_position) {
+  return tree_map([](const Tensor& x) { return sum(detach(x)); }, per_position);
+}
+
+}  // namespace
+
+ShardSums::ShardSums(const PositionLosses& losses)
+    : positions(losses.total.size()), loss(sum(losses.total)), terms(sums_of(losses.terms)) {}
+
+Scores mean_scores(const std::vector<ShardSums>& shards, const Penalties::Values& penalties) {
+  Scores scores{.loss = penalties.total, .terms = penalties.terms};
+  for (const ShardSums& shard : shards) scores.positions += shard.positions;
+  const auto share = [&](const Tensor& total) {
+    return total.item<double>() / static_cast<double>(scores.positions);
+  };
+  for (const ShardSums& shard : shards) {
+    scores.loss += share(shard.loss);
+    for (const auto& [key, total] : shard.terms) scores.terms[key] += share(total);
+    for (const auto& [key, total] : shard.hits) scores.accuracies[key] += share(total);
+  }
+  return scores;
+}
+
+std::vector<ShardSums> BatchGradient::compute(const Network& network, const Batch& batch) {
+  const ShardPlan plan(batch.size(), team_size(), count_parameters(network) * size_of(DType::kF32));
+  while (std::ssize(buffers_) < plan.workers()) buffers_.emplace_back(network);
+  buffers_.erase(buffers_.begin() + plan.workers(), buffers_.end());
+  for (GradientBuffer& buffer : buffers_) buffer.clear();
+
+  std::vector<ShardSums> sums(plan.shards());
+  plan.run(batch, [&](int worker, int64_t index, const Batch& shard) {
+    const auto share_of_mean_loss = [&](const Network& traced) {
+      const Outputs outputs = traced(shard);
+      sums[index] = ShardSums(position_losses(terms_, outputs, shard));
+      sums[index].movesleft = sums_of(outputs.movesleft);
+      return sums[index].loss / batch.size();
+    };
+    accumulate_grad(share_of_mean_loss, network, buffers_[worker]);
+  });
+  return sums;
+}
+
+}  // namespace tabiya::leela

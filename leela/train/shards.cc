@@ -1,0 +1,52 @@
+#include "tabiya/leela/train/shards.h"
+
+#include <algorithm>
+#include <stdexcept>
+
+#include "tabiya/engine/base/threads.h"
+
+namespace tabiya::leela {
+namespace {
+
+/// Most weights see one row per position, and each shard streams them and their gradients from
+/// memory, so shards must not be small. But each position keeps its activations until the backward
+/// pass, so they must not be large.
+constexpr int64_t kShardPositions = 16;
+/// A team shares one shard, which can therefore be larger, and must be to keep it busy.
+constexpr int64_t kMostTeamPositions = 64;
+
+/// Gradients up to this size are cheap to sum, however few positions they come from.
+constexpr int64_t kCheapBytes = 16 << 20;
+constexpr int64_t kLeastWorkerPositions = 4;
+/// Larger nets have products that are big enough to share, and gradients too big to multiply.
+constexpr int64_t kMostWorkerBytes = 256 << 20;
+constexpr int64_t kMostTotalBytes = int64_t{8} << 30;
+
+int count_workers(int64_t batch_size, int threads, int64_t bytes) {
+  if (bytes <= kCheapBytes) return static_cast<int>(std::min<int64_t>(threads, batch_size));
+  const bool pays = batch_size >= kLeastWorkerPositions * threads && bytes <= kMostWorkerBytes &&
+                    bytes * threads <= kMostTotalBytes;
+  return pays ? threads : 1;
+}
+
+}  // namespace
+
+ShardPlan::ShardPlan(int64_t batch_size, int threads, int64_t bytes_per_worker)
+    : workers_(count_workers(batch_size, threads, bytes_per_worker)) {
+  if (batch_size < 1) throw std::invalid_argument("a batch needs at least one position");
+  const int64_t per_round = workers_ > 1 ? kShardPositions * workers_
+                                         : std::min(kShardPositions * threads, kMostTeamPositions);
+  shards_ = (batch_size + per_round - 1) / per_round * workers_;
+}
+
+void ShardPlan::run(const Batch& batch, FunctionRef<void(int, int64_t, const Batch&)> work) const {
+  const int64_t rounds = shards_ / workers_;
+  const auto edge = [&](int64_t index) { return batch.size() * index / shards_; };
+  run_workers(workers_, [&](int worker) {
+    for (int64_t index = worker * rounds; index < (worker + 1) * rounds; ++index) {
+      work(worker, index, batch.slice(edge(index), edge(index + 1)));
+    }
+  });
+}
+
+}  // namespace tabiya::leela

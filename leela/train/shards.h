@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "tabiya/engine/base/function_ref.h"
+#include "tabiya/leela/model/batch.h"
+
+namespace tabiya::leela {
+
+/// How a batch is cut up and spread over the threads. It is only scheduling, and a fixed function
+/// of its arguments, so a run repeats bit for bit.
+///
+/// With several workers, each takes whole shards through the model on its own thread. With one, the
+/// shards run one at a time and each op is spread over all threads.
+class ShardPlan {
+ public:
+  /// `bytes_per_worker` is what each further worker costs, whatever its shards: its gradients.
+  ShardPlan(int64_t batch_size, int threads, int64_t bytes_per_worker);
+
+  int workers() const { return workers_; }
+  int64_t shards() const { return shards_; }
+
+  /// Calls `work` for each shard. They are numbered in the batch's order, and a worker's come in
+  /// that order too.
+  void run(const Batch& batch,
+           FunctionRef<void(int worker, int64_t index, const Batch& shard)> work) const;
+
+ private:
+  int workers_;
+  int64_t shards_;
+};
+
+}  // namespace tabiya::leela
