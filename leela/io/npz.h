@@ -1,0 +1,16 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "tabiya/engine/tensor/tensor.h"
+
+namespace tabiya::leela {
+
+/// The array named `member` of a NumPy .npz file, which must be a pickled object array of tuples of
+/// f32 arrays. The pickle is read as data and nothing in it is run; anything else is an Error.
+std::vector<std::vector<Tensor>> load_npz_tuples(const std::filesystem::path& path,
+                                                 const std::string& member);
+
+}  // namespace tabiya::leela

@@ -1,0 +1,58 @@
+#pragma once
+
+// The arrays of a net file: where each parameter lives, and how it is encoded. Internal.
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "tabiya/engine/tensor/tensor.h"
+#include "tabiya/leela/config/model_spec.h"
+
+namespace pblczero {
+class Weights;
+class Weights_Layer;
+}  // namespace pblczero
+
+namespace tabiya::leela {
+
+inline constexpr uint32_t kNetMagic = 0x1c0;
+/// The most that Protocol Buffers can hold in one message.
+inline constexpr int64_t kMaxNetBytes = INT32_MAX;
+
+/// lc0 feeds the 50-move counter as it is, where training divides it by 99. The counter's row of
+/// the embedding kernel makes up for that.
+inline constexpr std::string_view kEmbeddingKernel = "embedding/embedding/kernel";
+inline constexpr int64_t kCounterRow = 109;
+inline constexpr float kCounterScale = 99;
+
+/// The model takes this gate's ReLU, and lc0 takes it as stored.
+inline constexpr std::string_view kMultiplyingGate = "embedding/ma_gating/mult_gate/gate";
+
+struct LayerField {
+  std::string path;   ///< The parameter's.
+  std::string field;  ///< Within Weights, as in "encoder[3].mha.q_w".
+};
+/// Every parameter but those of heads without a slot.
+std::vector<LayerField> layer_fields(const ModelSpec& model);
+
+/// An absent layer is an empty one.
+const pblczero::Weights_Layer& layer_at(const pblczero::Weights& weights, std::string_view field);
+/// Creates the layer, and the messages that lead to it, if they are absent.
+pblczero::Weights_Layer& mutable_layer_at(pblczero::Weights& weights, std::string_view field);
+
+/// Encodes finite values as LINEAR16. A matrix is stored transposed.
+void encode_layer(std::span<const float> values, const Shape& shape,
+                  pblczero::Weights_Layer& layer);
+
+/// The number of values. An unknown encoding is an Error that starts with `place`.
+int64_t layer_size(const pblczero::Weights_Layer& layer, const std::string& place);
+/// As f32, from any encoding. A layer of another size is an Error that starts with `place`.
+Tensor decode_layer(const pblczero::Weights_Layer& layer, const Shape& shape,
+                    const std::string& place);
+
+bool all_finite(std::span<const float> values);
+
+}  // namespace tabiya::leela

@@ -1,0 +1,142 @@
+#include "tabiya/leela/netfile/weights_file.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <map>
+
+#include "tabiya/engine/base/error.h"
+#include "tabiya/engine/io/safetensors.h"
+#include "tabiya/leela/model/parameters.h"
+#include "tabiya/leela/netfile/layers.h"
+
+namespace tabiya::leela {
+namespace {
+
+constexpr size_t kMaxListed = 12;
+
+bool names_a_net(const std::filesystem::path& path) {
+  const std::string& name = path.native();
+  if (name.ends_with(".pb.gz") || name.ends_with(".pb")) return true;
+  if (name.ends_with(".safetensors")) return false;
+  throw Error(name + ": not the name of a weights file",
+              "end the name in .pb.gz or .pb for an lc0 net, or in .safetensors");
+}
+
+std::string name_of(Nonlinearity activation) {
+  constexpr std::array kNames = {"MISH", "RELU",  "NONE",   "TANH",   "SIGMOID",
+                                 "SELU", "SWISH", "RELU_2", "SOFTMAX"};
+  return kNames.at(static_cast<size_t>(activation) - 1);
+}
+
+/// All that decides what a model computes, by config field. Heads go by name, not by position.
+std::map<std::string, std::string> settings_of(const ModelSpec& model) {
+  std::map<std::string, std::string> settings;
+  const auto add = [&](const std::string& field, int64_t size) {
+    if (size > 0) settings[field] = std::to_string(size);
+  };
+  settings["defaults.activation"] = name_of(model.activation);
+  settings["defaults.ffn_activation"] = name_of(model.ffn_activation);
+  add("embedding.dense_size", model.embedding.dense_size);
+  add("embedding.embedding_size", model.embedding.embedding_size);
+  add("embedding.dff", model.embedding.dff);
+  add("encoder.num_blocks", model.encoder.num_blocks);
+  add("encoder.dff", model.encoder.dff);
+  add("encoder.d_model", model.encoder.d_model);
+  add("encoder.heads", model.encoder.heads);
+  if (const auto& smolgen = model.encoder.smolgen) {
+    add("encoder.smolgen.hidden_channels", smolgen->hidden_channels);
+    add("encoder.smolgen.hidden_size", smolgen->hidden_size);
+    add("encoder.smolgen.gen_size", smolgen->gen_size);
+    settings["encoder.smolgen.activation"] =
+        name_of(smolgen->activation.value_or(model.activation));
+  }
+  add("shared_policy_embedding_size", model.shared_policy_embedding_size);
+  for (const PolicyHeadSpec& head : model.policy_heads) {
+    const std::string field = "policy_head \"" + head.name + "\" ";
+    add(field + "embedding_size", head.embedding_size);
+    add(field + "d_model", head.d_model);
+  }
+  for (const ValueHeadSpec& head : model.value_heads) {
+    const std::string field = "value_head \"" + head.name + "\" ";
+    add(field + "num_channels", head.num_channels);
+    add(field + "num_categorical_buckets", head.num_categorical_buckets);
+    if (head.has_error_output) settings[field + "has_error_output"] = "true";
+  }
+  for (const MovesLeftHeadSpec& head : model.movesleft_heads) {
+    add("movesleft_head \"" + head.name + "\" num_channels", head.num_channels);
+  }
+  return settings;
+}
+
+std::vector<std::string> model_differences(const ModelSpec& expected, const ModelSpec& found) {
+  struct Sides {
+    std::string expected = "absent";
+    std::string found = "absent";
+  };
+  std::map<std::string, Sides> settings;
+  for (const auto& [field, value] : settings_of(expected)) settings[field].expected = value;
+  for (const auto& [field, value] : settings_of(found)) settings[field].found = value;
+  std::vector<std::string> lines;
+  for (const auto& [field, sides] : settings) {
+    if (sides.expected == sides.found) continue;
+    lines.push_back(
+        fmt::format("{}: {} in the config, {} in the net", field, sides.expected, sides.found));
+  }
+  return lines;
+}
+
+void require_none(const std::vector<std::string>& lines, const std::string& name) {
+  if (lines.empty()) return;
+  std::string cause = name + ": holds another model than the config's";
+  for (size_t i = 0; i < std::min(lines.size(), kMaxListed); ++i) {
+    cause += "\n  " + lines[i];
+  }
+  if (lines.size() > kMaxListed) cause += fmt::format("\n  and {} more", lines.size() - kMaxListed);
+  throw Error(cause, "use the config that these weights were made with");
+}
+
+NamedTensors load_parameters(const std::filesystem::path& path, const ModelSpec& model) {
+  const std::string& name = path.native();
+  NamedTensors parameters = load_safetensors(path);
+  require_none(differences(parameter_outline(model), parameters), name);
+  for (auto& [key, parameter] : parameters) {
+    if (!is_float(parameter.dtype())) {
+      throw Error(fmt::format("{}: {} is {}", name, key, describe(parameter)),
+                  "save the weights as floating-point numbers");
+    }
+    if (parameter.dtype() != DType::kF32) {
+      parameter = Tensor::from(parameter.to_vector<float>(), parameter.shape());
+    }
+    if (!all_finite(parameter.values<float>())) {
+      throw Error(fmt::format("{}: {} holds NaN or infinite values", name, key),
+                  "use weights from before the training diverged");
+    }
+  }
+  return parameters;
+}
+
+}  // namespace
+
+void save_weights(const std::filesystem::path& path, const Net& net) {
+  if (names_a_net(path)) {
+    save_net(path, net);
+  } else {
+    save_safetensors(path, net.parameters);
+  }
+}
+
+LoadedNet load_weights(const std::filesystem::path& path, const ModelSpec& model) {
+  LoadedNet loaded;
+  if (names_a_net(path)) {
+    loaded = load_net(path);
+    require_none(model_differences(model, loaded.net.model), path.native());
+  } else {
+    loaded.net.parameters = load_parameters(path, model);
+  }
+  loaded.net.model = model;
+  return loaded;
+}
+
+}  // namespace tabiya::leela
