@@ -12,8 +12,8 @@
 #include "tabiya/engine/ops/reduce.h"
 #include "tabiya/engine/ops/softmax.h"
 #include "tabiya/engine/tree/dynamic_tree.h"
-#include "tests/engine/helpers.h"
 #include "tests/support/shared_data.h"
+#include "tests/support/tensors.h"
 
 namespace tabiya::testing {
 namespace {

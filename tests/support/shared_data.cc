@@ -13,10 +13,12 @@ std::string_view environment(const char* name) {
 
 }  // namespace
 
+std::filesystem::path source_dir() { return TABIYA_SOURCE_DIR; }
+
 std::filesystem::path shared_dir() {
   const std::string_view chosen = environment("TABIYA_SHARED");
   if (!chosen.empty()) return chosen;
-  return std::filesystem::path(TABIYA_SOURCE_DIR).parent_path() / "shared";
+  return source_dir().parent_path() / "shared";
 }
 
 bool check_shared_dir() {

@@ -6,6 +6,9 @@
 
 namespace tabiya::testing {
 
+/// The checkout.
+std::filesystem::path source_dir();
+
 /// The folder that holds the reference data under `data/`: $TABIYA_SHARED, or else `shared` beside
 /// the source root. It may not exist.
 std::filesystem::path shared_dir();

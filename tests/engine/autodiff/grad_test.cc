@@ -6,7 +6,7 @@
 #include "tabiya/engine/ops/arithmetic.h"
 #include "tabiya/engine/ops/layout.h"
 #include "tabiya/engine/ops/reduce.h"
-#include "tests/engine/helpers.h"
+#include "tests/support/tensors.h"
 
 namespace tabiya::testing {
 namespace {

@@ -6,7 +6,7 @@
 #include <limits>
 #include <thread>
 
-#include "tests/engine/helpers.h"
+#include "tests/support/tensors.h"
 
 namespace tabiya::testing {
 namespace {

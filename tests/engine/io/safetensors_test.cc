@@ -4,8 +4,8 @@
 #include "tabiya/engine/io/file.h"
 #include "tabiya/engine/ops/layout.h"
 #include "tabiya/engine/tensor/allocator.h"
-#include "tests/engine/helpers.h"
 #include "tests/support/temp_dir.h"
+#include "tests/support/tensors.h"
 
 namespace tabiya::testing {
 namespace {

@@ -13,7 +13,7 @@
 #include "tabiya/engine/ops/matmul.h"
 #include "tabiya/engine/ops/reduce.h"
 #include "tabiya/engine/ops/softmax.h"
-#include "tests/engine/helpers.h"
+#include "tests/support/tensors.h"
 
 namespace tabiya::testing {
 namespace {

@@ -11,7 +11,7 @@
 #include "tabiya/engine/ops/layout.h"
 #include "tabiya/engine/ops/reduce.h"
 #include "tabiya/engine/tensor/allocator.h"
-#include "tests/engine/helpers.h"
+#include "tests/support/tensors.h"
 
 namespace tabiya::testing {
 namespace {

@@ -13,7 +13,7 @@
 #include "tabiya/engine/ops/reduce.h"
 #include "tabiya/engine/tensor/allocator.h"
 #include "tabiya/engine/tensor/random.h"
-#include "tests/engine/helpers.h"
+#include "tests/support/tensors.h"
 
 namespace tabiya::testing {
 namespace {

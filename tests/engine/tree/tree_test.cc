@@ -2,7 +2,7 @@
 
 #include "tabiya/engine/ops/arithmetic.h"
 #include "tabiya/engine/tree/dynamic_tree.h"
-#include "tests/engine/helpers.h"
+#include "tests/support/tensors.h"
 
 namespace tabiya::testing {
 namespace {

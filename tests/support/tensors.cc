@@ -1,4 +1,4 @@
-#include "tests/engine/helpers.h"
+#include "tests/support/tensors.h"
 
 #include <algorithm>
 #include <cmath>
