@@ -1,0 +1,288 @@
+#include "tabiya/leela/netfile/net_file.h"
+
+#include <gmock/gmock.h>
+
+#include <functional>
+
+#include "proto/net.pb.h"
+#include "tabiya/engine/io/file.h"
+#include "tabiya/leela/io/gzip.h"
+#include "tests/leela/io/refusal.h"
+#include "tests/leela/netfile/small_net.h"
+#include "tests/support/temp_dir.h"
+
+namespace tabiya::leela {
+namespace {
+
+using namespace std::string_literals;
+using pblczero::NetworkFormat;
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+using ::testing::IsEmpty;
+using Layer = pblczero::Weights::Layer;
+
+pblczero::Net message_of(const Net& net) {
+  pblczero::Net message;
+  EXPECT_TRUE(message.ParseFromString(encode_net(net)));
+  return message;
+}
+
+/// A small net's message, to be changed and then loaded.
+class NetFile : public ::testing::Test {
+ protected:
+  NetworkFormat& format() { return *message.mutable_format()->mutable_network_format(); }
+  pblczero::Weights& weights() { return *message.mutable_weights(); }
+
+  LoadedNet load_bytes(const std::string& bytes) {
+    write_file(dir / "net.pb.gz", bytes);
+    return load_net(dir / "net.pb.gz");
+  }
+  LoadedNet load() { return load_bytes(message.SerializeAsString()); }
+
+  /// Expects a refusal, and then undoes the changes.
+  void expect_refused(const std::string& words) {
+    EXPECT_FILE_ERROR(load(), "net.pb.gz: ");
+    EXPECT_FILE_ERROR(load(), words);
+    message = original;
+  }
+
+ public:
+  testing::TempDir dir;
+  Net net = random_net();
+  const pblczero::Net original = message_of(net);
+  pblczero::Net message = original;
+};
+
+TEST_F(NetFile, EveryLayoutSurvivesAFile) {
+  const std::vector<std::function<void(ModelSpec&)>> changes = {
+      [](ModelSpec&) {},
+      [](ModelSpec& model) { model.encoder.smolgen.reset(); },
+      [](ModelSpec& model) { model.encoder.smolgen->activation.reset(); },
+      [](ModelSpec& model) { model.encoder.num_blocks = 11; },
+      [](ModelSpec& model) { model.movesleft_heads.clear(); },
+      [](ModelSpec& model) { model.activation = Nonlinearity::kRelu; },
+      [](ModelSpec& model) { model.ffn_activation = Nonlinearity::kReluSquared; },
+      [](ModelSpec& model) {
+        model.shared_policy_embedding_size = 8;
+        for (PolicyHeadSpec& head : model.policy_heads) head.embedding_size = 0;
+      }};
+  for (size_t i = 0; i < changes.size(); ++i) {
+    SCOPED_TRACE(i);
+    ModelSpec model = playable_model();
+    changes[i](model);
+    const Net saved = random_net(model);
+    const auto path = dir / (i % 2 == 0 ? "a.pb.gz" : "a.pb");
+    save_net(path, saved);
+    EXPECT_EQ(is_gzip(read_file(path, 1 << 24)), i % 2 == 0);
+    const LoadedNet loaded = load_net(path);
+    EXPECT_TRUE(loaded.net.model == model);
+    EXPECT_EQ(loaded.net.step, 1234);
+    EXPECT_THAT(loaded.warnings, IsEmpty());
+    expect_quantized(loaded.net.parameters, saved.parameters);
+  }
+}
+
+TEST_F(NetFile, TheHeaderHoldsTheTrueActivations) {
+  EXPECT_TRUE(encode_net(net).starts_with("\x0d\xc0\x01\0\0"s));
+  EXPECT_EQ(message.min_version().minor(), 31);
+  EXPECT_EQ(format().ffn_activation(), NetworkFormat::ACTIVATION_DEFAULT);
+  net.model.activation = Nonlinearity::kRelu;
+  net.model.encoder.smolgen->activation = Nonlinearity::kTanh;
+  message = message_of(net);
+  EXPECT_EQ(format().default_activation(), NetworkFormat::DEFAULT_ACTIVATION_RELU);
+  EXPECT_EQ(format().ffn_activation(), NetworkFormat::ACTIVATION_MISH);
+  EXPECT_EQ(format().smolgen_activation(), NetworkFormat::ACTIVATION_TANH);
+}
+
+TEST_F(NetFile, ConstantLayersAreExact) {
+  Tensor& bias = net.parameters.at("embedding/norm/bias");
+  bias = Tensor::zeros(bias.shape());
+  message = message_of(net);
+  EXPECT_EQ(weights().ip_emb_ln_betas().params().substr(0, 2), "\0\x80"s);
+  EXPECT_EQ(load().net.parameters.at("embedding/norm/bias").to_vector<float>(),
+            bias.to_vector<float>());
+}
+
+TEST_F(NetFile, ExportClampsTheGateAndImportWarnsOfOneThatIsNot) {
+  net.parameters.at(kGatePath).mutable_values<float>()[0] = -3;
+  message = message_of(net);
+  EXPECT_EQ(net.parameters.at(kGatePath).values<float>()[0], -3);
+  EXPECT_EQ(load().net.parameters.at(kGatePath).values<float>()[0], 0);
+  EXPECT_THAT(load().warnings, IsEmpty());
+  weights().mutable_ip_mult_gate()->set_min_val(-1);
+  EXPECT_THAT(load().warnings, ElementsAre(HasSubstr("entries of ip_mult_gate are negative")));
+}
+
+TEST_F(NetFile, ExportLeavesOutHeadsWithoutASlot) {
+  ModelSpec model = playable_model();
+  model.policy_heads.push_back({"mine", 4, 4});
+  model.value_heads.push_back({"mine", 4, false, 0});
+  model.movesleft_heads.push_back({"mine", 4});
+  EXPECT_TRUE(encode_net(random_net(model)) == encode_net(net));
+}
+
+TEST_F(NetFile, ARefusedExportKeepsTheOldFile) {
+  write_file(dir / "old.pb.gz", "old");
+  const auto save = [&](const Net& bad) { save_net(dir / "old.pb.gz", bad); };
+  Net bad = net;
+  bad.model.activation = Nonlinearity::kSwish;
+  EXPECT_FILE_ERROR(save(bad), "model.defaults.activation");
+  bad = net;
+  bad.step = int64_t{1} << 32;
+  EXPECT_FILE_ERROR(save(bad), "step 4294967296");
+  for (const float value : {NAN, INFINITY, -INFINITY}) {
+    bad = net;
+    bad.parameters.at(kGatePath).mutable_values<float>()[5] = value;
+    EXPECT_FILE_ERROR(save(bad), kGatePath + " holds NaN"s);
+  }
+  EXPECT_EQ(read_file(dir / "old.pb.gz", 100), "old");
+}
+
+TEST_F(NetFile, ImportHonoursEachEncoding) {
+  Layer& layer = *weights().mutable_ip_mov_b();
+  layer.set_min_val(-2);
+  layer.set_max_val(1);
+  for (const auto& [encoding, pair] :
+       {std::pair(Layer::LINEAR16, "\xff\xff\0\0"s), std::pair(Layer::FLOAT16, "\0\x3c\0\xc0"s),
+        std::pair(Layer::BFLOAT16, "\x80\x3f\0\xc0"s),
+        std::pair(Layer::FLOAT32, "\0\0\x80\x3f\0\0\0\xc0"s)}) {
+    layer.set_encoding(encoding);
+    layer.set_params(pair + pair);
+    EXPECT_THAT(load().net.parameters.at("movesleft_heads/main/embed/bias").to_vector<float>(),
+                ElementsAre(1, -2, 1, -2))
+        << encoding;
+  }
+  layer.set_encoding(Layer::UNKNOWN_ENCODING);
+  expect_refused("layer ip_mov_b has an unknown encoding");
+}
+
+TEST_F(NetFile, ImportUpgradesOlderHeaders) {
+  format().set_network(NetworkFormat::NETWORK_AB_LEGACY_WITH_MULTIHEADFORMAT);
+  EXPECT_TRUE(load().net.model == net.model);
+  format().set_network(NetworkFormat::NETWORK_ATTENTIONBODY_WITH_HEADFORMAT);
+  format().clear_input_embedding();
+  EXPECT_TRUE(load().net.model == net.model);
+  format().set_network(NetworkFormat::NETWORK_SE_WITH_HEADFORMAT);
+  net.model.ffn_activation = Nonlinearity::kReluSquared;
+  EXPECT_TRUE(load().net.model == net.model);
+}
+
+TEST_F(NetFile, AHeadWithoutATokenLayerInheritsOne) {
+  auto& vanilla = *weights().mutable_policy_heads()->mutable_vanilla();
+  weights().set_allocated_ip_pol_w(vanilla.release_ip_pol_w());
+  weights().set_allocated_ip_pol_b(vanilla.release_ip_pol_b());
+  const Net loaded = load().net;
+  EXPECT_TRUE(loaded.model == net.model);
+  expect_quantized(loaded.parameters, net.parameters);
+}
+
+TEST_F(NetFile, RefusesForeignFiles) {
+  EXPECT_FILE_ERROR(load_net(dir / "absent.pb.gz"), "absent.pb.gz");
+  EXPECT_FILE_ERROR(load_bytes(""), "net.pb.gz: the file is empty");
+  EXPECT_FILE_ERROR(load_bytes("<!DOCTYPE html>"), "net.pb.gz: not an lc0 net");
+  EXPECT_FILE_ERROR(load_bytes(gzip("\6\0\0\0\1\0\0\0"s)), "not an lc0 net");
+  EXPECT_FILE_ERROR(load_bytes(gzip("2\n0.5 0.25\n")), "text weights");
+  message.set_magic(1);
+  expect_refused("magic");
+}
+
+TEST_F(NetFile, RefusesCutFiles) {
+  const std::string whole = message.SerializeAsString();
+  for (size_t size = 5; size < whole.size(); size += size < 60 ? 1 : 9973) {
+    EXPECT_FILE_ERROR(load_bytes(whole.substr(0, size)), "cut short") << size;
+  }
+  const std::string packed = gzip(whole);
+  EXPECT_FILE_ERROR(load_bytes(packed.substr(0, packed.size() - 1)), "cut short");
+}
+
+TEST_F(NetFile, RefusesAFilePastTheFormatsLimit) {
+  write_file(dir / "huge.pb", "");
+  std::filesystem::resize_file(dir / "huge.pb", int64_t{1} << 31);  // Sparse: it takes no room.
+  EXPECT_FILE_ERROR(load_net(dir / "huge.pb"), "limit");
+}
+
+TEST_F(NetFile, RefusesOtherKindsOfNet) {
+  message.clear_weights();
+  message.mutable_onnx_model()->set_model("graph");
+  expect_refused("ONNX");
+  weights().clear_encoder();
+  format().set_network(NetworkFormat::NETWORK_SE_WITH_HEADFORMAT);
+  expect_refused("ResNets");
+  message.mutable_format()->clear_network_format();
+  expect_refused("ResNets");
+  format().set_input_embedding(NetworkFormat::INPUT_EMBEDDING_PE_MAP);
+  expect_refused("early transformers");
+  format().set_value(NetworkFormat::VALUE_CLASSICAL);
+  expect_refused("VALUE_CLASSICAL");
+  format().set_input(NetworkFormat::INPUT_112_WITH_CANONICALIZATION);
+  expect_refused("input format 3");
+  weights().mutable_encoder(1)->mutable_mha()->mutable_rpe_q();
+  expect_refused("rpe");
+  weights().mutable_policy_heads()->mutable_vanilla()->add_pol_encoder();
+  expect_refused("policy heads with encoder layers");
+  message.mutable_min_version()->set_minor(34);
+  expect_refused("needs lc0 0.34");
+  format().mutable_unknown_fields()->AddVarint(NetworkFormat::kFfnActivationFieldNumber, 50);
+  expect_refused("unknown kind");
+}
+
+TEST_F(NetFile, RefusesLayersThatDoNotFit) {
+  weights().clear_ip_emb_b();
+  expect_refused("layer ip_emb_b is missing");
+  weights().clear_smolgen_w();
+  expect_refused("layer smolgen_w is missing");
+  weights().mutable_encoder(1)->mutable_mha()->mutable_k_w()->mutable_params()->resize(10);
+  expect_refused("layer encoder[1].mha.k_w has 5 values, but the rest of the net calls for 128");
+  weights().mutable_ip_emb_w()->mutable_params()->pop_back();
+  expect_refused("middle of a value");
+  weights().mutable_ip_emb_b()->mutable_params()->resize(4 << 20);
+  expect_refused("a size up to 1048576");
+  weights().mutable_ip_add_gate()->set_max_val(NAN);
+  expect_refused("layer ip_add_gate holds NaN");
+  weights().clear_encoder();
+  expect_refused("0 encoder blocks");
+  for (const int heads : {0, 3}) {
+    weights().set_headcount(heads);
+    expect_refused("headcount");
+  }
+}
+
+TEST(NetProblems, NameTheFieldAndWhetherExportIsBlocked) {
+  ModelSpec model = playable_model();
+  EXPECT_THAT(net_problems(model), IsEmpty());
+  const auto expect_one = [&](const std::string& field, const std::string& words, bool blocks) {
+    const std::vector<NetProblem> problems = net_problems(model);
+    EXPECT_EQ(fits_net_format(model), !blocks) << field;
+    model = playable_model();
+    ASSERT_EQ(problems.size(), 1) << field;
+    EXPECT_EQ(problems[0].field, field);
+    EXPECT_THAT(problems[0].cause, HasSubstr(words));
+  };
+  model.activation = Nonlinearity::kSwish;
+  expect_one("defaults.activation", "MISH or RELU", true);
+  model.ffn_activation = Nonlinearity::kSoftmax;
+  expect_one("defaults.ffn_activation", "SOFTMAX", true);
+  model.encoder.smolgen->activation = Nonlinearity::kSoftmax;
+  expect_one("encoder.smolgen.activation", "SOFTMAX", true);
+  model.ffn_activation = Nonlinearity::kTanh;
+  expect_one("defaults.ffn_activation", "CUDA", false);
+  model.policy_heads[1].name = "mine";
+  expect_one("policy_head[1].name", "no slot", false);
+  model.policy_heads[0].name = "soft";
+  expect_one("policy_head", "vanilla", false);
+  model.value_heads[0].name = "q";
+  expect_one("value_head", "winner", false);
+  model.encoder.d_model = 116;
+  expect_one("encoder.d_model", "exceeds 113", false);
+  model.policy_heads[1].d_model = 116;
+  expect_one("policy_head[1].d_model", "past a buffer", false);
+  model.embedding.embedding_size = 24;
+  expect_one("embedding.embedding_size", "multiple of 16", false);
+  model.encoder.smolgen->gen_size = 5;
+  expect_one("encoder.smolgen.gen_size", "(20)", false);
+  model.encoder.dff = 4100;
+  expect_one("encoder.dff", "at most 4096", false);
+}
+
+}  // namespace
+}  // namespace tabiya::leela
