@@ -1,0 +1,96 @@
+#include "tabiya/leela/config/config.h"
+
+#include <algorithm>
+
+#include "tabiya/engine/base/error.h"
+#include "tabiya/engine/io/file.h"
+#include "tabiya/leela/config/sections.h"
+#include "tabiya/leela/config/text_format.h"
+
+namespace tabiya::leela {
+namespace {
+
+constexpr int64_t kMostBytes = 1 << 20;
+
+bool is_yaml(std::string_view text, const std::string& source) {
+  return source.ends_with(".yaml") || source.ends_with(".yml") || text.starts_with("%YAML") ||
+         text.starts_with("---");
+}
+
+bool training_data_is_rescored(const LoaderSpec& loader) {
+  const StageSpec* stage = &loader.stages[loader.outputs.at("").stage];
+  while (!std::holds_alternative<RescorerSpec>(stage->kind)) {
+    if (stage->inputs.empty()) return false;
+    stage = &loader.stages[stage->inputs.front().stage];
+  }
+  return true;
+}
+
+void check_short_term_targets(const Config& config, const Field& at) {
+  const auto reads_short_term = [](const HeadLossSpec& loss) {
+    return loss.value_type == ValueType::kShortTerm ||
+           (loss.optimistic && loss.optimistic->value_type == ValueType::kShortTerm);
+  };
+  if (config.loader.stages.empty() || training_data_is_rescored(config.loader)) return;
+  if (std::ranges::none_of(config.training.losses.heads, reads_short_term)) return;
+  (at / "data_loader")
+      .warn_training("a loss has value_type ST, which is 0 in V6 games that are not rescored",
+                     "add a chunk_rescorer stage, unless the games are V7");
+}
+
+}  // namespace
+
+Config load_config(const std::filesystem::path& path, const ConfigOverrides& overrides) {
+  return parse_config(read_file(path, kMostBytes), path.string(), overrides);
+}
+
+Config parse_config(std::string_view text, const std::string& source,
+                    const ConfigOverrides& overrides) {
+  if (std::ssize(text) > kMostBytes) {
+    throw Error(source + ": a config may have at most 1 MiB", "check that this is the config");
+  }
+  if (is_yaml(text, source)) {
+    throw Error(source + ": YAML configs are not supported yet",
+                "write it in protobuf's text format, like configs/tiny.textproto");
+  }
+  Findings findings(source);
+  const Field at(findings);
+  schema::RootConfig root;
+  parse_file_text(text, root, findings);
+  findings.throw_if_refused();
+  apply_overrides(overrides, root, at);
+  check_values(root, at);
+
+  Config config;
+  config.source = source;
+  config.name = root.name();
+  if (root.has_log_filename()) {
+    (at / "log_filename")
+        .warn_training("is the daemon's, and nothing is written to it", "redirect stderr instead");
+  }
+  if (root.has_data_loader()) config.loader = read_loader(root.data_loader(), at / "data_loader");
+  if (root.has_model()) {
+    config.model = read_model(root.model(), at / "model");
+  } else {
+    (at / "model").refuse("is missing", "add the section, as in configs/tiny.textproto");
+  }
+  if (root.has_training()) {
+    const ModelSpec* model = findings.error_count() == 0 ? &config.model : nullptr;
+    config.training = read_training(root.training(), root.model(), model, at / "training");
+  } else {
+    (at / "training")
+        .warn_training("is missing, so there is no loss to train on",
+                       "add the section, as in configs/tiny.textproto");
+  }
+  check_metrics(root, at / "metrics");
+  config.exports = read_exports(root, at / "export");
+  findings.throw_if_refused();
+
+  check_short_term_targets(config, at);
+  config.text = canonical_text(root);
+  config.warnings = std::move(findings.warnings);
+  config.training_warnings = std::move(findings.training_warnings);
+  return config;
+}
+
+}  // namespace tabiya::leela

@@ -1,0 +1,106 @@
+#include <fmt/chrono.h>
+#include <fmt/format.h>
+
+#include <charconv>
+#include <ctime>
+
+#include "tabiya/engine/base/error.h"
+#include "tabiya/leela/config/sections.h"
+
+namespace tabiya::leela {
+namespace {
+
+constexpr const char* kTemplateFix =
+    "use {step}, {step:08d} or {datetime}, and {{ or }} for a brace";
+
+/// For these of Python's integer formats: a width up to 99, after 0 or 0> to pad with zeros, and d.
+std::optional<std::string> formatted_step(std::string_view format, int64_t step) {
+  if (format.ends_with('d')) format.remove_suffix(1);
+  const bool zeros = format.starts_with('0');
+  if (format.starts_with("0>")) format.remove_prefix(2);
+  unsigned width = 0;
+  if (!format.empty()) {
+    const char* end = format.data() + format.size();
+    const auto [rest, error] = std::from_chars(format.data(), end, width);
+    if (error != std::errc() || rest != end || width > 99) return std::nullopt;
+  }
+  return zeros ? fmt::format("{:0>{}}", step, width) : fmt::format("{:>{}}", step, width);
+}
+
+/// What stands for the text between a pair of braces.
+std::optional<std::string> replacement(std::string_view field, int64_t step, std::time_t now) {
+  if (field == "datetime") {
+    std::tm local{};
+    localtime_r(&now, &local);
+    return fmt::format("{:%Y%m%d-%H%M%S}", local);
+  }
+  if (field == "step") return std::to_string(step);
+  if (field.starts_with("step:")) return formatted_step(field.substr(5), step);
+  return std::nullopt;
+}
+
+/// Nothing if the template is not valid.
+std::optional<std::string> expanded(std::string_view pattern, int64_t step) {
+  const std::time_t now = std::time(nullptr);
+  std::string result;
+  while (!pattern.empty()) {
+    size_t length = 1;
+    if (pattern.starts_with("{{") || pattern.starts_with("}}")) {
+      result += pattern.front();
+      length = 2;
+    } else if (pattern.front() == '{') {
+      const size_t close = pattern.find('}');
+      if (close == std::string_view::npos) return std::nullopt;
+      const std::optional<std::string> text = replacement(pattern.substr(1, close - 1), step, now);
+      if (!text) return std::nullopt;
+      result += *text;
+      length = close + 1;
+    } else if (pattern.front() == '}') {
+      return std::nullopt;
+    } else {
+      result += pattern.front();
+    }
+    pattern.remove_prefix(length);
+  }
+  return result;
+}
+
+void check_destination(const std::string& pattern, const Field& at) {
+  if (!expanded(pattern, 0)) {
+    at.refuse(in_quotes(pattern) + " is not a valid template", kTemplateFix);
+  } else if (pattern.empty() || pattern.ends_with('/')) {
+    at.refuse(in_quotes(pattern) + " names no file",
+              "end it with a name, such as net-{step}.pb.gz");
+  }
+  at.check_path(pattern);
+}
+
+}  // namespace
+
+ExportSpec read_exports(const schema::RootConfig& root, const Field& at) {
+  const schema::ExportConfig& config = root.export_();
+  const auto& patterns = config.destination_filename();
+  for (int i = 0; i < patterns.size(); ++i) {
+    check_destination(patterns[i], (at / "destination_filename")[i]);
+  }
+  if (config.has_upload_training_run()) {
+    (at / "upload_training_run").refuse("uploading is not supported yet", "remove it");
+  }
+  if (config.export_swa_model() && !root.training().has_swa()) {
+    (at / "export_swa_model")
+        .refuse("there are no averaged weights without training.swa", "add that, or remove this");
+  }
+  if (patterns.empty()) {
+    (at / "destination_filename")
+        .warn_training("is missing, so training writes no net",
+                       "add one, or make a net from a checkpoint with `tabiya export`");
+  }
+  return {.destinations = {patterns.begin(), patterns.end()}, .use_swa = config.export_swa_model()};
+}
+
+std::string expand_destination(const std::string& pattern, int64_t step) {
+  if (std::optional<std::string> path = expanded(pattern, step)) return *std::move(path);
+  throw Error(in_quotes(pattern) + " is not a valid template", kTemplateFix);
+}
+
+}  // namespace tabiya::leela

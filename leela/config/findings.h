@@ -1,0 +1,78 @@
+#pragma once
+
+// What is wrong with a config, and where. Internal to leela/config.
+
+#include <cstdint>
+#include <map>
+#include <set>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace tabiya::leela {
+
+/// Collects a config's errors and warnings. Fields are known by paths such as "a.b[1].c".
+class Findings {
+ public:
+  explicit Findings(std::string source) : source_(std::move(source)) {}
+
+  /// As in "file:3:5", from the zero-based numbers that protobuf gives.
+  std::string place_at(int line, int column) const;
+  /// Records a place in the file, or a flag, as the origin of a field and of all within it.
+  void set_place(const std::string& path, std::string place);
+  /// That of the field, or else of the closest one around it that was written, or else the file.
+  std::string place_of(std::string_view path) const;
+
+  /// A second error for one place and path follows from the first, and is dropped.
+  void refuse_at(const std::string& place, const std::string& path, const std::string& cause,
+                 const std::string& fix);
+  size_t error_count() const { return errors_.size(); }
+  /// Throws one Error that lists them.
+  void throw_if_refused() const;
+
+  std::vector<std::string> warnings;
+  std::vector<std::string> training_warnings;
+
+ private:
+  std::string source_;
+  std::map<std::string, std::string, std::less<>> places_;
+  std::set<std::pair<std::string, std::string>> refused_;
+  std::vector<std::string> errors_;
+};
+
+/// A field of the config, written or not, about which there may be something to say.
+class Field {
+ public:
+  /// The whole config.
+  explicit Field(Findings& findings) : findings_(&findings) {}
+
+  Field operator/(std::string_view name) const;
+  Field operator[](int64_t index) const;
+
+  const std::string& path() const { return path_; }
+  std::string place() const { return findings_->place_of(path_); }
+  void set_place(std::string place) const { findings_->set_place(path_, std::move(place)); }
+
+  void refuse(const std::string& cause, const std::string& fix) const;
+  void refuse_at(const std::string& place, const std::string& cause, const std::string& fix) const;
+  void warn(const std::string& cause, const std::string& fix) const;
+  /// For the commands that train.
+  void warn_training(const std::string& cause, const std::string& fix) const;
+
+  /// `value` if it is from 1 to `most`. Otherwise it is refused, and the result is 1.
+  int64_t positive(uint64_t value, int64_t most) const;
+  /// Warns of a path that only a shell would understand.
+  void check_path(const std::string& value) const;
+
+ private:
+  Findings* findings_;
+  std::string path_;
+};
+
+/// A user's text in quotes, escaped and cut short for a message.
+std::string in_quotes(std::string_view text);
+
+/// The fix for a word that is none of `known`: the nearest of them, or else the list.
+std::string suggestion(std::string_view word, const std::vector<std::string>& known);
+
+}  // namespace tabiya::leela

@@ -1,0 +1,182 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <charconv>
+#include <memory>
+
+#include "tabiya/leela/config/sections.h"
+#include "tabiya/leela/config/stage_reference.h"
+#include "tabiya/leela/config/text_format.h"
+
+namespace tabiya::leela {
+namespace {
+
+namespace pb = google::protobuf;
+
+/// One part of a path, `name` or `name[index]`, found in a message.
+struct Step {
+  const pb::FieldDescriptor* field = nullptr;
+  std::optional<int> index;  ///< At most the list's size, which appends.
+
+  Field within(const Field& owner) const {
+    return index ? (owner / field->name())[*index] : owner / field->name();
+  }
+};
+
+std::optional<Step> find_step(std::string_view part, const pb::Message& owner, const Field& at,
+                              const std::string& flag) {
+  const std::string name(part.substr(0, part.find('[')));
+  const pb::FieldDescriptor* field = owner.GetDescriptor()->FindFieldByName(name);
+  if (field == nullptr) {
+    at.refuse_at(flag, "unknown field " + in_quotes(name),
+                 field_suggestion(name, *owner.GetDescriptor()));
+    return std::nullopt;
+  }
+  if (name.size() == part.size()) return Step{.field = field};
+  if (!field->is_repeated()) {
+    (at / name).refuse_at(flag, "is not a list", "leave out the index");
+    return std::nullopt;
+  }
+  const int size = owner.GetReflection()->FieldSize(owner, field);
+  const char* end = part.data() + part.size();
+  int index = -1;
+  const char* rest = std::from_chars(part.data() + name.size() + 1, end, index).ptr;
+  if (std::string_view(rest, end) != "]" || index < 0 || index > size) {
+    (at / name).refuse_at(flag, fmt::format("has no element {}", in_quotes(part)),
+                          fmt::format("count from 0; [{}] adds an element", size));
+    return std::nullopt;
+  }
+  return Step{.field = field, .index = index};
+}
+
+/// Null if the path cannot go on through `step`.
+pb::Message* enter(const Step& step, pb::Message& owner, const Field& at, const std::string& flag) {
+  const pb::Reflection& reflection = *owner.GetReflection();
+  if (step.field->message_type() == nullptr) {
+    step.within(at).refuse_at(flag, "has no fields", "end the path here");
+    return nullptr;
+  }
+  if (!step.field->is_repeated()) {
+    if (!reflection.HasField(owner, step.field)) step.within(at).set_place(flag);
+    return reflection.MutableMessage(&owner, step.field);
+  }
+  if (!step.index) {
+    step.within(at).refuse_at(flag, "is a list",
+                              fmt::format("choose an element, as in {}[0]", step.field->name()));
+    return nullptr;
+  }
+  if (*step.index < reflection.FieldSize(owner, step.field)) {
+    return reflection.MutableRepeatedMessage(&owner, step.field, *step.index);
+  }
+  step.within(at).set_place(flag);
+  return reflection.AddMessage(&owner, step.field);
+}
+
+/// Sets that one field of the empty message `holder`.
+bool parse_value(const Step& step, const std::string& value, pb::Message& holder, const Field& at,
+                 const std::string& flag) {
+  const pb::Reflection& reflection = *holder.GetReflection();
+  const bool repeated = step.field->is_repeated();
+  const bool is_list = repeated && !step.index && value.starts_with('[');
+  if (step.field->type() == pb::FieldDescriptor::TYPE_STRING && !value.starts_with('"') &&
+      !is_list) {
+    repeated ? reflection.AddString(&holder, step.field, value)
+             : reflection.SetString(&holder, step.field, value);
+    return true;
+  }
+  if (!parse_flag_text(step.field->name() + ": " + value, holder, at, flag)) return false;
+  std::vector<const pb::FieldDescriptor*> others;
+  reflection.ListFields(holder, &others);
+  std::erase(others, step.field);
+  if (others.empty() && (!step.index || reflection.FieldSize(holder, step.field) == 1)) return true;
+  step.within(at).refuse_at(flag, "takes exactly one value", "give each field a --set of its own");
+  return false;
+}
+
+void replace(const Step& step, const std::string& value, pb::Message& owner, const Field& at,
+             const std::string& flag) {
+  const std::unique_ptr<pb::Message> holder(owner.New());
+  if (!parse_value(step, value, *holder, at, flag)) return;
+  const pb::Reflection& reflection = *owner.GetReflection();
+  if (!step.index) reflection.ClearField(&owner, step.field);
+  owner.MergeFrom(*holder);
+  if (step.index && *step.index + 1 < reflection.FieldSize(owner, step.field)) {
+    reflection.SwapElements(&owner, step.field, *step.index,
+                            reflection.FieldSize(owner, step.field) - 1);
+    reflection.RemoveLast(&owner, step.field);
+  }
+  step.within(at).set_place(flag);
+}
+
+void assign(const std::string& assignment, pb::Message& root, Field at) {
+  const std::string flag = "--set " + in_quotes(assignment);
+  const size_t equals = assignment.find('=');
+  if (equals == std::string::npos) {
+    return at.refuse_at(flag, "has no =", "write PATH=VALUE, as in training.max_grad_norm=10");
+  }
+  std::string_view path = std::string_view(assignment).substr(0, equals);
+  for (pb::Message* owner = &root; owner != nullptr;) {
+    const size_t dot = path.find('.');
+    const std::optional<Step> step = find_step(path.substr(0, dot), *owner, at, flag);
+    if (!step) return;
+    if (dot == std::string_view::npos) {
+      return replace(*step, assignment.substr(equals + 1), *owner, at, flag);
+    }
+    owner = enter(*step, *owner, at, flag);
+    at = step->within(at);
+    path.remove_prefix(dot + 1);
+  }
+}
+
+/// The index of a stage on the way to the training stream for which `is_wanted` holds.
+std::optional<int> training_stage(const schema::DataLoaderConfig& loader,
+                                  bool (schema::StageConfig::*is_wanted)() const) {
+  const auto output = std::ranges::find(loader.output(), "", alias_of);
+  if (output == loader.output().end()) return std::nullopt;
+  std::string_view reference = without_alias(*output);
+  // The graph is not validated yet, and may have a cycle.
+  for (int hops = 0; hops < std::min(loader.stage_size(), kMostStages); ++hops) {
+    const auto stage =
+        std::ranges::find(loader.stage(), stage_of(reference), &schema::StageConfig::name);
+    if (stage == loader.stage().end()) break;
+    if (((*stage).*is_wanted)()) return static_cast<int>(stage - loader.stage().begin());
+    if (stage->input().empty()) break;
+    reference = stage->input(0);
+  }
+  return std::nullopt;
+}
+
+void set_directory(const std::string& directory, schema::RootConfig& root, const Field& at) {
+  const auto index =
+      training_stage(root.data_loader(), &schema::StageConfig::has_file_path_provider);
+  if (!index) {
+    return at.refuse_at("--data", "has no file_path_provider that feeds training",
+                        "add a loader, as in configs/tiny.textproto, or leave out the flag");
+  }
+  schema::StageConfig& stage = *root.mutable_data_loader()->mutable_stage(*index);
+  stage.mutable_file_path_provider()->set_directory(directory);
+  ((at / "stage")[*index] / "file_path_provider.directory").set_place("--data");
+}
+
+void set_batch_size(int64_t size, schema::RootConfig& root, const Field& at) {
+  const auto index = training_stage(root.data_loader(), &schema::StageConfig::has_tensor_generator);
+  if (!index) {
+    return at.refuse_at("--batch-size", "has no tensor_generator that feeds training",
+                        "add a loader, as in configs/tiny.textproto, or leave out the flag");
+  }
+  const Field field = (at / "stage")[*index] / "tensor_generator.batch_size";
+  field.set_place("--batch-size");
+  if (size <= 0) return field.refuse(fmt::format("{} is not positive", size), "use at least 1");
+  schema::StageConfig& stage = *root.mutable_data_loader()->mutable_stage(*index);
+  stage.mutable_tensor_generator()->set_batch_size(static_cast<uint64_t>(size));
+}
+
+}  // namespace
+
+void apply_overrides(const ConfigOverrides& overrides, schema::RootConfig& root, const Field& at) {
+  for (const std::string& assignment : overrides.assignments) assign(assignment, root, at);
+  if (overrides.data_directory) set_directory(*overrides.data_directory, root, at / "data_loader");
+  if (overrides.batch_size) set_batch_size(*overrides.batch_size, root, at / "data_loader");
+}
+
+}  // namespace tabiya::leela

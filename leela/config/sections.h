@@ -1,0 +1,29 @@
+#pragma once
+
+// From each section of a parsed config to its description. Internal to leela/config.
+//
+// Each function reports every problem through `at`, the section's field, and goes on. Its result
+// is good only if it refused nothing.
+
+#include "proto/config.pb.h"
+#include "tabiya/leela/config/config.h"
+#include "tabiya/leela/config/findings.h"
+
+namespace tabiya::leela {
+
+/// `at` is the whole config.
+void apply_overrides(const ConfigOverrides& overrides, schema::RootConfig& root, const Field& at);
+
+ModelSpec read_model(const schema::ModelConfig& config, const Field& at);
+
+LoaderSpec read_loader(const schema::DataLoaderConfig& config, const Field& at);
+
+/// `model` is null if it was refused. Selectors are then not compared with its parameters.
+TrainingSpec read_training(const schema::TrainingConfig& config, const schema::ModelConfig& heads,
+                           const ModelSpec* model, const Field& at);
+
+/// These two take the whole config, as they refer to other sections.
+ExportSpec read_exports(const schema::RootConfig& root, const Field& at);
+void check_metrics(const schema::RootConfig& root, const Field& at);
+
+}  // namespace tabiya::leela

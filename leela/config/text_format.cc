@@ -1,0 +1,345 @@
+#include "tabiya/leela/config/text_format.h"
+
+#include <fmt/format.h>
+#include <google/protobuf/io/tokenizer.h>
+#include <google/protobuf/io/zero_copy_stream_impl_lite.h>
+#include <google/protobuf/text_format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <locale>
+#include <optional>
+
+namespace tabiya::leela {
+namespace {
+
+namespace pb = google::protobuf;
+using pb::FieldDescriptor;
+using pb::TextFormat;
+using pb::io::Tokenizer;
+
+/// Something that protobuf reported, at a zero-based position.
+struct Complaint {
+  int line = 0;
+  int column = 0;
+  std::string text;
+};
+
+/// Unknown fields arrive as warnings, and parsing goes on. Nothing after an error can be trusted.
+class Complaints : public pb::io::ErrorCollector {
+ public:
+  void AddWarning(int line, int column, const std::string& text) override {
+    constexpr size_t kMost = 64;
+    if (!failed_ && all.size() < kMost) all.push_back({line, column, text});
+  }
+  void AddError(int line, int column, const std::string& text) override {
+    AddWarning(line, column, text);
+    failed_ = true;
+  }
+
+  std::vector<Complaint> all;
+
+ private:
+  bool failed_ = false;
+};
+
+std::vector<Complaint> parse(const std::string& text, pb::Message& message,
+                             TextFormat::ParseInfoTree* places) {
+  Complaints complaints;
+  TextFormat::Parser parser;
+  parser.RecordErrorsTo(&complaints);
+  parser.WriteLocationsTo(places);
+  parser.AllowUnknownField(true);
+  parser.SetRecursionLimit(32);
+  if (!parser.ParseFromString(text, &message) && complaints.all.empty()) {
+    complaints.all.push_back({.text = "cannot be parsed"});
+  }
+  return complaints.all;
+}
+
+/// The field that protobuf was reading when it complained, which it does not tell.
+struct Context {
+  Field field;
+  const pb::Descriptor* owner = nullptr;  ///< Of the block that holds it; null if that is unknown.
+  std::string name;                       ///< Empty if the block has no field yet.
+  int line = 0;
+  int column = 0;
+  std::map<std::string, int> blocks_seen;
+
+  const FieldDescriptor* descriptor() const {
+    return owner != nullptr ? owner->FindFieldByName(name) : nullptr;
+  }
+  Field named() const { return name.empty() ? field : field / name.substr(0, 100); }
+};
+
+Context context_of(const Complaint& complaint, const std::string& text, const pb::Descriptor& type,
+                   const Field& at) {
+  pb::io::ArrayInputStream stream(text.data(), static_cast<int>(text.size()));
+  Complaints ignored;
+  Tokenizer tokens(&stream, &ignored);
+  tokens.set_comment_style(Tokenizer::SH_COMMENT_STYLE);
+  tokens.set_allow_f_after_float(true);
+
+  std::vector<Context> open = {{.field = at, .owner = &type}};
+  std::vector<bool> in_list = {false};
+  while (tokens.Next()) {
+    const Tokenizer::Token& token = tokens.current();
+    if (std::pair(token.line, token.column) >= std::pair(complaint.line, complaint.column)) break;
+    Context& block = open.back();
+    const bool is_value =
+        in_list.back() || tokens.previous().text == ":" || tokens.previous().text == "-";
+    if (token.type == Tokenizer::TYPE_IDENTIFIER && !is_value) {
+      block.name = token.text;
+      block.line = token.line;
+      block.column = token.column;
+    } else if (token.text == "[" || token.text == "]") {
+      in_list.back() = token.text == "[";
+    } else if (token.text == "{" || token.text == "<") {
+      const FieldDescriptor* field = block.descriptor();
+      const bool repeated = field != nullptr && field->is_repeated();
+      open.push_back(
+          {.field = repeated ? block.named()[block.blocks_seen[block.name]++] : block.named(),
+           .owner = field != nullptr ? field->message_type() : nullptr});
+      in_list.push_back(false);
+    } else if ((token.text == "}" || token.text == ">") && open.size() > 1) {
+      open.pop_back();
+      in_list.pop_back();
+    }
+  }
+  return open.back();
+}
+
+std::vector<std::string> value_names(const pb::EnumDescriptor& type) {
+  std::vector<std::string> names;
+  names.reserve(static_cast<size_t>(type.value_count()));
+  for (int i = 0; i < type.value_count(); ++i) names.push_back(type.value(i)->name());
+  return names;
+}
+
+std::string form_of(const FieldDescriptor& field) {
+  switch (field.cpp_type()) {
+    case FieldDescriptor::CPPTYPE_MESSAGE:
+      return "a block, as in { ... }";
+    case FieldDescriptor::CPPTYPE_STRING:
+      return "text in straight quotes, on one line, with \\\\ for a backslash";
+    case FieldDescriptor::CPPTYPE_BOOL:
+      return "true or false";
+    case FieldDescriptor::CPPTYPE_ENUM:
+      return fmt::format("a name without quotes, such as {}",
+                         value_names(*field.enum_type()).back());
+    case FieldDescriptor::CPPTYPE_FLOAT:
+    case FieldDescriptor::CPPTYPE_DOUBLE:
+      return "a number, such as 0.5 or 1e-7";
+    default:
+      return fmt::format("a whole number in plain digits ({})", field.type_name());
+  }
+}
+
+struct Explanation {
+  std::string cause;
+  std::string fix;
+  bool about_name = false;  ///< The place to show is the field's name, not where parsing stopped.
+};
+
+Explanation explain(const std::string& said, const Context& context) {
+  const FieldDescriptor* field = context.descriptor();
+  if (said.starts_with("Message type") && context.owner != nullptr) {
+    return {"unknown field", field_suggestion(context.name, *context.owner), true};
+  }
+  if (said.starts_with("Unknown enumeration value") && field != nullptr &&
+      field->enum_type() != nullptr) {
+    const size_t start = said.find('"') + 1;
+    const std::string value = said.substr(start, said.find('"', start) - start);
+    return {"unknown value " + in_quotes(value),
+            suggestion(value, value_names(*field->enum_type())), true};
+  }
+  if (said.starts_with("Non-repeated field")) return {"is given twice", "keep one of them", true};
+  if (said.find("another member of oneof") != std::string::npos) {
+    return {said, "keep one of them", true};
+  }
+  if (said.starts_with("Interpreting non ascii")) {
+    return {
+        "a character that is not ASCII, such as a curly quote or a no-break space, is outside "
+        "any string",
+        "type it again, with straight quotes (\") and plain spaces"};
+  }
+  if (said == "Expected identifier, got: ") {
+    return {"the text ends inside a block", "add the missing }"};
+  }
+  // The message ends with the user's token.
+  std::string cause = said.substr(0, 200);
+  std::ranges::replace_if(cause, [](char c) { return c < ' ' || c > '~'; }, '?');
+  if (field == nullptr || said.starts_with("Expected identifier")) {
+    return {cause, "write fields as `name: value` or `name { ... }`, and comments after #"};
+  }
+  return {cause, fmt::format("after \"{}:\" comes {}", context.name, form_of(*field))};
+}
+
+std::vector<const FieldDescriptor*> written_fields(const pb::Message& message) {
+  std::vector<const FieldDescriptor*> fields;
+  message.GetReflection()->ListFields(message, &fields);
+  return fields;
+}
+
+void record_places(const pb::Descriptor& type, const TextFormat::ParseInfoTree& tree,
+                   const pb::Message& message, const Field& at, const Findings& findings) {
+  const pb::Reflection& reflection = *message.GetReflection();
+  // Not only written_fields(): that leaves out a zero written in a proto3 message.
+  for (int f = 0; f < type.field_count(); ++f) {
+    const FieldDescriptor* field = type.field(f);
+    const bool repeated = field->is_repeated();
+    const TextFormat::ParseLocation first = tree.GetLocation(field, repeated ? 0 : -1);
+    if (first.line < 0) continue;
+    const Field whole = at / field->name();
+    whole.set_place(findings.place_at(first.line, first.column));
+
+    const int count = repeated ? reflection.FieldSize(message, field) : 1;
+    // A [list] has one location for all of its elements.
+    const bool each_placed = repeated && count > 0 && tree.GetLocation(field, count - 1).line >= 0;
+    for (int i = 0; i < count; ++i) {
+      const Field element = repeated ? whole[i] : whole;
+      if (each_placed) {
+        const TextFormat::ParseLocation own = tree.GetLocation(field, i);
+        element.set_place(findings.place_at(own.line, own.column));
+      }
+      if (field->message_type() == nullptr) continue;
+      record_places(*field->message_type(), *tree.GetTreeForNested(field, repeated ? i : -1),
+                    repeated ? reflection.GetRepeatedMessage(message, field, i)
+                             : reflection.GetMessage(message, field),
+                    element, findings);
+    }
+  }
+}
+
+/// Without a byte order mark, and with every line ended by \n.
+std::string normalized(std::string_view text) {
+  if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
+  std::string result;
+  for (size_t i = 0; i < text.size(); ++i) {
+    if (!text.substr(i).starts_with("\r\n")) result += text[i] == '\r' ? '\n' : text[i];
+  }
+  return result;
+}
+
+bool is_utf8(const std::string& text) {
+  using Decoder = std::codecvt<char32_t, char8_t, std::mbstate_t>;
+  const std::u8string bytes(text.begin(), text.end());
+  std::mbstate_t state{};
+  const int valid = std::use_facet<Decoder>(std::locale::classic())
+                        .length(state, bytes.data(), bytes.data() + bytes.size(), bytes.size());
+  return static_cast<size_t>(valid) == bytes.size();
+}
+
+void check_string(const std::string& value, const Field& at) {
+  if (!is_utf8(value)) {
+    at.refuse(in_quotes(value) + " is not UTF-8; it may be Latin-1", "save the file as UTF-8");
+  } else if (std::ranges::any_of(value, [](unsigned char c) { return c < ' ' || c == 0x7F; })) {
+    at.refuse(in_quotes(value) + " has a control character", "write a backslash as \\\\");
+  }
+}
+
+void check_number(double value, const Field& at) {
+  if (std::isfinite(value)) return;
+  at.refuse(fmt::format("{} is not a finite number", value), "use one below 3e38 in size");
+}
+
+void check_enum(int value, const pb::EnumDescriptor& type, const Field& at) {
+  if (type.FindValueByNumber(value) != nullptr) return;
+  at.refuse(fmt::format("unknown value {}", value), suggestion("", value_names(type)));
+}
+
+/// `index` is absent for a field that is not repeated.
+void check_value(const pb::Message& message, const FieldDescriptor* field, std::optional<int> index,
+                 const Field& at) {
+  const pb::Reflection& reflection = *message.GetReflection();
+  switch (field->cpp_type()) {
+    case FieldDescriptor::CPPTYPE_MESSAGE:
+      return check_values(index ? reflection.GetRepeatedMessage(message, field, *index)
+                                : reflection.GetMessage(message, field),
+                          at);
+    case FieldDescriptor::CPPTYPE_STRING:
+      return check_string(index ? reflection.GetRepeatedString(message, field, *index)
+                                : reflection.GetString(message, field),
+                          at);
+    case FieldDescriptor::CPPTYPE_FLOAT:
+      return check_number(index ? reflection.GetRepeatedFloat(message, field, *index)
+                                : reflection.GetFloat(message, field),
+                          at);
+    case FieldDescriptor::CPPTYPE_DOUBLE:
+      return check_number(index ? reflection.GetRepeatedDouble(message, field, *index)
+                                : reflection.GetDouble(message, field),
+                          at);
+    case FieldDescriptor::CPPTYPE_ENUM:
+      return check_enum(index ? reflection.GetRepeatedEnumValue(message, field, *index)
+                              : reflection.GetEnumValue(message, field),
+                        *field->enum_type(), at);
+    default:
+      return;
+  }
+}
+
+}  // namespace
+
+void parse_file_text(std::string_view text, pb::Message& root, Findings& findings) {
+  const Field at(findings);
+  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) {
+    return at.refuse("the file is UTF-16", "save it as UTF-8");
+  }
+  if (text.find('\0') != std::string_view::npos) {
+    return at.refuse("the file has NUL bytes, so it is UTF-16 or not text",
+                     "give a config in protobuf's text format, saved as UTF-8");
+  }
+  const std::string clean = normalized(text);
+  TextFormat::ParseInfoTree tree;
+  const std::vector<Complaint> complaints = parse(clean, root, &tree);
+  for (const Complaint& complaint : complaints) {
+    const Context context = context_of(complaint, clean, *root.GetDescriptor(), at);
+    const auto [cause, fix, about_name] = explain(complaint.text, context);
+    context.named().refuse_at(about_name ? findings.place_at(context.line, context.column)
+                                         : findings.place_at(complaint.line, complaint.column),
+                              cause, fix);
+  }
+  if (complaints.empty()) record_places(*root.GetDescriptor(), tree, root, at, findings);
+}
+
+bool parse_flag_text(const std::string& text, pb::Message& message, const Field& at,
+                     const std::string& flag) {
+  const std::vector<Complaint> complaints = parse(text, message, nullptr);
+  for (const Complaint& complaint : complaints) {
+    const Context context = context_of(complaint, text, *message.GetDescriptor(), at);
+    const Explanation explanation = explain(complaint.text, context);
+    context.named().refuse_at(flag, explanation.cause, explanation.fix);
+  }
+  return complaints.empty();
+}
+
+std::string field_suggestion(std::string_view name, const pb::Descriptor& type) {
+  std::vector<std::string> names;
+  names.reserve(static_cast<size_t>(type.field_count()));
+  for (int i = 0; i < type.field_count(); ++i) names.push_back(type.field(i)->name());
+  return names.empty() ? "leave the block empty" : suggestion(name, names);
+}
+
+void check_values(const pb::Message& message, const Field& at) {
+  for (const FieldDescriptor* field : written_fields(message)) {
+    const Field child = at / field->name();
+    if (!field->is_repeated()) {
+      check_value(message, field, std::nullopt, child);
+      continue;
+    }
+    for (int i = 0; i < message.GetReflection()->FieldSize(message, field); ++i) {
+      check_value(message, field, i, child[i]);
+    }
+  }
+}
+
+std::string canonical_text(const pb::Message& message) {
+  TextFormat::Printer printer;
+  printer.SetUseUtf8StringEscaping(true);
+  printer.SetUseShortRepeatedPrimitives(true);
+  std::string text;
+  printer.PrintToString(message, &text);
+  return text;
+}
+
+}  // namespace tabiya::leela

@@ -1,0 +1,31 @@
+#pragma once
+
+// Between config text and its message. Internal to leela/config.
+
+#include <google/protobuf/message.h>
+
+#include <string>
+#include <string_view>
+
+#include "tabiya/leela/config/findings.h"
+
+namespace tabiya::leela {
+
+/// Reads a file's text into `root`, and records each field's place or what is wrong.
+void parse_file_text(std::string_view text, google::protobuf::Message& root, Findings& findings);
+
+/// Reads fields of the message at `at` from a flag, which errors name. False if there were any.
+bool parse_flag_text(const std::string& text, google::protobuf::Message& message, const Field& at,
+                     const std::string& flag);
+
+/// The fix for a field name that `type` lacks.
+std::string field_suggestion(std::string_view name, const google::protobuf::Descriptor& type);
+
+/// Refuses what no field may hold: numbers that are not finite or name no enum value, and strings
+/// that are not UTF-8 or have control characters.
+void check_values(const google::protobuf::Message& message, const Field& at);
+
+/// One field on each line, in the schema's order.
+std::string canonical_text(const google::protobuf::Message& message);
+
+}  // namespace tabiya::leela
