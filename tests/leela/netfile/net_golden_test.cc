@@ -24,64 +24,10 @@ std::vector<fs::path> transformer_cases() {
   return cases;
 }
 
-ModelSpec model_of(const fs::path& folder) {
-  using N = Nonlinearity;
-  const std::string n = folder.filename();
-  const DType f = DType::kF32;
-  if (n == "minimal")
-    return {f,
-            N::kMish,
-            N::kMish,
-            {2, 32, 40},
-            {2, 48, 32, 4, SmolgenSpec{4, 16, 8, N::kSwish}},
-            0,
-            {{"vanilla", 24, 16}},
-            {{"winner", 4}},
-            {{"main", 2}}};
-  if (n == "full")
-    return {f,
-            N::kRelu,
-            N::kSelu,
-            {2, 24, 20},
-            {3, 28, 32, 2, SmolgenSpec{3, 12, 6, N::kTanh}},
-            20,
-            {{"vanilla", 0, 16}, {"optimistic_st", 0, 12}, {"soft", 0, 8}},
-            {{"winner", 2}, {"q", 2, true, 32}, {"st", 1, true, 7}},
-            {{"main", 2}}};
-  if (n == "sgd")
-    return {f,
-            N::kMish,
-            N::kSwish,
-            {2, 16, 24},
-            {1, 32, 16, 1, SmolgenSpec{2, 8, 4, {}}},
-            0,
-            {{"vanilla", 16, 16}},
-            {{"winner", 2}},
-            {{"main", 2}}};
-  if (n == "nadam")
-    return {f,
-            N::kSigmoid,
-            N::kSoftmax,
-            {1, 16, 12},
-            {2, 20, 8, 2, SmolgenSpec{2, 8, 4, N::kNone}},
-            0,
-            {{"vanilla", 12, 8}},
-            {{"winner", 2}},
-            {{"main", 1}}};
-  return {f,
-          N::kMish,
-          N::kRelu,
-          {1, 16, 16},
-          {2, 24, 16, 2, {}},
-          0,
-          {{"vanilla", 16, 16}},
-          {{"winner", 2}},
-          {{"main", 1}}};
-}
-
 /// The cases that the format can express are at step 0.
 Net initial_net(const fs::path& folder) {
-  return {.model = model_of(folder), .parameters = load_safetensors(folder / "params.safetensors")};
+  return {.model = load_config(folder / "config.textproto").model,
+          .parameters = load_safetensors(folder / "params.safetensors")};
 }
 
 fs::path right_net(const fs::path& folder) {
