@@ -147,7 +147,8 @@ class GraphReader {
     for (size_t stage = 0; stage < names_.size(); ++stage) {
       const std::vector<std::string>& outputs = blocks_[stage]->outputs;
       for (size_t output = 0; output < outputs.size(); ++output) {
-        if (readers_.contains({stage, output})) continue;
+        const bool refused_as_twin = std::ranges::count(outputs, outputs[output]) > 1;
+        if (refused_as_twin || readers_.contains({stage, output})) continue;
         stage_field(stage).refuse(
             "nothing reads the output " + in_quotes(reference_to(stage, outputs[output])),
             "name it as a stage's input or in data_loader.output, or remove it");
