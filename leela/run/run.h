@@ -27,10 +27,11 @@ struct ForDuration {
 using Goal = std::variant<FinishEpoch, MoreSteps, UntilStep, ForDuration>;
 
 struct RunOptions {
-  uint64_t seed = 42;  ///< Of a new run's weights.
+  uint64_t seed = 42;  ///< Of a new run's weights. A resumed run keeps its own.
   /// Once it is true, train() finishes its step, saves and returns. A signal handler may set it.
   const std::atomic<bool>* stop = nullptr;
   std::chrono::duration<double> checkpoint_interval = std::chrono::minutes(10);
+  std::optional<int64_t> checkpoint_steps;  ///< Also checkpoint at each multiple of this.
   /// The wait after a failed checkpoint or export.
   std::chrono::duration<double> retry_interval = std::chrono::minutes(1);
 };

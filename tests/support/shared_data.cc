@@ -30,4 +30,8 @@ bool check_shared_dir() {
   return false;
 }
 
+std::filesystem::path fixture(const std::filesystem::path& name) {
+  return std::filesystem::path(TABIYA_SOURCE_DIR) / "tests/fixtures" / name;
+}
+
 }  // namespace tabiya::testing

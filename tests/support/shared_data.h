@@ -17,6 +17,9 @@ std::filesystem::path shared_dir();
 /// CI cannot pass by skipping.
 bool check_shared_dir();
 
+/// A file or folder of tests/fixtures/, which is in the repository.
+std::filesystem::path fixture(const std::filesystem::path& name);
+
 }  // namespace tabiya::testing
 
 /// Leaves the test if there is no reference data. Use it in a test's body or in SetUp().

@@ -1,0 +1,66 @@
+#include "tabiya/leela/run/changes.h"
+
+#include <algorithm>
+#include <iterator>
+#include <sstream>
+
+#include "tabiya/engine/base/error.h"
+#include "tabiya/leela/model/parameters.h"
+
+namespace tabiya::leela {
+namespace {
+
+/// Each as "a.b: 1", or "a.b {}" for an empty message; sorted. Canonical text has one per line.
+std::vector<std::string> fields_of(const std::string& text) {
+  std::vector<std::string> fields;
+  std::vector<std::string> prefixes = {""};
+  bool just_opened = false;
+  std::istringstream lines(text);
+  for (std::string line; std::getline(lines >> std::ws, line);) {
+    const bool opens = line.ends_with(" {");
+    if (opens) {
+      prefixes.push_back(prefixes.back() + line.substr(0, line.size() - 2) + '.');
+    } else if (line == "}" && prefixes.size() > 1) {
+      const std::string& prefix = prefixes.back();
+      if (just_opened) fields.push_back(prefix.substr(0, prefix.size() - 1) + " {}");
+      prefixes.pop_back();
+    } else {
+      fields.push_back(prefixes.back() + line);
+    }
+    just_opened = opens;
+  }
+  std::ranges::sort(fields);
+  return fields;
+}
+
+}  // namespace
+
+void require_same_parameters(const Config& config, const NamedTensors& saved) {
+  constexpr size_t kMostLines = 30;
+  const std::vector<std::string> lines = differences(parameter_outline(config.model), saved);
+  if (lines.empty()) return;
+  std::string cause = config.source +
+                      ": the model's parameters are not those of the checkpoint in " +
+                      config.training.checkpoint_path + ":";
+  for (size_t i = 0; i < std::min(lines.size(), kMostLines); ++i) cause += "\n    " + lines[i];
+  if (lines.size() > kMostLines) {
+    cause += "\n    and " + std::to_string(lines.size() - kMostLines) + " more";
+  }
+  throw Error(cause,
+              "restore the model (the checkpoint's manifest.json holds its config), or set "
+              "training.checkpoint.path to a new folder");
+}
+
+std::vector<std::string> config_changes(const std::string& before, const std::string& after) {
+  std::vector<std::string> changes;
+  const auto add = [&](const char* sign, const std::string& text, const std::string& other) {
+    std::vector<std::string> only;
+    std::ranges::set_difference(fields_of(text), fields_of(other), std::back_inserter(only));
+    for (const std::string& field : only) changes.push_back(sign + field);
+  };
+  add("- ", before, after);
+  add("+ ", after, before);
+  return changes;
+}
+
+}  // namespace tabiya::leela

@@ -1,0 +1,219 @@
+#include "tabiya/leela/run/checkpoint.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <utility>
+
+#include "tabiya/engine/base/error.h"
+#include "tabiya/engine/io/file.h"
+#include "tabiya/engine/io/safetensors.h"
+#include "tabiya/leela/run/folder.h"
+#include "tabiya/leela/run/manifest.h"
+
+namespace tabiya::leela {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr int64_t kOthersToKeep = 2;
+/// An old checkpoint takes this name before it is deleted, so that no step is ever half there.
+constexpr std::string_view kDiscardedName = ".tabiya-discarded";
+
+fs::path step_folder(const fs::path& folder, int64_t step) { return folder / std::to_string(step); }
+
+Checkpoint load_step(const fs::path& run_folder, int64_t step, CheckpointParts parts) {
+  const fs::path folder = step_folder(run_folder, step);
+  const Manifest manifest = Manifest::read(folder);
+  Checkpoint checkpoint = manifest.header;
+  TrainingState& state = checkpoint.state;
+  if (state.step != step) throw DamagedCheckpoint(fmt::format("it holds step {}", state.step));
+
+  const auto tensors = [&](const std::string& part) {
+    const std::string bytes = manifest.read_part(folder, part);
+    return bytes.empty() ? NamedTensors() : parse_safetensors(bytes, (folder / part).string());
+  };
+  if (parts != CheckpointParts::kAverage) state.parameters = tensors("parameters");
+  if (parts != CheckpointParts::kParameters) state.average = tensors("average");
+  if (parts == CheckpointParts::kAll) {
+    state.first_moment = tensors("first_moment");
+    state.second_moment = tensors("second_moment");
+    checkpoint.source_state = manifest.read_part(folder, "source");
+  }
+  return checkpoint;
+}
+
+/// Writes the parts and then the manifest, whose arrival makes them the folder's contents.
+Manifest write_step(const fs::path& folder, const Checkpoint& checkpoint,
+                    const Manifest& previous) {
+  Manifest manifest = {.header = checkpoint};
+  const auto write_tensors = [&](const std::string& part, const NamedTensors& tensors) {
+    if (tensors.empty()) return;
+    manifest.write_part(folder, part, serialize_safetensors(tensors), previous);
+  };
+  write_tensors("parameters", checkpoint.state.parameters);
+  write_tensors("average", checkpoint.state.average);
+  write_tensors("first_moment", checkpoint.state.first_moment);
+  write_tensors("second_moment", checkpoint.state.second_moment);
+  if (!checkpoint.source_state.empty()) {
+    manifest.write_part(folder, "source", checkpoint.source_state, previous);
+  }
+  manifest.write(folder);
+  return manifest;
+}
+
+void rewrite_step(const fs::path& folder, const Checkpoint& checkpoint) {
+  Manifest previous;
+  try {
+    previous = Manifest::read(folder);
+  } catch (const DamagedCheckpoint&) {
+    previous = {};  // Nothing whole is there to protect.
+  }
+  const Manifest current = write_step(folder, checkpoint, previous);
+  for (const auto& [part, file] : previous.files) {
+    const auto kept = current.files.find(part);
+    if (kept != current.files.end() && kept->second.name == file.name) continue;
+    std::error_code ignored;  // A file that is not listed does no harm.
+    fs::remove(folder / file.name, ignored);
+  }
+}
+
+/// Nothing if the folder is not wholly ours and readable, and so must stay.
+std::optional<Checkpoint> header_if_removable(const fs::path& folder) {
+  try {
+    remove_stale_temporaries(folder);
+    if (!std::ranges::all_of(entry_names(folder), is_checkpoint_file)) return std::nullopt;
+    return Manifest::read(folder).header;
+  } catch (const std::runtime_error&) {
+    return std::nullopt;
+  }
+}
+
+/// The lock is on the folder itself, so it adds no file and cannot be deleted from under us.
+int lock_folder(const fs::path& folder) {
+  const int lock = ::open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  if (lock >= 0 && ::flock(lock, LOCK_EX | LOCK_NB) == 0) return lock;
+  const std::error_code code(errno, std::generic_category());
+  if (lock >= 0) ::close(lock);
+  if (code != std::errc::operation_would_block) require_success(code, folder, "lock");
+  throw Error(folder.string() + ": another trainer is using this folder",
+              "stop that one, or set training.checkpoint.path to another folder");
+}
+
+}  // namespace
+
+std::string optimizer_kind(const OptimizerSpec& optimizer) {
+  return std::holds_alternative<Sgd>(optimizer.rule) ? "sgd" : "nadam";
+}
+
+std::optional<Checkpoint> load_latest_checkpoint(const fs::path& folder, CheckpointParts parts,
+                                                 RunListener& listener) {
+  const FolderSurvey survey = survey_folder(folder);
+  if (survey.steps.empty()) {
+    refuse_other_program(folder, survey);
+    return std::nullopt;
+  }
+  for (auto step = survey.steps.rbegin(); step != survey.steps.rend(); ++step) {
+    try {
+      return load_step(folder, *step, parts);
+    } catch (const DamagedCheckpoint& damage) {
+      listener.warning(fmt::format("{}: the checkpoint is damaged: {}",
+                                   step_folder(folder, *step).string(), damage.what()));
+    }
+  }
+  throw Error(folder.string() + ": every checkpoint is damaged",
+              "restore one from a backup, or go on from an exported net with "
+              "`tabiya init --config CONFIG --weights NET --overwrite`");
+}
+
+CheckpointWriter::CheckpointWriter(fs::path folder) : folder_(std::move(folder)) {
+  if (folder_.empty()) {
+    throw Error("the config names no checkpoint folder", "set training.checkpoint.path");
+  }
+  const FolderSurvey survey = survey_folder(folder_);
+  refuse_other_program(folder_, survey);
+  if (!survey.obstacle.empty()) {
+    throw Error((folder_ / survey.obstacle).string() + ": has a step's name but is no checkpoint",
+                "move it away, or set training.checkpoint.path to another folder");
+  }
+  require_writable(folder_);
+  std::error_code code;
+  fs::create_directories(folder_, code);
+  require_success(code, folder_, "create");
+  lock_ = lock_folder(folder_);
+  remove_stale_temporaries(folder_);
+  fs::remove_all(folder_ / kDiscardedName, code);
+}
+
+CheckpointWriter::~CheckpointWriter() { ::close(lock_); }
+
+std::vector<int64_t> CheckpointWriter::steps() const { return survey_folder(folder_).steps; }
+
+std::optional<Checkpoint> CheckpointWriter::load_latest(RunListener& listener) {
+  // Nothing moves unless one is whole: an emptied folder would start a new run the next time.
+  std::optional<Checkpoint> latest =
+      load_latest_checkpoint(folder_, CheckpointParts::kAll, listener);
+  if (!latest) return latest;
+  const fs::path aside = unused_subfolder(folder_ / "damaged");
+  for (const int64_t step : steps()) {
+    if (step <= latest->state.step) continue;
+    move_entry(step_folder(folder_, step), step_folder(aside, step));
+    listener.warning("moved the damaged checkpoint to " + step_folder(aside, step).string());
+  }
+  return latest;
+}
+
+fs::path CheckpointWriter::save(const Checkpoint& checkpoint) {
+  fs::path folder = step_folder(folder_, checkpoint.state.step);
+  if (entry_names(folder).empty()) {
+    write_folder(folder, [&](const fs::path& fresh) { write_step(fresh, checkpoint, {}); });
+  } else {
+    rewrite_step(folder, checkpoint);
+  }
+  return folder;
+}
+
+void CheckpointWriter::mark_exported(int64_t step) {
+  const fs::path folder = step_folder(folder_, step);
+  try {
+    Manifest manifest = Manifest::read(folder);
+    manifest.header.export_pending = false;
+    manifest.write(folder);
+  } catch (const DamagedCheckpoint& damage) {
+    throw Error(fmt::format("{}: the checkpoint is damaged: {}", folder.string(), damage.what()),
+                "check the disk");
+  }
+}
+
+void CheckpointWriter::prune(int64_t epochs_to_keep) {
+  const std::vector<int64_t> all = steps();
+  int64_t epochs = 0;
+  int64_t others = 0;
+  for (auto step = all.rbegin(); step != all.rend(); ++step) {
+    const fs::path folder = step_folder(folder_, *step);
+    const std::optional<Checkpoint> header = header_if_removable(folder);
+    if (!header) continue;
+    const bool stays = header->ends_epoch ? epochs_to_keep == 0 || ++epochs <= epochs_to_keep
+                                          : ++others <= kOthersToKeep;
+    if (stays) continue;
+    move_entry(folder, folder_ / kDiscardedName);
+    std::error_code code;
+    fs::remove_all(folder_ / kDiscardedName, code);
+    require_success(code, folder_ / kDiscardedName, "remove");
+  }
+}
+
+fs::path CheckpointWriter::move_to_trash() {
+  fs::path trash = unused_subfolder(folder_ / "trash");
+  // The latest goes last, so an interruption leaves the run where it was.
+  for (const int64_t step : steps()) {
+    move_entry(step_folder(folder_, step), step_folder(trash, step));
+  }
+  return trash;
+}
+
+}  // namespace tabiya::leela

@@ -1,0 +1,88 @@
+#include "tabiya/leela/run/export.h"
+
+#include <fmt/core.h>
+
+#include <utility>
+
+#include "tabiya/engine/base/error.h"
+#include "tabiya/engine/io/file.h"
+#include "tabiya/leela/io/gzip.h"
+#include "tabiya/leela/netfile/weights_file.h"
+#include "tabiya/leela/run/changes.h"
+#include "tabiya/leela/run/checkpoint.h"
+#include "tabiya/leela/run/folder.h"
+
+namespace tabiya::leela {
+namespace {
+
+namespace fs = std::filesystem;
+
+fs::path destination_of(const std::string& pattern, const ModelSpec& model, int64_t step) {
+  fs::path file = expand_destination(pattern, step);
+  if (fits_net_format(model)) return file;
+  // Any other dot may be part of the name, as in "net-v1.5".
+  for (const char* ending : {".safetensors", ".gz", ".pb"}) {
+    if (file.extension() == ending) file.replace_extension();
+  }
+  return file += ".safetensors";
+}
+
+}  // namespace
+
+Net load_latest_weights(const Config& config, WeightsCopy copy, RunListener& listener) {
+  const std::string& folder = config.training.checkpoint_path;
+  const bool averaged = copy == WeightsCopy::kAverage;
+  std::optional<Checkpoint> latest = load_latest_checkpoint(
+      folder, averaged ? CheckpointParts::kAverage : CheckpointParts::kParameters, listener);
+  if (!latest) {
+    throw Error(fmt::format("{}: there is no checkpoint in \"{}\"", config.source, folder),
+                "check training.checkpoint.path, or make one with `tabiya train` or `tabiya init`");
+  }
+  TrainingState& state = latest->state;
+  if (averaged && state.average.empty()) {
+    throw Error(fmt::format("{}: the checkpoint at step {} has no SWA copy", folder, state.step),
+                "train with training.swa set, or use the plain weights");
+  }
+  Net net = {.model = config.model,
+             .parameters = std::move(averaged ? state.average : state.parameters),
+             .step = state.step};
+  require_same_parameters(config, net.parameters);
+  return net;
+}
+
+void prepare_destinations(const Config& config, int64_t step) {
+  for (const std::string& pattern : config.exports.destinations) {
+    const fs::path file = destination_of(pattern, config.model, step);
+    std::error_code ignored;
+    const fs::file_status existing = fs::status(file, ignored);
+    if (!file.has_filename() || (fs::exists(existing) && !fs::is_regular_file(existing))) {
+      throw Error(file.string() + ": cannot export: not a regular file",
+                  "name a file in export.destination_filename");
+    }
+    require_writable(file.parent_path());
+    remove_stale_temporaries(file.parent_path());
+  }
+}
+
+void export_to_destinations(const ExportSpec& exports, const Net& net, RunListener& listener) {
+  std::string zipped;  // Made once: a large net takes seconds.
+  std::string failures;
+  for (const std::string& pattern : exports.destinations) {
+    const fs::path file = destination_of(pattern, net.model, net.step);
+    try {
+      if (file.extension() == ".safetensors" || file.extension() == ".pb") {
+        save_weights(file, net);
+      } else {
+        if (zipped.empty()) zipped = gzip(encode_net(net));
+        write_file(file, zipped);
+      }
+    } catch (const Error& error) {
+      failures += (failures.empty() ? "" : "\n") + std::string(error.what());
+      continue;
+    }
+    listener.exported(net.step, file);
+  }
+  if (!failures.empty()) throw Error(failures);
+}
+
+}  // namespace tabiya::leela

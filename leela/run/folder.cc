@@ -1,0 +1,123 @@
+#include "tabiya/leela/run/folder.h"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <charconv>
+#include <cstdlib>
+#include <optional>
+
+#include "tabiya/engine/base/error.h"
+#include "tabiya/leela/run/manifest.h"
+
+namespace tabiya::leela {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::optional<int64_t> step_named(const std::string& name) {
+  int64_t step = -1;
+  std::from_chars(name.data(), name.data() + name.size(), step);
+  if (step < 0 || std::to_string(step) != name) return std::nullopt;
+  return step;
+}
+
+/// The program that leaves such a name in a run's folder or in a step's, if there is one.
+std::string program_behind(const std::string& name) {
+  const auto holds = [&](const char* text) { return name.find(text) != std::string::npos; };
+  if (name == "_CHECKPOINT_METADATA" || name == "_METADATA" || name == "default" ||
+      name.ends_with(".ocdbt") || holds(".orbax-checkpoint-tmp")) {
+    return "Orbax";
+  }
+  if (holds(".data-00000-of-") || name.ends_with(".index")) return "TensorFlow";
+  return {};
+}
+
+}  // namespace
+
+FolderSurvey survey_folder(const fs::path& folder) {
+  FolderSurvey survey;
+  const auto look_at = [&](const std::string& name) {
+    if (survey.other_program.empty()) survey.other_program = program_behind(name);
+  };
+  for (const std::string& name : entry_names(folder)) {
+    const std::optional<int64_t> step = step_named(name);
+    if (!step) {
+      // Orbax has "default" only inside a step; up here it is somebody's own folder.
+      if (name != "default") look_at(name);
+      continue;
+    }
+    std::error_code code;
+    const bool is_folder = fs::is_directory(folder / name, code);
+    require_success(code, folder / name, "read");
+    if (is_folder) {
+      const std::vector<std::string> inside = entry_names(folder / name);
+      if (inside.empty() || std::ranges::any_of(inside, is_checkpoint_file)) {
+        survey.steps.push_back(*step);
+        continue;
+      }
+      std::ranges::for_each(inside, look_at);
+    }
+    survey.obstacle = name;
+  }
+  std::ranges::sort(survey.steps);
+  return survey;
+}
+
+void refuse_other_program(const fs::path& folder, const FolderSurvey& survey) {
+  if (survey.other_program.empty()) return;
+  throw Error(fmt::format("{}: holds {} checkpoints, which tabiya neither reads nor changes",
+                          folder.string(), survey.other_program),
+              "export a net with the program that wrote them, set training.checkpoint.path to a "
+              "new folder, and run `tabiya init --config CONFIG --weights NET`");
+}
+
+std::vector<std::string> entry_names(const fs::path& folder) {
+  std::vector<std::string> names;
+  std::error_code code;
+  for (fs::directory_iterator entry(folder, code), end; entry != end; entry.increment(code)) {
+    names.push_back(entry->path().filename().string());
+  }
+  if (code != std::errc::no_such_file_or_directory) require_success(code, folder, "list");
+  std::ranges::sort(names);
+  return names;
+}
+
+void require_writable(const fs::path& folder) {
+  std::error_code code;
+  fs::path nearest = folder;
+  while (nearest.has_relative_path() && !fs::exists(fs::symlink_status(nearest, code))) {
+    nearest = nearest.parent_path();
+  }
+  // Only a real file settles it: permission bits say nothing to root, or on a network disk.
+  std::string probe = (nearest / ".tabiya-probe-XXXXXX").string();
+  const int file = ::mkstemp(probe.data());
+  if (file < 0) require_success({errno, std::generic_category()}, folder, "write");
+  ::close(file);
+  ::unlink(probe.c_str());
+}
+
+fs::path unused_subfolder(const fs::path& parent) {
+  const std::vector<std::string> taken = entry_names(parent);
+  int64_t number = 1;
+  while (std::ranges::binary_search(taken, std::to_string(number))) ++number;
+  return parent / std::to_string(number);
+}
+
+void move_entry(const fs::path& from, const fs::path& to) {
+  std::error_code code;
+  fs::create_directories(to.parent_path(), code);
+  require_success(code, to.parent_path(), "create");
+  fs::rename(from, to, code);
+  require_success(code, from, "move");
+}
+
+void require_success(std::error_code code, const fs::path& path, const char* action) {
+  if (!code) return;
+  throw Error(fmt::format("{}: cannot {}: {}", path.string(), action, code.message()),
+              "check the path, its permissions and the disk");
+}
+
+}  // namespace tabiya::leela

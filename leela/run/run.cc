@@ -1,0 +1,325 @@
+#include "tabiya/leela/run/run.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <exception>
+#include <limits>
+#include <map>
+#include <utility>
+
+#include "tabiya/engine/base/error.h"
+#include "tabiya/leela/model/parameters.h"
+#include "tabiya/leela/run/changes.h"
+#include "tabiya/leela/run/checkpoint.h"
+#include "tabiya/leela/run/export.h"
+
+namespace tabiya::leela {
+namespace {
+
+constexpr int64_t kMostSkipsInARow = 100;
+constexpr int64_t kClampedStepsToWarn = 100;
+/// From here on, Adam's bias correction no longer makes up for moments that start at 0.
+constexpr int64_t kLargeStep = 100;
+
+class Stopwatch {
+ public:
+  std::chrono::duration<double> elapsed() const { return Clock::now() - start_; }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+  Clock::time_point start_ = Clock::now();
+};
+
+}  // namespace
+
+class Run::Driver {
+ public:
+  Driver(Config config, const RunOptions& options, BatchSource& source, RunListener& listener)
+      : config_(std::move(config)),
+        options_(options),
+        source_(source),
+        listener_(listener),
+        writer_(config_.training.checkpoint_path) {
+    std::optional<Checkpoint> latest = writer_.load_latest(listener_);
+    resumed_ = latest.has_value();
+    prepare_destinations(config_, latest ? latest->state.step : 0);
+    TrainingState state = latest ? resume(std::move(*latest)) : start();
+    step_in_epoch_ = state.step_in_epoch;
+    choose_dtype();
+    trainer_.emplace(config_.model, config_.training, std::move(state));
+  }
+
+  TrainSummary train(const Goal& goal) {
+    const Stopwatch watch;
+    const std::optional<int64_t> last = last_step(goal);
+    const auto met = [&] {
+      return last ? step() >= *last : watch.elapsed() >= std::get<ForDuration>(goal).time;
+    };
+    const int64_t first_step = step();
+    const int64_t skipped_before = skipped_steps_;
+    skips_in_a_row_ = 0;
+    since_save_ = {};
+    try {
+      while (!met() && !(options_.stop != nullptr && *options_.stop)) {
+        if (save_is_due()) save_or_warn();
+        take_step();
+      }
+    } catch (...) {
+      save_after_failure();
+      throw;
+    }
+    const bool stopped = !met();
+    save_at_stop();
+    return {.steps = step() - first_step,
+            .skipped_steps = skipped_steps_ - skipped_before,
+            .stopped = stopped};
+  }
+
+  std::optional<int64_t> last_step(const Goal& goal) const {
+    if (std::holds_alternative<ForDuration>(goal)) return std::nullopt;
+    if (const auto* until = std::get_if<UntilStep>(&goal)) return std::max(until->step, step());
+    // The config may have shortened the epoch to less than what is done of it.
+    int64_t count = std::max<int64_t>(config_.training.steps_per_epoch - step_in_epoch_, 1);
+    if (const auto* more = std::get_if<MoreSteps>(&goal)) count = more->count;
+    return step() + std::clamp<int64_t>(count, 0, std::numeric_limits<int64_t>::max() - step());
+  }
+
+  bool resumed() const { return resumed_; }
+  int64_t step() const { return trainer_->step_count(); }
+  int64_t skipped_steps() const { return skipped_steps_; }
+  const ModelSpec& model() const { return config_.model; }
+  TrainingState state() const { return trainer_->state(); }
+
+ private:
+  TrainingState start() {
+    listener_.notice("starting a new run in " + config_.training.checkpoint_path);
+    return {.parameters = initial_parameters(config_.model, options_.seed)};
+  }
+
+  TrainingState resume(Checkpoint saved) {
+    TrainingState& state = saved.state;
+    require_same_parameters(config_, state.parameters);
+    listener_.notice(fmt::format("resuming the run in {} at step {}",
+                                 config_.training.checkpoint_path, state.step));
+    std::string changes;
+    for (const std::string& line : config_changes(saved.config_text, config_.text)) {
+      changes += "\n    " + line;
+    }
+    if (!changes.empty()) listener_.notice("the config has changed:" + changes);
+    fit_moments(saved);
+    if (!saved.source_state.empty() && !source_.restore(saved.source_state)) {
+      listener_.notice("the saved place in the data no longer fits, so the data starts afresh");
+    }
+    if (options_.seed != saved.seed) {
+      listener_.notice(fmt::format("the run keeps the seed that it began with, {}", saved.seed));
+    }
+    options_.seed = saved.seed;
+    skipped_steps_ = saved.skipped_steps;
+    at_epoch_end_ = saved.ends_epoch;
+    export_due_ = saved.export_pending;
+    return std::move(state);
+  }
+
+  void fit_moments(Checkpoint& saved) {
+    TrainingState& state = saved.state;
+    const OptimizerSpec& optimizer = config_.training.optimizer;
+    if (saved.optimizer != optimizer_kind(optimizer) && !state.first_moment.empty()) {
+      listener_.notice(fmt::format("the optimizer changed from {} to {}, so its moments start at 0",
+                                   saved.optimizer, optimizer_kind(optimizer)));
+      state.first_moment.clear();
+      state.second_moment.clear();
+    }
+    if (std::holds_alternative<NAdam>(optimizer.rule) && state.second_moment.empty() &&
+        state.step >= kLargeStep) {
+      listener_.warning(fmt::format(
+          "the weights are at step {0} but the optimizer's moments are fresh, so the first updates "
+          "will be too large\n  fix: warm the rate up with an lr_schedule whose starting_step is "
+          "{0}",
+          state.step));
+    }
+  }
+
+  void choose_dtype() {
+    const DType wanted = config_.model.compute_dtype;
+    const DType used = config_.model.compute_dtype = effective_dtype(wanted);
+    if (used == wanted) return;
+    listener_.notice(fmt::format("computing in {}: this device has no instructions for {}",
+                                 name_of(used), name_of(wanted)));
+  }
+
+  void take_step() {
+    const Stopwatch wait;
+    const Batch batch = source_.next();
+    StepEvent event = {.data_wait_seconds = wait.elapsed().count()};
+    inside_step_ = true;
+    event.result = trainer_->step(batch);
+    inside_step_ = false;
+    event.step = step();
+
+    const StepResult& result = event.result;
+    unsaved_ = true;
+    if (result.skipped) {
+      ++skipped_steps_;
+      ++skips_in_a_row_;
+    } else {
+      skips_in_a_row_ = 0;
+      unexported_ = true;
+      at_epoch_end_ = result.ended_epoch;
+      step_in_epoch_ = result.ended_epoch ? 0 : step_in_epoch_ + 1;
+      export_due_ = export_due_ || result.ended_epoch;
+    }
+    listener_.step(event);
+    if (result.skipped) {
+      report_skip(result.first_bad_parameter);
+    } else {
+      watch_clamped_heads(result.clamped_heads);
+    }
+  }
+
+  void report_skip(const std::string& parameter) {
+    if (skips_in_a_row_ == 1) {
+      first_bad_parameter_ = parameter;
+      listener_.warning(
+          fmt::format("skipped a batch after step {}: the gradient of {} is not finite ({} so far)",
+                      step(), parameter, skipped_steps_));
+    }
+    if (skips_in_a_row_ < kMostSkipsInARow) return;
+    throw Error(fmt::format("{} batches in a row after step {} gave gradients that are not finite, "
+                            "first in {}",
+                            skips_in_a_row_, step(), first_bad_parameter_),
+                "check the data, lower the learning rate, or compute in F32");
+  }
+
+  void watch_clamped_heads(const std::vector<std::string>& clamped) {
+    for (const MovesLeftHeadSpec& head : config_.model.movesleft_heads) {
+      int64_t& steps = clamped_steps_[head.name];
+      if (steps == kClampedStepsToWarn) continue;  // It has had its warning.
+      steps = std::ranges::count(clamped, head.name) > 0 ? steps + 1 : 0;
+      if (steps < kClampedStepsToWarn) continue;
+      listener_.warning(fmt::format(
+          "the moves-left head \"{}\" has given 0 for every position of {} steps in a row, and "
+          "cannot learn from there\n  fix: start again with another seed or a longer warm-up",
+          head.name, steps));
+    }
+  }
+
+  bool save_is_due() const {
+    if (!unsaved_ && !export_due_) return false;
+    if (failing_) {
+      return (unsaved_ && at_epoch_end_) || since_save_.elapsed() >= options_.retry_interval;
+    }
+    const bool at_multiple = options_.checkpoint_steps && skips_in_a_row_ == 0 &&
+                             step() % *options_.checkpoint_steps == 0;
+    return export_due_ || at_multiple || since_save_.elapsed() >= options_.checkpoint_interval;
+  }
+
+  void save_or_warn() {
+    const std::string failures = save();
+    failing_ = !failures.empty();
+    if (failing_) listener_.warning("training goes on, and will try to save again: " + failures);
+    since_save_ = {};
+  }
+
+  void save_at_stop() {
+    export_due_ = export_due_ || unexported_;
+    const std::string failures = save();
+    failing_ = !failures.empty();
+    if (failing_) throw Error(failures);
+  }
+
+  /// Leaves the failure in flight as the one that the caller sees.
+  void save_after_failure() {
+    if (inside_step_) return;  // The update may be half made.
+    try {
+      save_at_stop();
+    } catch (const std::exception& error) {
+      listener_.warning(error.what());
+    }
+  }
+
+  /// Writes the checkpoint and the export that are owed, each even if the other fails. Returns the
+  /// messages of the failures.
+  std::string save() {
+    std::string failures;
+    const auto attempt = [&](void (Driver::*action)()) {
+      try {
+        (this->*action)();
+      } catch (const Error& error) {
+        failures += (failures.empty() ? "" : "\n") + std::string(error.what());
+      }
+    };
+    if (unsaved_) attempt(&Driver::write_checkpoint);
+    if (export_due_) attempt(&Driver::write_export);
+    return failures;
+  }
+
+  void write_checkpoint() {
+    const std::filesystem::path folder =
+        writer_.save({.state = state(),
+                      .source_state = source_.state(),
+                      .config_text = config_.text,
+                      .seed = options_.seed,
+                      .optimizer = optimizer_kind(config_.training.optimizer),
+                      .skipped_steps = skipped_steps_,
+                      .ends_epoch = at_epoch_end_,
+                      .export_pending = export_due_});
+    unsaved_ = false;
+    listener_.checkpoint(step(), folder);
+    try {
+      writer_.prune(config_.training.checkpoints_to_keep);
+    } catch (const Error& error) {
+      listener_.warning(std::string("an old checkpoint stays: ") + error.what());
+    }
+  }
+
+  void write_export() {
+    TrainingState now = state();
+    const bool averaged = config_.exports.use_swa && !now.average.empty();
+    export_to_destinations(config_.exports,
+                           {.model = config_.model,
+                            .parameters = std::move(averaged ? now.average : now.parameters),
+                            .step = now.step},
+                           listener_);
+    if (!unsaved_) writer_.mark_exported(now.step);
+    export_due_ = false;
+    unexported_ = false;
+  }
+
+  Config config_;
+  RunOptions options_;
+  BatchSource& source_;
+  RunListener& listener_;
+  CheckpointWriter writer_;
+  std::optional<Trainer> trainer_;  ///< Present after construction.
+  bool resumed_ = false;
+  bool inside_step_ = false;
+
+  int64_t step_in_epoch_ = 0;
+  bool at_epoch_end_ = false;
+  int64_t skipped_steps_ = 0;
+  int64_t skips_in_a_row_ = 0;
+  std::string first_bad_parameter_;
+  std::map<std::string, int64_t> clamped_steps_;  ///< In a row, by head.
+
+  bool unsaved_ = false;     ///< A batch was used since the last checkpoint.
+  bool unexported_ = false;  ///< The weights changed since the last export.
+  bool export_due_ = false;
+  bool failing_ = false;  ///< The last attempt to save failed.
+  Stopwatch since_save_;  ///< Since that attempt.
+};
+
+Run::Run(const Config& config, const RunOptions& options, BatchSource& source,
+         RunListener& listener)
+    : driver_(std::make_unique<Driver>(config, options, source, listener)) {}
+Run::~Run() = default;
+
+TrainSummary Run::train(const Goal& goal) { return driver_->train(goal); }
+bool Run::resumed() const { return driver_->resumed(); }
+int64_t Run::step() const { return driver_->step(); }
+int64_t Run::skipped_steps() const { return driver_->skipped_steps(); }
+std::optional<int64_t> Run::last_step(const Goal& goal) const { return driver_->last_step(goal); }
+const ModelSpec& Run::model() const { return driver_->model(); }
+TrainingState Run::state() const { return driver_->state(); }
+
+}  // namespace tabiya::leela

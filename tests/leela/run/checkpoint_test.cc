@@ -1,0 +1,180 @@
+#include "tabiya/leela/run/checkpoint.h"
+
+#include <gmock/gmock.h>
+
+#include "tabiya/engine/io/safetensors.h"
+#include "tests/leela/run/helpers.h"
+#include "tests/support/shared_data.h"
+#include "tests/support/temp_dir.h"
+
+namespace tabiya::leela::run_testing {
+namespace {
+
+namespace fs = std::filesystem;
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+using ::testing::IsEmpty;
+
+/// At step 7, this is what the format-1 fixture holds.
+Checkpoint sample(int64_t step) {
+  const auto tensors = [](float value) {
+    return NamedTensors{{"layer/bias", Tensor::from<float>({value, -value}, {2})}};
+  };
+  return {.state = {.step = step,
+                    .step_in_epoch = 3,
+                    .parameters = tensors(1),
+                    .first_moment = tensors(2),
+                    .second_moment = tensors(3),
+                    .average = tensors(4),
+                    .average_count = 4.0 / 3},
+          .source_state = std::string("a\0\xff", 3),
+          .config_text = "name: \"sample\"\n",
+          .seed = ~uint64_t{0},
+          .optimizer = "nadam",
+          .skipped_steps = 2,
+          .export_pending = true};
+}
+
+class CheckpointTest : public ::testing::Test {
+ protected:
+  Checkpoint latest(CheckpointParts parts = CheckpointParts::kAll) {
+    return load_latest_checkpoint(dir.path(), parts, heard).value();
+  }
+  void replace(const char* name, const std::string& from, const std::string& to) {
+    std::string bytes = bytes_of(dir / name);
+    write_file(dir / name, bytes.replace(bytes.find(from), from.size(), to));
+  }
+
+  tabiya::testing::TempDir dir;
+  Recorder heard;
+};
+
+TEST_F(CheckpointTest, ReadsAndWritesFormat1) {
+  const fs::path fixture = tabiya::testing::fixture("checkpoint-format-1");
+  const Checkpoint read = load_latest_checkpoint(fixture, CheckpointParts::kAll, heard).value();
+  EXPECT_EQ(read.state.average_count, 4.0 / 3);
+  EXPECT_THAT(read.state.second_moment.at("layer/bias").to_vector<float>(), ElementsAre(3, -3));
+
+  CheckpointWriter(dir / "copy").save(read);
+  CheckpointWriter(dir / "fresh").save(sample(7));
+  EXPECT_EQ(contents_of(dir / "copy"), contents_of(fixture));
+  EXPECT_EQ(contents_of(dir / "fresh"), contents_of(fixture));
+}
+
+TEST_F(CheckpointTest, DamageInAnyFileFallsBackAndOnlyTheWriterMovesIt) {
+  CheckpointWriter writer(dir.path());
+  writer.save(sample(9));
+  const std::vector<std::function<void(const fs::path&)>> harms = {
+      [](const fs::path& file) { fs::remove(file); },
+      [](const fs::path& file) { fs::resize_file(file, fs::file_size(file) / 2); },
+      [](const fs::path& file) {
+        std::string bytes = bytes_of(file);
+        bytes[bytes.size() / 2] ^= 1;
+        write_file(file, bytes);
+      }};
+  for (const auto& [name, bytes] : contents_of(dir / "9")) {
+    for (const auto& harm : harms) {
+      SCOPED_TRACE(name);
+      harm(writer.save(sample(10)) / name);
+      heard.warnings.clear();
+      EXPECT_EQ(latest().state.step, 9);
+      EXPECT_THAT(heard.warnings, ElementsAre(HasSubstr("10: the checkpoint is damaged")));
+      EXPECT_THAT(writer.steps(), ElementsAre(9, 10));
+      EXPECT_EQ(writer.load_latest(heard)->state.step, 9);
+      EXPECT_THAT(writer.steps(), ElementsAre(9));
+    }
+  }
+  EXPECT_TRUE(fs::exists(dir / "damaged/18/10"));
+}
+
+TEST_F(CheckpointTest, RefusesWhenNoneIsWholeAndMovesNothing) {
+  CheckpointWriter writer(dir.path());
+  writer.save(sample(1));
+  replace("1/manifest.json", "\"step_in_epoch\": 3", "\"step_in_epoch\": 2");
+  EXPECT_THAT(error_of([&] { writer.load_latest(heard); }), HasSubstr("every checkpoint"));
+  EXPECT_THAT(writer.steps(), ElementsAre(1));
+}
+
+TEST_F(CheckpointTest, ANewerFormatOrAReadErrorIsNotDamage) {
+  CheckpointWriter writer(dir.path());
+  writer.save(sample(1));
+  writer.save(sample(2));
+  fs::remove(dir / "2/source.bin");
+  fs::create_symlink("source.bin", dir / "2/source.bin");  // A loop, which even root cannot read.
+  EXPECT_THAT(error_of([&] { writer.load_latest(heard); }), HasSubstr("cannot read"));
+  replace("2/manifest.json", "\"format\": 1", "\"format\": 2");
+  EXPECT_THAT(error_of([&] { writer.load_latest(heard); }), HasSubstr("has format 2"));
+  EXPECT_THAT(writer.steps(), ElementsAre(1, 2));
+}
+
+TEST_F(CheckpointTest, ParametersLoadWithoutTheMoments) {
+  CheckpointWriter(dir.path()).save(sample(1));
+  fs::remove(dir / "1/first_moment.safetensors");
+  fs::remove(dir / "1/second_moment.safetensors");
+  EXPECT_EQ(latest(CheckpointParts::kParameters).state.parameters.size(), 1);
+  EXPECT_EQ(latest(CheckpointParts::kAverage).state.average.size(), 1);
+}
+
+TEST_F(CheckpointTest, SavingAStepAgainKeepsTheOldUntilTheNewIsWhole) {
+  CheckpointWriter writer(dir.path());
+  writer.save(sample(1));
+  Checkpoint second = sample(1);
+  second.state.first_moment = second.state.average;
+  second.source_state = "later";
+
+  fs::create_directory(dir / "1/source.alt.bin");  // Makes the save fail after its tensors.
+  EXPECT_THROW(writer.save(second), Error);
+  EXPECT_EQ(serialize_safetensors(latest().state.first_moment),
+            serialize_safetensors(sample(1).state.first_moment));
+
+  fs::remove(dir / "1/source.alt.bin");
+  writer.save(second);
+  EXPECT_EQ(latest().source_state, "later");
+  EXPECT_EQ(contents_of(dir / "1").size(), 6);
+  EXPECT_THAT(heard.warnings, IsEmpty());
+}
+
+TEST_F(CheckpointTest, PrunesEpochsAndOthersApartAndSparesWhatIsNotOurs) {
+  CheckpointWriter writer(dir.path());
+  for (int64_t step = 1; step <= 12; ++step) {
+    Checkpoint checkpoint = sample(step);
+    checkpoint.ends_epoch = step % 3 == 0;
+    writer.save(checkpoint);
+  }
+  write_file(dir / "2/notes.txt", "mine");
+  writer.prune(0);
+  EXPECT_THAT(writer.steps(), ElementsAre(2, 3, 6, 9, 10, 11, 12));
+  writer.prune(1);
+  EXPECT_THAT(writer.steps(), ElementsAre(2, 10, 11, 12));
+}
+
+TEST_F(CheckpointTest, OneWriterAtATimeWhichClearsOnlyOurTemporaries) {
+  write_file(dir / ".tabiya-tmp-5/parameters.safetensors", "half");
+  write_file(dir / "notes.txt", "mine");
+  {
+    const CheckpointWriter first(dir.path());
+    EXPECT_THAT(error_of([&] { CheckpointWriter{dir.path()}; }), HasSubstr("another trainer"));
+  }
+  EXPECT_THAT(CheckpointWriter(dir.path()).steps(), IsEmpty());
+  EXPECT_THAT(contents_of(dir.path()), ElementsAre(::testing::Key("notes.txt")));
+}
+
+TEST_F(CheckpointTest, LeavesOtherProgramsFoldersAlone) {
+  write_file(dir / "orbax/100/_CHECKPOINT_METADATA", "{}");
+  write_file(dir / "tf/net-100.data-00000-of-00001", "");
+  write_file(dir / "other/100/photo.jpg", "");
+  const auto before = contents_of(dir.path());
+  const auto refusal = [&](const char* name) {
+    return error_of([&] { CheckpointWriter{dir / name}; });
+  };
+  EXPECT_THAT(refusal("orbax"), AllOf(HasSubstr("Orbax"), HasSubstr("--weights")));
+  EXPECT_THAT(refusal("tf"), HasSubstr("TensorFlow"));
+  EXPECT_THAT(refusal("other"), HasSubstr("is no checkpoint"));
+  EXPECT_THAT(
+      error_of([&] { load_latest_checkpoint(dir / "orbax", CheckpointParts::kAll, heard); }),
+      HasSubstr("Orbax"));
+  EXPECT_EQ(contents_of(dir.path()), before);
+}
+
+}  // namespace
+}  // namespace tabiya::leela::run_testing
