@@ -11,6 +11,7 @@ include(cmake/Layer.cmake)
 
 add_subdirectory(engine)
 add_subdirectory(leela)
+add_subdirectory(app)
 
 if(TABIYA_BUILD_TESTS)
   enable_testing()

@@ -1,0 +1,18 @@
+find_package(CLI11 REQUIRED)
+find_package(fmt REQUIRED)
+find_package(nlohmann_json REQUIRED)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
+add_executable(tabiya ${sources})
+target_link_libraries(tabiya PRIVATE
+  tabiya::leela CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)
+# Nothing here is hot, and optimizing it slows the build.
+target_compile_options(tabiya PRIVATE -O0)
+set_source_files_properties(cli/parser.cc PROPERTIES
+  COMPILE_DEFINITIONS TABIYA_VERSION="${PROJECT_VERSION}")
+
+# Headers are included as "tabiya/app/...", like those of the layers.
+set(root ${PROJECT_BINARY_DIR}/include/app)
+file(MAKE_DIRECTORY ${root}/tabiya)
+file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR} ${root}/tabiya/app SYMBOLIC)
+target_include_directories(tabiya PRIVATE ${root})

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <cstdint>
+#include <initializer_list>
+#include <map>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "tabiya/engine/base/error.h"
+
+namespace tabiya::app {
+
+/// A mistake on the command line. The program exits with status 2.
+class UsageError : public Error {
+ public:
+  using Error::Error;
+};
+
+/// The values given to a command, by the names of its flags. Getters give nothing for a flag that
+/// is absent, and throw a UsageError for a bad value.
+class Arguments {
+ public:
+  using Values = std::map<std::string, std::vector<std::string>>;
+  using Names = std::initializer_list<const char*>;
+  struct Range {
+    int64_t min = 0;
+    int64_t max = 0;
+  };
+
+  /// Every declared flag has an entry, which is empty if the flag was not given.
+  explicit Arguments(Values values) : values_(std::move(values)) {}
+
+  bool has(const std::string& flag) const { return !texts(flag).empty(); }
+  const std::vector<std::string>& texts(const std::string& flag) const { return values_.at(flag); }
+  std::optional<std::string> text(const std::string& flag) const;
+  std::optional<int64_t> integer(const std::string& flag, Range range) const;
+  /// A positive duration such as "90", "1.5s", "20m", "2h30m" or "7d".
+  std::optional<double> seconds(const std::string& flag) const;
+
+  void require_one_of(Names flags) const;
+  void allow_one_of(Names flags) const;
+  /// Refuses any of `flags` that comes with `other`, or without it.
+  void refuse_with(const std::string& other, Names flags) const;
+  void refuse_without(const std::string& other, Names flags) const;
+
+ private:
+  Values values_;
+};
+
+}  // namespace tabiya::app

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <string>
+
+namespace tabiya::app {
+
+/// Monotonic seconds since the process started.
+double seconds_since_start();
+
+/// As in "42s", "3m05s", "2h30m" or "7d04h".
+std::string format_duration(double seconds);
+
+}  // namespace tabiya::app

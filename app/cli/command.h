@@ -1,0 +1,50 @@
+#pragma once
+
+// What a command is: its flags as data, and a function from their values to a report.
+
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "tabiya/app/cli/arguments.h"
+#include "tabiya/app/cli/json.h"
+
+namespace tabiya::app {
+
+struct Flag {
+  enum class Count : uint8_t {
+    kOne,
+    kRepeated,  ///< `--set A --set B`
+    kList,      ///< `--moves A B`
+  };
+
+  std::string name;   ///< As in "--batch-size". Without the dashes it is a positional argument.
+  std::string value;  ///< As in "FILE". Empty for a switch.
+  std::string help;
+  Count count = Count::kOne;
+  bool required = false;
+  std::string alias;  ///< A second name. Arguments knows only the first.
+};
+using Flags = std::vector<Flag>;
+
+inline Flags operator+(Flags flags, const Flags& more) {
+  flags.insert(flags.end(), more.begin(), more.end());
+  return flags;
+}
+
+/// A command's result. One of the two goes to stdout.
+struct Report {
+  std::string text;  ///< Whole lines.
+  Json::Object json;
+};
+
+struct Command {
+  std::string name;  ///< As in "train" or "data sample".
+  std::string summary;
+  std::string example;
+  Flags flags;  ///< Every command has --help and --json as well.
+  std::function<Report(const Arguments&)> run;
+};
+
+}  // namespace tabiya::app

@@ -1,0 +1,139 @@
+// The only file that includes CLI11, which is slow to compile.
+
+#include "tabiya/app/cli/parser.h"
+
+#include <fmt/core.h>
+
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <span>
+
+#include "tabiya/leela/config/nearest.h"
+
+namespace tabiya::app {
+namespace {
+
+using Words = std::span<const std::string>;
+
+Report help_report(const std::string& text) { return {.text = text, .json = {{"help", text}}}; }
+
+[[noreturn]] void refuse_unknown(const std::string& what, const std::string& given,
+                                 const std::vector<std::string>& known, const std::string& scope) {
+  const std::string near = leela::nearest(given, known);
+  throw UsageError(fmt::format("unknown {} \"{}\"", what, given),
+                   near.empty() ? fmt::format("see `tabiya {}--help`", scope)
+                                : fmt::format("did you mean {}?", near));
+}
+
+/// Lists the commands whose names start with `group`, which is empty or ends in a space.
+std::string overview(const std::vector<Command>& commands, const std::string& group) {
+  std::string text = fmt::format(
+      "Trains neural networks for Leela Chess Zero.\nUsage: tabiya {}COMMAND [OPTIONS]\n\n"
+      "Commands:\n",
+      group);
+  std::string example;
+  for (const Command& command : commands) {
+    if (!command.name.starts_with(group)) continue;
+    text += fmt::format("  {:<14}{}\n", command.name, command.summary);
+    if (example.empty()) example = command.name;
+  }
+  return text + fmt::format("\nExample:\n  tabiya {} --help\n  tabiya --version\n", example);
+}
+
+/// Spells each flag with dashes, and refuses those that are unknown or lack their value. CLI11
+/// would suggest nothing for the first, and take the next flag as the value of the second.
+std::vector<std::string> checked_words(const Command& command, const Flags& flags, Words words) {
+  std::vector<std::string> checked(words.begin(), words.end());
+  for (size_t i = 0; i < checked.size() && checked[i] != "--"; ++i) {
+    std::string& word = checked[i];
+    if (!word.starts_with("--")) continue;
+    const size_t equals = std::min(word.find('='), word.size());
+    std::replace(word.begin(), word.begin() + equals, '_', '-');
+    const std::string name = word.substr(0, equals);
+    const auto flag = std::ranges::find_if(
+        flags, [&](const Flag& known) { return known.name == name || known.alias == name; });
+    if (flag == flags.end()) {
+      std::vector<std::string> names;
+      for (const Flag& known : flags) names.push_back(known.name);
+      refuse_unknown("flag", name, names, command.name + " ");
+    }
+    const bool joined = equals < word.size();
+    if (flag->value.empty()) {
+      if (joined) throw UsageError(name + " takes no value");
+      continue;
+    }
+    const bool follows =
+        i + 1 < checked.size() && !checked[i + 1].empty() && !checked[i + 1].starts_with("--");
+    if (joined ? equals + 1 == word.size() : !follows) {
+      throw UsageError(name + " needs a value", fmt::format("write {} {}", name, flag->value));
+    }
+  }
+  return checked;
+}
+
+void declare(CLI::App& parser, const Flag& flag) {
+  const std::string names = flag.alias.empty() ? flag.name : flag.name + "," + flag.alias;
+  if (flag.value.empty()) {
+    parser.add_flag(names, flag.help);
+    return;
+  }
+  CLI::Option* option = parser.add_option(names, flag.help);
+  option->type_name(flag.value)->required(flag.required);
+  if (flag.count != Flag::Count::kOne) {
+    option->expected(1, -1)->take_all()->allow_extra_args(flag.count == Flag::Count::kList);
+  }
+}
+
+Report run(const Command& command, Words words) {
+  const Flags flags = command.flags + Flags{{"--json", "", "Print the result as one JSON object"}};
+  std::vector<std::string> checked = checked_words(command, flags + Flags{{"--help"}}, words);
+
+  CLI::App parser(command.summary + ".", "tabiya " + command.name);
+  parser.footer("Example:\n  " + command.example);
+  for (const Flag& flag : flags) declare(parser, flag);
+  try {
+    std::ranges::reverse(checked);  // CLI11 takes words from the back.
+    parser.parse(checked);
+  } catch (const CLI::CallForHelp&) {
+    return help_report(parser.help());
+  } catch (const CLI::ParseError& error) {
+    throw UsageError(error.what(), fmt::format("see `tabiya {} --help`", command.name));
+  }
+
+  Arguments::Values values;
+  for (const Flag& flag : flags) values[flag.name] = parser.get_option(flag.name)->results();
+  return command.run(Arguments(std::move(values)));
+}
+
+/// Follows `words` down from `group`, which is empty or ends in a space.
+Report descend(const std::vector<Command>& commands, const std::string& group, Words words) {
+  if (words.empty()) throw UsageError("a command is required\n\n" + overview(commands, group));
+  const std::string& word = words.front();
+  if (word == "--help" || word == "-h") return help_report(overview(commands, group));
+
+  std::vector<std::string> known;
+  for (const Command& command : commands) {
+    if (command.name == group + word) return run(command, words.subspan(1));
+    if (command.name.starts_with(group + word + " ")) {
+      return descend(commands, group + word + " ", words.subspan(1));
+    }
+    if (!command.name.starts_with(group)) continue;
+    const std::string rest = command.name.substr(group.size());
+    known.push_back(rest.substr(0, rest.find(' ')));
+  }
+  known.emplace_back("--help");
+  if (group.empty()) known.emplace_back("--version");
+  refuse_unknown("command", word, known, group);
+}
+
+}  // namespace
+
+Report dispatch(const std::vector<Command>& commands, const std::vector<std::string>& words) {
+  if (!words.empty() && words.front() == "--version") {
+    return {.text = "tabiya " TABIYA_VERSION "\n",
+            .json = {{"version", std::string(TABIYA_VERSION)}}};
+  }
+  return descend(commands, "", words);
+}
+
+}  // namespace tabiya::app

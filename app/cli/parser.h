@@ -1,0 +1,14 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "tabiya/app/cli/command.h"
+
+namespace tabiya::app {
+
+/// Runs the command that `words` (the command line less the program's name) ask for, or makes the
+/// help or the version. A mistake is a UsageError.
+Report dispatch(const std::vector<Command>& commands, const std::vector<std::string>& words);
+
+}  // namespace tabiya::app

@@ -1,0 +1,112 @@
+#include "tabiya/app/cli/terminal.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <poll.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <csignal>
+#include <cstdio>
+#include <cstdlib>
+#include <mutex>
+
+namespace tabiya::app {
+namespace {
+
+constexpr std::string_view kEraseLine = "\r\x1b[K";
+
+std::mutex mutex;
+bool status_shown = false;
+
+/// The bytes in the first character of `text`, or 0 if it is a control character or not UTF-8.
+size_t printable_length(std::string_view text) {
+  const auto byte = [&](size_t i) { return static_cast<unsigned char>(text[i]); };
+  if (byte(0) < 0x80) return byte(0) == '\n' || (byte(0) >= 0x20 && byte(0) != 0x7f) ? 1 : 0;
+  if (byte(0) < 0xc2 || byte(0) > 0xf4) return 0;
+  const size_t length = byte(0) < 0xe0 ? 2 : byte(0) < 0xf0 ? 3 : 4;
+  if (text.size() < length) return 0;
+  for (size_t i = 1; i < length; ++i) {
+    if ((byte(i) & 0xc0) != 0x80) return 0;
+  }
+  const bool is_control = byte(0) == 0xc2 && byte(1) < 0xa0;
+  const bool is_overlong =
+      (byte(0) == 0xe0 && byte(1) < 0xa0) || (byte(0) == 0xf0 && byte(1) < 0x90);
+  return is_control || is_overlong ? 0 : length;
+}
+
+std::string escaped(std::string_view text) {
+  std::string result;
+  while (!text.empty()) {
+    const size_t length = printable_length(text);
+    if (length > 0) {
+      result += text.substr(0, length);
+    } else {
+      result += fmt::format("\\x{:02x}", static_cast<unsigned char>(text.front()));
+    }
+    text.remove_prefix(length > 0 ? length : 1);
+  }
+  return result;
+}
+
+bool put(std::FILE* stream, std::string_view bytes) {
+  return std::fwrite(bytes.data(), 1, bytes.size(), stream) == bytes.size() &&
+         std::fflush(stream) == 0;
+}
+
+bool print(std::FILE* stream, std::string_view text) {
+  const std::scoped_lock lock(mutex);
+  if (status_shown) put(stderr, kEraseLine);
+  status_shown = false;
+  return put(stream, escaped(text));
+}
+
+bool lost_reader(int descriptor) {
+  pollfd stream{.fd = descriptor};
+  return poll(&stream, 1, 0) > 0 && (stream.revents & (POLLERR | POLLHUP)) != 0;
+}
+
+}  // namespace
+
+void prepare_streams() {
+  std::signal(SIGPIPE, SIG_IGN);
+  for (const int descriptor : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (fcntl(descriptor, F_GETFD) < 0) open("/dev/null", O_RDWR);  // Takes the lowest free one.
+  }
+}
+
+bool print_result(std::string_view text) {
+  return print(stdout, text) || lost_reader(STDOUT_FILENO);
+}
+
+void log(std::string_view line) {
+  print(stderr, fmt::format("{}{}", line, line.ends_with('\n') ? "" : "\n"));
+}
+
+void warn(std::string_view line) { log(fmt::format("warning: {}", line)); }
+
+void warn(const std::vector<std::string>& lines) {
+  for (const std::string& line : lines) warn(line);
+}
+
+bool has_status_line() {
+  const char* kind = std::getenv("TERM");
+  return isatty(STDERR_FILENO) != 0 && (kind == nullptr || std::string_view(kind) != "dumb");
+}
+
+void show_status(std::string_view line) {
+  std::string text = escaped(line);
+  winsize size{};
+  // A line that wraps could not be erased.
+  if (ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0) {
+    text = text.substr(0, size.ws_col - 1);
+  }
+  const std::scoped_lock lock(mutex);
+  put(stderr, std::string(kEraseLine) + text);
+  status_shown = true;
+}
+
+bool output_closed() { return lost_reader(STDOUT_FILENO) || lost_reader(STDERR_FILENO); }
+
+}  // namespace tabiya::app

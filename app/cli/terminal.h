@@ -1,0 +1,33 @@
+#pragma once
+
+// The only writer to stdout and stderr. It escapes control characters other than the line feed, and
+// bytes that are not UTF-8, so a file's name or contents cannot drive the terminal. Any thread may
+// call it.
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace tabiya::app {
+
+/// Call it first. Afterwards a closed stream cannot kill the program, nor lend its descriptor to a
+/// file.
+void prepare_streams();
+
+/// To stdout. Returns false, with errno set, if that fails while someone is still reading.
+bool print_result(std::string_view text);
+
+/// A line to stderr.
+void log(std::string_view line);
+void warn(std::string_view line);
+void warn(const std::vector<std::string>& lines);
+
+/// Whether stderr is a terminal that can redraw a line.
+bool has_status_line();
+/// Redraws the last line of that terminal, cut to its width. Any other output erases it.
+void show_status(std::string_view line);
+
+/// Whether stdout or stderr has lost its reader.
+bool output_closed();
+
+}  // namespace tabiya::app

@@ -1,0 +1,110 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "tabiya/app/cli/clock.h"
+#include "tabiya/app/cli/terminal.h"
+#include "tabiya/app/training/settings.h"
+#include "tabiya/engine/base/threads.h"
+#include "tabiya/engine/io/file.h"
+#include "tabiya/leela/model/parameters.h"
+#include "tabiya/leela/train/trainer.h"
+
+namespace tabiya::app {
+namespace {
+
+constexpr double kDefaultSeconds = 10;
+constexpr double kWarmUpShare = 0.1;
+constexpr size_t kMinTimedSteps = 3;
+
+struct Timing {
+  double first_step = 0;  ///< From the start of the process to its end.
+  double median_step = 0;
+  int64_t steps = 0;
+};
+
+Timing time_steps(leela::Trainer& trainer, const leela::Batch& batch, double seconds) {
+  const auto timed_step = [&] {
+    const double start = seconds_since_start();
+    const leela::StepResult result = trainer.step(batch);
+    // A skipped step leaves out the update, so its time would flatter.
+    if (result.skipped) {
+      throw Error(fmt::format("the gradient of {} is not finite at step {}",
+                              result.first_bad_parameter, trainer.step_count()),
+                  "lower the config's learning rate");
+    }
+    return seconds_since_start() - start;
+  };
+
+  double warm_up = timed_step();
+  const double first_step = seconds_since_start();
+  while (warm_up < kWarmUpShare * seconds) warm_up += timed_step();
+
+  std::vector<double> times;
+  const double end = seconds_since_start() + seconds;
+  while (times.size() < kMinTimedSteps || seconds_since_start() < end) {
+    times.push_back(timed_step());
+  }
+  std::ranges::sort(times);
+  return {.first_step = first_step,
+          .median_step = (times[(times.size() - 1) / 2] + times[times.size() / 2]) / 2,
+          .steps = std::ssize(times)};
+}
+
+/// getrusage() would also count the memory of the program that started this one.
+double peak_rss_mb() {
+  constexpr std::string_view kKey = "VmHWM:";
+  const std::string status = read_file("/proc/self/status", 1 << 20);
+  const size_t at = status.find(kKey);
+  if (at == std::string::npos) throw Error("/proc/self/status: it gives no peak memory (VmHWM)");
+  return std::stod(status.substr(at + kKey.size())) / 1024;
+}
+
+Report bench(const Arguments& arguments) {
+  const double seconds = arguments.seconds("--seconds").value_or(kDefaultSeconds);
+  const Settings settings = apply_settings(arguments);
+  const leela::Config config = read_config(arguments);
+  const leela::Batch batch = leela::synthetic_batch(config.loader.batch_size(), settings.seed);
+  leela::ModelSpec model = config.model;
+  model.compute_dtype = announce_compute(model.compute_dtype);
+
+  leela::Trainer trainer(model, config.training,
+                         {.parameters = leela::initial_parameters(model, settings.seed)});
+  const Timing timing = time_steps(trainer, batch, seconds);
+  const double memory = peak_rss_mb();
+  const double peak = measure_peak_flops(Device{}, model.compute_dtype);
+  const double rate = static_cast<double>(batch.size()) / timing.median_step;
+  const int64_t flops = leela::training_flops_per_position(model);
+  const double share = rate * static_cast<double>(flops) / peak;
+
+  return {.text = fmt::format("speed        {:.1f} positions/s (median of {} steps, batch {})\n"
+                              "arithmetic   {:.1f}% of the peak of {:.0f} GFLOP/s\n"
+                              "first step   {:.2f} s after the start\n"
+                              "peak memory  {:.0f} MiB\n",
+                              rate, timing.steps, batch.size(), 100 * share, peak / 1e9,
+                              timing.first_step, memory),
+          .json = {{"positions_per_s", rate},
+                   {"first_step_s", timing.first_step},
+                   {"peak_rss_mb", memory},
+                   {"matmul_flops_per_position", flops},
+                   {"share_of_peak", share},
+                   {"peak_gflops", peak / 1e9},
+                   {"dtype", std::string(name_of(model.compute_dtype))},
+                   {"threads", thread_count()},
+                   {"batch", batch.size()},
+                   {"steps", timing.steps}}};
+}
+
+}  // namespace
+
+Command bench_command() {
+  return {
+      .name = "bench",
+      .summary = "Time the training step on a fixed batch, writing nothing",
+      .example = "tabiya bench --config configs/tiny.textproto --seconds 5",
+      .flags = config_flags() + Flags{{"--seconds", "S", "How long to time (default: 10)"}},
+      .run = bench,
+  };
+}
+
+}  // namespace tabiya::app

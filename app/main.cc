@@ -1,0 +1,38 @@
+#include <algorithm>
+#include <cerrno>
+#include <cstring>
+#include <exception>
+#include <new>
+#include <string>
+#include <vector>
+
+#include "tabiya/app/cli/parser.h"
+#include "tabiya/app/cli/terminal.h"
+#include "tabiya/app/commands/commands.h"
+
+int main(int argc, char** argv) {
+  using namespace tabiya::app;
+  constexpr int kFailure = 1;
+  constexpr int kBadUsage = 2;
+
+  prepare_streams();
+  const std::vector<std::string> words(argv + std::min(argc, 1), argv + argc);
+  const bool wants_json = std::ranges::find(words, "--json") != words.end();
+  const auto fail = [&](int status, const std::string& message) {
+    log("error: " + message);
+    if (wants_json) print_result(to_string(Json::Object{{"error", message}}) + '\n');
+    return status;
+  };
+
+  try {
+    const Report report = dispatch(all_commands(), words);
+    if (print_result(wants_json ? to_string(report.json) + '\n' : report.text)) return 0;
+    return fail(kFailure, std::string("cannot write to stdout: ") + std::strerror(errno));
+  } catch (const UsageError& error) {
+    return fail(kBadUsage, error.what());
+  } catch (const std::bad_alloc&) {
+    return fail(kFailure, "out of memory\n  fix: use fewer --threads, or a smaller batch or model");
+  } catch (const std::exception& error) {
+    return fail(kFailure, error.what());
+  }
+}

@@ -1,0 +1,74 @@
+#pragma once
+
+// Listeners that tell stderr what a run does.
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "tabiya/leela/run/listener.h"
+
+namespace tabiya::app {
+
+/// Shows notices and warnings.
+class LogListener : public leela::RunListener {
+ public:
+  void notice(const std::string& message) override;
+  void warning(const std::string& message) override;
+};
+
+/// Also shows saves, and the loss, speed and time left: on one redrawn line of a terminal, and
+/// elsewhere on a plain line now and then. It calls request_stop() if the output loses its reader.
+class Progress : public LogListener {
+ public:
+  /// Where training ends. One of the two is present.
+  struct End {
+    std::optional<int64_t> step;
+    std::optional<double> seconds;
+  };
+
+  /// Call it just before training.
+  void start(const End& end);
+  /// Leaves the last figures on a line that stays.
+  void finish();
+
+  void step(const leela::StepEvent& event) override;
+  void checkpoint(int64_t step, const std::filesystem::path& folder) override;
+  void exported(int64_t step, const std::filesystem::path& file) override;
+
+  /// From start() to the last step, with the waits for data and the saves between.
+  double positions_per_second() const;
+  /// Of the last batch that was not skipped.
+  std::optional<double> last_loss() const { return last_loss_; }
+  const std::string& last_checkpoint() const { return last_checkpoint_; }
+  const std::vector<std::string>& last_exports() const { return last_exports_; }
+
+ private:
+  /// Sums over some steps.
+  struct Tally {
+    int64_t steps = 0;
+    int64_t positions = 0;
+    double loss = 0;
+    double seconds = 0;
+    double data_wait_seconds = 0;
+  };
+
+  /// The figures of `recent_`.
+  std::string line() const;
+
+  End end_;
+  Tally total_;
+  Tally recent_;  ///< Since the last line.
+  double last_step_time_ = 0;
+  int64_t step_ = 0;
+  float rate_ = 0;
+  std::string unlogged_line_;  ///< The status line, which the next output erases.
+
+  std::optional<double> last_loss_;
+  std::string last_checkpoint_;
+  int64_t export_step_ = -1;
+  std::vector<std::string> last_exports_;
+};
+
+}  // namespace tabiya::app

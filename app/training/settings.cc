@@ -1,0 +1,86 @@
+#include "tabiya/app/training/settings.h"
+
+#include <fmt/core.h>
+
+#include <limits>
+#include <utility>
+
+#include "tabiya/app/cli/terminal.h"
+#include "tabiya/engine/base/threads.h"
+#include "tabiya/leela/train/trainer.h"
+
+namespace tabiya::app {
+namespace {
+
+constexpr int64_t kDefaultSeed = 42;
+constexpr int64_t kMaxThreads = 1024;
+constexpr int64_t kMaxBatchSize = 1 << 20;
+
+void check_device(const std::string& device) {
+  if (device == "auto" || device == "cpu") return;
+  if (device == "cuda" || device.starts_with("cuda:")) {
+    throw Error(
+        fmt::format("--device {}: this build has no CUDA backend; use --device cpu", device));
+  }
+  throw UsageError(fmt::format("--device: \"{}\" is not auto, cpu or cuda", device));
+}
+
+}  // namespace
+
+Flags config_flags() {
+  return {
+      {"--config", "FILE", "The run's config"},
+      {"--set", "PATH=VALUE", "Change a field of the config; repeatable", Flag::Count::kRepeated},
+      {"--data", "DIR", "Replace the config's folder of games"},
+      {"--batch-size", "N", "Replace the config's training batch size"},
+      {"--seed", "N", "The random seed (default: 42)"},
+      {"--threads", "N", "Threads to compute on (default: all usable cores)"},
+      {"--device", "DEVICE", "auto or cpu (default: auto)"}};
+}
+
+Settings apply_settings(const Arguments& arguments) {
+  const auto seed = arguments.integer("--seed", {0, std::numeric_limits<int64_t>::max()});
+  const auto threads = arguments.integer("--threads", {1, kMaxThreads});
+  check_device(arguments.text("--device").value_or("auto"));
+  if (threads) set_thread_count(static_cast<int>(*threads));
+  return {.seed = static_cast<uint64_t>(seed.value_or(kDefaultSeed))};
+}
+
+leela::Config read_config(const Arguments& arguments) {
+  arguments.require_one_of({"--config"});
+  const std::vector<std::string>& assignments = arguments.texts("--set");
+  for (const std::string& assignment : assignments) {
+    if (assignment.find('=') != std::string::npos) continue;
+    throw UsageError(fmt::format("--set: \"{}\" is not PATH=VALUE", assignment),
+                     "write it as in --set model.defaults.compute_dtype=BF16");
+  }
+  leela::Config config =
+      leela::load_config(*arguments.text("--config"),
+                         {.assignments = assignments,
+                          .data_directory = arguments.text("--data"),
+                          .batch_size = arguments.integer("--batch-size", {1, kMaxBatchSize})});
+  warn(config.warnings);
+  return config;
+}
+
+leela::Net read_net(const Arguments& arguments) {
+  leela::LoadedNet loaded = leela::load_net(*arguments.text("--net"));
+  warn(loaded.warnings);
+  return std::move(loaded.net);
+}
+
+void require_config_or_net(const Arguments& arguments) {
+  arguments.require_one_of({"--config", "--net"});
+  arguments.refuse_without("--config", {"--set", "--data", "--batch-size", "--seed"});
+}
+
+DType announce_compute(DType wanted) {
+  const DType used = leela::effective_dtype(wanted);
+  log(fmt::format(
+      "computing in {} on {} with {} thread{}{}", name_of(used), describe(Device{}), thread_count(),
+      thread_count() == 1 ? "" : "s",
+      used == wanted ? "" : fmt::format("; it has no instructions for {}", name_of(wanted))));
+  return used;
+}
+
+}  // namespace tabiya::app

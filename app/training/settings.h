@@ -1,0 +1,37 @@
+#pragma once
+
+// The flags that come with --config, and what they lead to.
+
+#include <cstdint>
+
+#include "tabiya/app/cli/command.h"
+#include "tabiya/leela/config/config.h"
+#include "tabiya/leela/netfile/net_file.h"
+
+namespace tabiya::app {
+
+/// A net file holds its step in 32 bits.
+inline constexpr int64_t kMaxStep = 0xffffffff;
+
+/// --config, --set, --data, --batch-size, --seed, --threads and --device.
+Flags config_flags();
+
+struct Settings {
+  uint64_t seed = 0;
+};
+/// Checks --seed, --threads and --device, and sizes the engine's thread pool.
+Settings apply_settings(const Arguments& arguments);
+
+/// The file of --config, with the flags that override it. Shows its warnings.
+leela::Config read_config(const Arguments& arguments);
+/// The file of --net. Shows its warnings.
+leela::Net read_net(const Arguments& arguments);
+
+/// For a command that takes either. With --net, it refuses the flags that need a config.
+void require_config_or_net(const Arguments& arguments);
+
+/// Says which device, threads and type will compute a model that asks for `wanted`, and returns
+/// that type.
+DType announce_compute(DType wanted);
+
+}  // namespace tabiya::app

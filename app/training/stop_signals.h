@@ -1,0 +1,14 @@
+#pragma once
+
+#include <atomic>
+
+namespace tabiya::app {
+
+/// From now on SIGINT, SIGTERM and SIGHUP only set the returned flag, however often they come.
+/// Under nohup, SIGHUP stays ignored.
+const std::atomic<bool>& catch_stop_signals();
+
+/// Sets that flag.
+void request_stop();
+
+}  // namespace tabiya::app

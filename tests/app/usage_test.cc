@@ -1,0 +1,75 @@
+#include "tests/app/program.h"
+
+namespace tabiya::app::testing {
+namespace {
+
+using ::testing::HasSubstr;
+using ::testing::Not;
+using Usage = ProgramTest;
+
+TEST_F(Usage, EveryCommandIsListedAndHasAnExample) {
+  const Outcome overview = run({"--help"});
+  EXPECT_EQ(overview.status, 0);
+  for (const std::string name : {"train", "init", "export", "describe", "eval", "bench"}) {
+    EXPECT_THAT(overview.out, HasSubstr("\n  " + name + " "));
+    const Outcome help = run({name, "--help"});
+    EXPECT_EQ(help.status, 0);
+    EXPECT_THAT(help.out, HasSubstr("Example:\n  tabiya " + name + " --"));
+  }
+  EXPECT_TRUE(json_of({"--version"}).contains("version"));
+}
+
+TEST_F(Usage, ASlipGetsTheNearestName) {
+  EXPECT_THAT(refusal(2, {"trian"}), HasSubstr("did you mean train?"));
+  EXPECT_THAT(refusal(2, train + Words{"--step", "1"}), HasSubstr("did you mean --steps?"));
+  EXPECT_THAT(refusal(1, train + Words{"--set", "training.max_grad_nrom=1"}),
+              HasSubstr("max_grad_norm"));
+}
+
+TEST_F(Usage, BadUsageIsStatus2AndStartsNothing) {
+  const std::vector<std::pair<Words, std::string>> cases = {
+      {{}, "a command is required"},
+      {{"train"}, "--config is required"},
+      {{"describe"}, "--config or --net is required"},
+      {{"describe", "--net", "n.pb", "--set", "a=b"}, "--set has no effect"},
+      {Words{"export"} + config, "--output is required"},
+      {Words{"train"} + config, "--batches is required"},
+      {train + Words{"--steps"}, "--steps needs a value"},
+      {train + Words{"--steps", "-1"}, "--steps: \"-1\""},
+      {train + Words{"--steps", "1", "--steps", "2"}, "--steps"},
+      {train + Words{"--steps", "1", "--until", "2"}, "exclude each other"},
+      {train + Words{"--time", "nan"}, "is not a duration"},
+      {train + Words{"--time", "5m2h"}, "is not a duration"},
+      {train + Words{"--set", "name"}, "PATH=VALUE"},
+      {train + Words{"--batch-size", "2"}, "no effect with --batches"},
+      {train + Words{"--device", "tpu"}, "--device"},
+      {train + Words{"stray"}, "stray"}};
+  for (const auto& [words, message] : cases) EXPECT_THAT(refusal(2, words), HasSubstr(message));
+  EXPECT_FALSE(exists("checkpoints"));
+}
+
+TEST_F(Usage, CudaIsRefusedInOneLine) {
+  EXPECT_EQ(refusal(1, train + Words{"--device", "cuda:0,1"}),
+            "error: --device cuda:0,1: this build has no CUDA backend; use --device cpu\n");
+}
+
+TEST_F(Usage, UnderscoresEqualDashesInNamesOnly) {
+  const auto made =
+      json_of(Words{"init", "--override_training-steps=7", "--set=training.checkpoint.path=a_b",
+                    "--set", "training.max_grad_norm=1"} +
+              config);
+  EXPECT_EQ(made["checkpoint"], "a_b/7");
+}
+
+TEST_F(Usage, AFailureIsJsonTooAndNamesStayText) {
+  const std::string name = "\x1b[2J\"\xff.pb";
+  const Outcome outcome = run({"describe", "--net", name, "--json"});
+  EXPECT_EQ(outcome.status, 1);
+  EXPECT_THAT(nlohmann::json::parse(outcome.out)["error"].get<std::string>(),
+              HasSubstr("[2J\""));
+  EXPECT_THAT(outcome.err, HasSubstr("\\x1b[2J\"\\xff.pb"));
+  EXPECT_THAT(outcome.out + outcome.err, Not(HasSubstr("\x1b")));
+}
+
+}  // namespace
+}  // namespace tabiya::app::testing
