@@ -1,0 +1,192 @@
+// The model and the step against upstream's. The tolerances are those of the reference data.
+
+#include <gmock/gmock.h>
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+#include <cmath>
+
+#include "tabiya/engine/io/file.h"
+#include "tabiya/engine/io/safetensors.h"
+#include "tabiya/leela/config/config.h"
+#include "tabiya/leela/model/parameters.h"
+#include "tabiya/leela/train/batch_file.h"
+#include "tabiya/leela/train/evaluator.h"
+#include "tabiya/leela/train/trainer.h"
+#include "tests/support/shared_data.h"
+#include "tests/support/tensors.h"
+
+namespace tabiya::leela {
+namespace {
+
+namespace fs = std::filesystem;
+using testing::doubles;
+
+struct Case {
+  fs::path folder;
+  Config config = load_config(folder / "config.textproto");
+  NamedTensors parameters = tensors("params");
+  std::vector<Batch> batches = load_batch_file(folder / "batches.safetensors");
+  nlohmann::json expected = nlohmann::json::parse(read_file(folder / "expected.json", 1 << 20));
+
+  NamedTensors tensors(const std::string& name) const {
+    return load_safetensors(folder / (name + ".safetensors"));
+  }
+  Evaluator evaluator() const { return {config.model, config.training.losses, parameters}; }
+};
+
+/// Runs `check` on every transformer case, with one worker, with even shards and with uneven ones.
+void for_each_case(FunctionRef<void(Case&)> check) {
+  int count = 0;
+  for (const auto& entry : fs::directory_iterator(testing::shared_dir() / "data/golden/model")) {
+    if (!fs::exists(entry.path() / "config.textproto")) continue;
+    Case golden{entry.path()};
+    for (const int threads : {1, 2, 3}) {
+      SCOPED_TRACE(entry.path().filename().string() + ", threads: " + std::to_string(threads));
+      const testing::ScopedThreads scope(threads);
+      check(golden);
+    }
+    ++count;
+  }
+  EXPECT_GT(count, 0);
+}
+
+struct Size {
+  double largest = 0;
+  double squares = 0;
+
+  void add(double x) {
+    largest = std::isnan(x) ? x : std::max(largest, std::abs(x));
+    squares += x * x;
+  }
+  double norm() const { return std::sqrt(squares); }
+};
+
+Size size_of(const Tensor& x) {
+  Size size;
+  for (const double value : doubles(x)) size.add(value);
+  return size;
+}
+
+Size distance(const Tensor& a, const Tensor& b) {
+  EXPECT_EQ(a.shape(), b.shape());
+  const auto left = doubles(a);
+  const auto right = doubles(b);
+  Size size;
+  for (size_t i = 0; i < left.size(); ++i) size.add(left[i] - right.at(i));
+  return size;
+}
+
+void expect_outputs(const NamedTensors& got, const NamedTensors& want, double tolerance) {
+  ASSERT_THAT(differences(want, got), ::testing::IsEmpty());
+  for (const auto& [name, tensor] : want) {
+    EXPECT_LE(distance(got.at(name), tensor).largest,
+              tolerance * std::max(1.0, size_of(tensor).largest))
+        << name;
+  }
+}
+
+void expect_trained(const NamedTensors& got, const NamedTensors& want, const NamedTensors& start) {
+  ASSERT_THAT(differences(want, got), ::testing::IsEmpty());
+  double largest_change = 0;
+  for (const auto& [path, tensor] : want) {
+    largest_change = std::max(largest_change, distance(tensor, start.at(path)).largest);
+  }
+  for (const auto& [path, tensor] : want) {
+    // The keys' bias has no true gradient, so Adam moves it on rounding noise alone.
+    const double noise = path.ends_with("mha/k/bias") ? 0.1 : 2e-5;
+    EXPECT_LE(distance(got.at(path), tensor).norm(),
+              2e-3 * distance(tensor, start.at(path)).norm() +
+                  noise * largest_change * std::sqrt(tensor.size()) + 2e-7 * size_of(tensor).norm())
+        << path;
+  }
+}
+
+void expect_scalar(double got, double want, const std::string& name) {
+  EXPECT_NEAR(got, want, 1e-4 * std::abs(want)) << name;
+}
+
+class ModelGolden : public ::testing::Test {
+  void SetUp() override { SKIP_WITHOUT_SHARED(); }
+};
+
+TEST_F(ModelGolden, HasTheSameParameters) {
+  for_each_case([](Case& golden) {
+    const NamedTensors outline = parameter_outline(golden.config.model);
+    EXPECT_THAT(differences(golden.parameters, outline), ::testing::IsEmpty());
+    EXPECT_EQ(count_parameters(outline), golden.expected["parameter_count"].get<int64_t>());
+  });
+}
+
+TEST_F(ModelGolden, OutputsAndLosses) {
+  for_each_case([](Case& golden) {
+    expect_outputs(golden.evaluator().outputs(golden.batches[0]), golden.tensors("forward"), 2e-5);
+  });
+}
+
+TEST_F(ModelGolden, Gradients) {
+  for_each_case([](Case& golden) {
+    const NamedTensors got = golden.evaluator().gradients(golden.batches[0]);
+    const NamedTensors want = golden.tensors("grads");
+    ASSERT_THAT(differences(want, got), ::testing::IsEmpty());
+    double largest = 0;
+    for (const auto& [path, tensor] : want) largest = std::max(largest, size_of(tensor).largest);
+    for (const auto& [path, tensor] : want) {
+      EXPECT_LE(distance(got.at(path), tensor).largest,
+                1e-4 * size_of(tensor).largest + 1e-6 * largest)
+          << path;
+    }
+  });
+}
+
+TEST_F(ModelGolden, AnEpochOfSteps) {
+  for_each_case([](Case& golden) {
+    Trainer trainer(golden.config.model, golden.config.training,
+                    {.step = golden.expected["start_step"], .parameters = golden.parameters});
+    const nlohmann::json& steps = golden.expected["steps"];
+    for (size_t i = 0; i < steps.size(); ++i) {
+      const nlohmann::json& want = steps[i];
+      const StepResult got = trainer.step(golden.batches.at(i));
+      EXPECT_EQ(trainer.step_count(), want["step"].get<int64_t>());
+      expect_scalar(got.rate, want["lr_used"], "rate");
+      expect_scalar(got.scores.loss, want["loss"], "loss");
+      expect_scalar(got.gradient_norm, want["grad_norm"], "gradient norm");
+      EXPECT_EQ(got.scores.terms.size(), want["unweighted_losses"].size());
+      for (const auto& [key, value] : got.scores.terms) {
+        expect_scalar(value, want["unweighted_losses"].at(key), key);
+      }
+    }
+    const TrainingState state = trainer.state();
+    expect_trained(state.parameters, golden.tensors("params_after"), golden.parameters);
+    if (!fs::exists(golden.folder / "swa_after.safetensors")) return;
+    expect_trained(state.average, golden.tensors("swa_after"), golden.parameters);
+    expect_scalar(state.average_count, golden.expected["swa_num_averages"], "averages");
+  });
+}
+
+TEST_F(ModelGolden, HalfPrecision) {
+  for_each_case([](Case& golden) {
+    for (const DType dtype : {DType::kBF16, DType::kF16}) {
+      SCOPED_TRACE(name_of(dtype));
+      golden.config.model.compute_dtype = dtype;
+      const Evaluator evaluator = golden.evaluator();
+      const Batch& batch = golden.batches[0];
+      expect_outputs(evaluator.outputs(batch), golden.tensors("forward"), 5e-2);
+      const double loss = golden.expected["steps"][0]["loss"];
+      EXPECT_NEAR(evaluator.score(batch).loss, loss, 2e-3 * loss);
+
+      const NamedTensors got = evaluator.gradients(batch);
+      double error = 0;
+      double whole = 0;
+      for (const auto& [path, tensor] : golden.tensors("grads")) {
+        error += distance(got.at(path), tensor).squares;
+        whole += size_of(tensor).squares;
+      }
+      EXPECT_LE(std::sqrt(error), 0.1 * std::sqrt(whole));
+      EXPECT_GT(std::sqrt(error), 1e-5 * std::sqrt(whole)) << "it ran in f32";
+    }
+  });
+}
+
+}  // namespace
+}  // namespace tabiya::leela
