@@ -6,6 +6,7 @@
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
+#include <set>
 #include <span>
 
 #include "tabiya/leela/config/nearest.h"
@@ -40,13 +41,18 @@ std::string overview(const std::vector<Command>& commands, const std::string& gr
   return text + fmt::format("\nExample:\n  tabiya {} --help\n  tabiya --version\n", example);
 }
 
-/// Spells each flag with dashes, and refuses those that are unknown or lack their value. CLI11
-/// would suggest nothing for the first, and take the next flag as the value of the second.
+/// Spells each flag with dashes, and refuses those that are unknown, repeated or lack their
+/// value. CLI11 would suggest nothing for the first, and take the next flag as the value of the
+/// last.
 std::vector<std::string> checked_words(const Command& command, const Flags& flags, Words words) {
   std::vector<std::string> checked(words.begin(), words.end());
+  std::set<std::string> seen;
   for (size_t i = 0; i < checked.size() && checked[i] != "--"; ++i) {
     std::string& word = checked[i];
-    if (!word.starts_with("--")) continue;
+    if (!word.starts_with("--")) {
+      if (std::ranges::count(flags, "-" + word, &Flag::name) == 0) continue;
+      throw UsageError(word + " needs two dashes", "write -" + word);
+    }
     const size_t equals = std::min(word.find('='), word.size());
     std::replace(word.begin(), word.begin() + equals, '_', '-');
     const std::string name = word.substr(0, equals);
@@ -56,6 +62,9 @@ std::vector<std::string> checked_words(const Command& command, const Flags& flag
       std::vector<std::string> names;
       for (const Flag& known : flags) names.push_back(known.name);
       refuse_unknown("flag", name, names, command.name + " ");
+    }
+    if (!seen.insert(flag->name).second && flag->count == Flag::Count::kOne) {
+      throw UsageError(flag->name + " is given twice", "give it once");
     }
     const bool joined = equals < word.size();
     if (flag->value.empty()) {

@@ -10,8 +10,8 @@
 
 namespace tabiya::app {
 
-/// Call it first. Afterwards a closed stream cannot kill the program, nor lend its descriptor to a
-/// file.
+/// Call it first. Afterwards a closed stream or a limit on file sizes cannot kill the program, and
+/// no file takes a closed stream's descriptor.
 void prepare_streams();
 
 /// To stdout. Returns false, with errno set, if that fails while someone is still reading.

@@ -1,5 +1,6 @@
 #include <fcntl.h>
 #include <pty.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -112,6 +113,21 @@ TEST_F(Train, SetsADamagedCheckpointAside) {
   EXPECT_THAT(outcome.err, HasSubstr("checkpoints/10: the checkpoint is damaged"));
   EXPECT_THAT(outcome.out, HasSubstr("At step 9"));
   EXPECT_TRUE(exists("checkpoints/damaged/1/10/manifest.json"));
+}
+
+TEST_F(Train, AFailedSaveKeepsTheLastCheckpoint) {
+  json_of(train);
+  rlimit usual{};
+  getrlimit(RLIMIT_FSIZE, &usual);
+  const rlimit small = {.rlim_cur = 8192, .rlim_max = usual.rlim_max};
+  setrlimit(RLIMIT_FSIZE, &small);
+  Process trainer(dir.path(), train + Words{"--steps", "9"}, {});
+  setrlimit(RLIMIT_FSIZE, &usual);
+
+  const Outcome outcome = trainer.finish();
+  EXPECT_EQ(outcome.status, 1);
+  EXPECT_THAT(outcome.err, ContainsRegex("training goes on.*\nerror: checkpoints/.*cannot write"));
+  EXPECT_EQ(json_of(train)["step"], 16);
 }
 
 TEST_F(Train, AModelThatNoNetCanHoldIsSavedAsSafetensors) {

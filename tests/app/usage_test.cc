@@ -36,7 +36,8 @@ TEST_F(Usage, BadUsageIsStatus2AndStartsNothing) {
       {Words{"train"} + config, "--batches is required"},
       {train + Words{"--steps"}, "--steps needs a value"},
       {train + Words{"--steps", "-1"}, "--steps: \"-1\""},
-      {train + Words{"--steps", "1", "--steps", "2"}, "--steps"},
+      {train + Words{"--steps", "1", "--steps", "2"}, "--steps is given twice"},
+      {train + Words{"-steps", "1"}, "write --steps"},
       {train + Words{"--steps", "1", "--until", "2"}, "exclude each other"},
       {train + Words{"--time", "nan"}, "is not a duration"},
       {train + Words{"--time", "5m2h"}, "is not a duration"},
@@ -65,8 +66,7 @@ TEST_F(Usage, AFailureIsJsonTooAndNamesStayText) {
   const std::string name = "\x1b[2J\"\xff.pb";
   const Outcome outcome = run({"describe", "--net", name, "--json"});
   EXPECT_EQ(outcome.status, 1);
-  EXPECT_THAT(nlohmann::json::parse(outcome.out)["error"].get<std::string>(),
-              HasSubstr("[2J\""));
+  EXPECT_THAT(nlohmann::json::parse(outcome.out)["error"].get<std::string>(), HasSubstr("[2J\""));
   EXPECT_THAT(outcome.err, HasSubstr("\\x1b[2J\"\\xff.pb"));
   EXPECT_THAT(outcome.out + outcome.err, Not(HasSubstr("\x1b")));
 }
