@@ -1,16 +1,24 @@
 #pragma once
 
+#include <exception>
 #include <string>
 
 #include "tabiya/leela/model/batch.h"
 
 namespace tabiya::leela {
 
+/// A source was told to stop while it waited for data. Its state() is still one to go on from, with
+/// the same batches as if it had been left alone.
+struct Interrupted : std::exception {
+  const char* what() const noexcept override { return "stopped while waiting for data"; }
+};
+
 /// An endless stream of batches that can be taken up again where it was left.
 class BatchSource {
  public:
   virtual ~BatchSource() = default;
 
+  /// It and restore() may throw Interrupted.
   virtual Batch next() = 0;
 
   /// Bytes from which restore() goes on after the last batch that next() returned.
