@@ -34,6 +34,12 @@ std::optional<double> parse_duration(std::string_view text) {
 
 }  // namespace
 
+const std::vector<std::string>& Arguments::texts(const std::string& flag) const {
+  static const std::vector<std::string> kNone;
+  const auto entry = values_.find(flag);
+  return entry == values_.end() ? kNone : entry->second;
+}
+
 std::optional<std::string> Arguments::text(const std::string& flag) const {
   if (!has(flag)) return std::nullopt;
   return texts(flag).front();

@@ -29,11 +29,10 @@ class Arguments {
     int64_t max = 0;
   };
 
-  /// Every declared flag has an entry, which is empty if the flag was not given.
   explicit Arguments(Values values) : values_(std::move(values)) {}
 
   bool has(const std::string& flag) const { return !texts(flag).empty(); }
-  const std::vector<std::string>& texts(const std::string& flag) const { return values_.at(flag); }
+  const std::vector<std::string>& texts(const std::string& flag) const;
   std::optional<std::string> text(const std::string& flag) const;
   std::optional<int64_t> integer(const std::string& flag, Range range) const;
   /// A positive duration such as "90", "1.5s", "20m", "2h30m" or "7d".

@@ -1,5 +1,8 @@
 #include "tabiya/app/commands/commands.h"
 
+#include <set>
+#include <utility>
+
 // X(name) stands for the function `Command name_command()`, in name.cc. A command whose
 // name has two words, as in "data sample" from data_sample_command(), is a sub-command.
 #define TABIYA_COMMANDS(X) \
@@ -16,6 +19,19 @@ namespace tabiya::app {
 TABIYA_COMMANDS(TABIYA_DECLARE)
 
 #define TABIYA_CALL(name) name##_command(),
-std::vector<Command> all_commands() { return {TABIYA_COMMANDS(TABIYA_CALL)}; }
+std::vector<Command> all_commands() {
+  // These come with --config, and could have no effect in their command.
+  const std::set<std::pair<std::string, std::string>> idle_flags = {{"export", "--data"},
+                                                                    {"export", "--batch-size"},
+                                                                    {"describe", "--data"},
+                                                                    {"describe", "--batch-size"},
+                                                                    {"bench", "--data"}};
+  std::vector<Command> commands = {TABIYA_COMMANDS(TABIYA_CALL)};
+  for (Command& command : commands) {
+    std::erase_if(command.flags,
+                  [&](const Flag& flag) { return idle_flags.contains({command.name, flag.name}); });
+  }
+  return commands;
+}
 
 }  // namespace tabiya::app

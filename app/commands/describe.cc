@@ -8,7 +8,7 @@
 #include "tabiya/app/training/progress.h"
 #include "tabiya/app/training/settings.h"
 #include "tabiya/leela/model/parameters.h"
-#include "tabiya/leela/run/checkpoint.h"
+#include "tabiya/leela/run/changes.h"
 
 namespace tabiya::app {
 namespace {
@@ -17,6 +17,10 @@ namespace {
 leela::Net net_of(const leela::Config& config) {
   leela::Net net{.model = config.model, .parameters = leela::parameter_outline(config.model)};
   const std::string& folder = config.training.checkpoint_path;
+  if (folder.empty()) {
+    warn("the config names no checkpoint folder; this is the model that a new run would have");
+    return net;
+  }
   LogListener listener;
   auto latest =
       leela::load_latest_checkpoint(folder, leela::CheckpointParts::kParameters, listener);
@@ -24,7 +28,7 @@ leela::Net net_of(const leela::Config& config) {
     warn(fmt::format("{} has no checkpoint; this is the model that a new run would have", folder));
     return net;
   }
-  for (const std::string& difference : differences(net.parameters, latest->state.parameters)) {
+  for (const std::string& difference : leela::model_changes(config, *latest)) {
     warn("the checkpoint does not fit the config's model: " + difference);
   }
   net.parameters = std::move(latest->state.parameters);

@@ -10,6 +10,7 @@
 #include "tabiya/app/training/settings.h"
 #include "tabiya/engine/io/safetensors.h"
 #include "tabiya/leela/netfile/weights_file.h"
+#include "tabiya/leela/run/checkpoint.h"
 #include "tabiya/leela/run/export.h"
 #include "tabiya/leela/train/evaluator.h"
 
@@ -32,6 +33,8 @@ Subject subject_of(const Arguments& arguments) {
     return subject;
   }
   config = read_config(arguments);
+  leela::LossSpec& losses = config.training.losses;
+  if (losses.heads.empty()) losses.heads = leela::default_losses(config.model).heads;
   if (const auto weights = arguments.text("--weights")) {
     leela::LoadedNet loaded = leela::load_weights(*weights, config.model);
     warn(loaded.warnings);
@@ -50,6 +53,7 @@ void check_destination(const Arguments& arguments, const std::string& flag) {
   if (!file->ends_with(".safetensors")) {
     throw UsageError(fmt::format("{}: {} does not end in .safetensors", flag, *file));
   }
+  leela::refuse_checkpoint_part(*file);
   const auto resolved = [](const std::string& path) {
     return std::filesystem::weakly_canonical(std::filesystem::absolute(path));
   };

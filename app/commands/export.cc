@@ -5,6 +5,7 @@
 #include "tabiya/app/training/progress.h"
 #include "tabiya/app/training/settings.h"
 #include "tabiya/leela/netfile/weights_file.h"
+#include "tabiya/leela/run/checkpoint.h"
 
 namespace tabiya::app {
 namespace {
@@ -12,6 +13,7 @@ namespace {
 Report export_weights(const Arguments& arguments) {
   const std::string output = *arguments.text("--output");
   const bool swa = arguments.has("--export-swa");
+  leela::refuse_checkpoint_part(output);
   apply_settings(arguments);
   const leela::Config config = read_config(arguments);
   LogListener listener;

@@ -25,6 +25,7 @@ leela::Goal goal_of(const Arguments& arguments) {
 leela::RunOptions options_of(const Arguments& arguments, const Settings& settings) {
   leela::RunOptions options{
       .seed = settings.seed,
+      .from_step = arguments.integer("--from-step", {0, kMaxStep}),
       .checkpoint_steps = arguments.integer("--save-every-steps", {1, kMaxStep})};
   if (const auto seconds = arguments.seconds("--save-every")) {
     options.checkpoint_interval = std::chrono::duration<double>(*seconds);
@@ -86,6 +87,7 @@ Command train_command() {
                      {"--steps", "N", "Train N more steps"},
                      {"--time", "DURATION", "Train for this long, as in 90s, 20m or 2h30m"},
                      {"--until", "N", "Train up to step N"},
+                     {"--from-step", "N", "Go back to the checkpoint of step N first"},
                      {"--save-every", "DURATION", "The time between checkpoints (default: 10m)"},
                      {"--save-every-steps", "N", "Also checkpoint at each multiple of N steps"}},
       .run = train,

@@ -70,23 +70,6 @@ std::map<std::string, std::string> settings_of(const ModelSpec& model) {
   return settings;
 }
 
-std::vector<std::string> model_differences(const ModelSpec& expected, const ModelSpec& found) {
-  struct Sides {
-    std::string expected = "absent";
-    std::string found = "absent";
-  };
-  std::map<std::string, Sides> settings;
-  for (const auto& [field, value] : settings_of(expected)) settings[field].expected = value;
-  for (const auto& [field, value] : settings_of(found)) settings[field].found = value;
-  std::vector<std::string> lines;
-  for (const auto& [field, sides] : settings) {
-    if (sides.expected == sides.found) continue;
-    lines.push_back(
-        fmt::format("{}: {} in the config, {} in the net", field, sides.expected, sides.found));
-  }
-  return lines;
-}
-
 void require_none(const std::vector<std::string>& lines, const std::string& name) {
   if (lines.empty()) return;
   std::string cause = name + ": holds another model than the config's";
@@ -119,6 +102,24 @@ NamedTensors load_parameters(const std::filesystem::path& path, const ModelSpec&
 
 }  // namespace
 
+std::vector<std::string> model_differences(const ModelSpec& expected, const ModelSpec& found,
+                                           const std::string& holder) {
+  struct Sides {
+    std::string expected = "absent";
+    std::string found = "absent";
+  };
+  std::map<std::string, Sides> settings;
+  for (const auto& [field, value] : settings_of(expected)) settings[field].expected = value;
+  for (const auto& [field, value] : settings_of(found)) settings[field].found = value;
+  std::vector<std::string> lines;
+  for (const auto& [field, sides] : settings) {
+    if (sides.expected == sides.found) continue;
+    lines.push_back(
+        fmt::format("{}: {} in the config, {} in {}", field, sides.expected, sides.found, holder));
+  }
+  return lines;
+}
+
 void save_weights(const std::filesystem::path& path, const Net& net) {
   if (names_a_net(path)) {
     save_net(path, net);
@@ -129,9 +130,9 @@ void save_weights(const std::filesystem::path& path, const Net& net) {
 
 LoadedNet load_weights(const std::filesystem::path& path, const ModelSpec& model) {
   LoadedNet loaded;
-  if (names_a_net(path)) {
+  if (!path.native().ends_with(".safetensors")) {
     loaded = load_net(path);
-    require_none(model_differences(model, loaded.net.model), path.native());
+    require_none(model_differences(model, loaded.net.model, "the net"), path.native());
   } else {
     loaded.net.parameters = load_parameters(path, model);
   }

@@ -6,6 +6,7 @@
 
 #include "tabiya/engine/base/error.h"
 #include "tabiya/leela/model/parameters.h"
+#include "tabiya/leela/netfile/weights_file.h"
 
 namespace tabiya::leela {
 namespace {
@@ -33,14 +34,32 @@ std::vector<std::string> fields_of(const std::string& text) {
   return fields;
 }
 
+/// Nothing if this version refuses the text, which must not cost a run its checkpoints.
+std::optional<ModelSpec> model_in(const std::string& config_text) {
+  try {
+    return parse_config(config_text, "manifest").model;
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
 }  // namespace
 
-void require_same_parameters(const Config& config, const NamedTensors& saved) {
+std::vector<std::string> model_changes(const Config& config, const Checkpoint& saved) {
+  if (const std::optional<ModelSpec> model = model_in(saved.config_text)) {
+    std::vector<std::string> lines = model_differences(config.model, *model, "the checkpoint");
+    if (!lines.empty()) return lines;
+  }
+  const TrainingState& state = saved.state;
+  return differences(parameter_outline(config.model),
+                     state.parameters.empty() ? state.average : state.parameters);
+}
+
+void require_same_model(const Config& config, const Checkpoint& saved) {
   constexpr size_t kMostLines = 30;
-  const std::vector<std::string> lines = differences(parameter_outline(config.model), saved);
+  const std::vector<std::string> lines = model_changes(config, saved);
   if (lines.empty()) return;
-  std::string cause = config.source +
-                      ": the model's parameters are not those of the checkpoint in " +
+  std::string cause = config.source + ": the model is not that of the checkpoint in " +
                       config.training.checkpoint_path + ":";
   for (size_t i = 0; i < std::min(lines.size(), kMostLines); ++i) cause += "\n    " + lines[i];
   if (lines.size() > kMostLines) {

@@ -5,13 +5,15 @@
 #include <string>
 #include <vector>
 
-#include "tabiya/engine/tree/tree.h"
 #include "tabiya/leela/config/config.h"
+#include "tabiya/leela/run/checkpoint.h"
 
 namespace tabiya::leela {
 
-/// Throws an Error that lists the differences, unless `saved` are parameters of the config's model.
-void require_same_parameters(const Config& config, const NamedTensors& saved);
+/// How the config's model differs from the checkpoint's, other than in compute_dtype.
+std::vector<std::string> model_changes(const Config& config, const Checkpoint& saved);
+/// Throws an Error that lists those differences, if there are any.
+void require_same_model(const Config& config, const Checkpoint& saved);
 
 /// The fields that only one of two canonical config texts has: "- a.b: 1" for each of `before`,
 /// then "+ a.b: 2" for each of `after`.

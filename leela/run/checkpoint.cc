@@ -1,8 +1,9 @@
 #include "tabiya/leela/run/checkpoint.h"
 
 #include <fcntl.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -66,6 +67,22 @@ Manifest write_step(const fs::path& folder, const Checkpoint& checkpoint,
   return manifest;
 }
 
+void write_new_step(const fs::path& folder, const Checkpoint& checkpoint) {
+  write_folder(folder, [&](const fs::path& temporary) {
+    try {
+      write_step(temporary, checkpoint, {});
+    } catch (const Error& error) {
+      // The temporary folder is gone by the time that anyone reads the message.
+      std::string message = error.what();
+      const std::string name = temporary.filename();
+      if (const size_t at = message.find(name); at != std::string::npos) {
+        message.replace(at, name.size(), folder.filename());
+      }
+      throw Error(message);
+    }
+  });
+}
+
 void rewrite_step(const fs::path& folder, const Checkpoint& checkpoint) {
   Manifest previous;
   try {
@@ -93,11 +110,14 @@ std::optional<Checkpoint> header_if_removable(const fs::path& folder) {
   }
 }
 
-/// The lock is on the folder itself, so it adds no file and cannot be deleted from under us.
-int lock_folder(const fs::path& folder) {
+/// The lock is on the folder itself, so it adds no file that could be deleted by mistake.
+int create_and_lock(const fs::path& folder) {
+  std::error_code code;
+  fs::create_directories(folder, code);
+  require_success(code, folder, "create");
   const int lock = ::open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
   if (lock >= 0 && ::flock(lock, LOCK_EX | LOCK_NB) == 0) return lock;
-  const std::error_code code(errno, std::generic_category());
+  code.assign(errno, std::generic_category());
   if (lock >= 0) ::close(lock);
   if (code != std::errc::operation_would_block) require_success(code, folder, "lock");
   throw Error(folder.string() + ": another trainer is using this folder",
@@ -130,6 +150,15 @@ std::optional<Checkpoint> load_latest_checkpoint(const fs::path& folder, Checkpo
               "`tabiya init --config CONFIG --weights NET --overwrite`");
 }
 
+void refuse_checkpoint_part(const fs::path& file) {
+  std::error_code ignored;
+  if (is_checkpoint_file(file.filename().native()) &&
+      fs::exists(file.parent_path() / kManifestName, ignored)) {
+    throw Error(file.string() + ": is the name of a part of a checkpoint",
+                "write to another folder");
+  }
+}
+
 CheckpointWriter::CheckpointWriter(fs::path folder) : folder_(std::move(folder)) {
   if (folder_.empty()) {
     throw Error("the config names no checkpoint folder", "set training.checkpoint.path");
@@ -141,12 +170,10 @@ CheckpointWriter::CheckpointWriter(fs::path folder) : folder_(std::move(folder))
                 "move it away, or set training.checkpoint.path to another folder");
   }
   require_writable(folder_);
-  std::error_code code;
-  fs::create_directories(folder_, code);
-  require_success(code, folder_, "create");
-  lock_ = lock_folder(folder_);
+  lock_ = create_and_lock(folder_);
   remove_stale_temporaries(folder_);
-  fs::remove_all(folder_ / kDiscardedName, code);
+  std::error_code ignored;
+  fs::remove_all(folder_ / kDiscardedName, ignored);
 }
 
 CheckpointWriter::~CheckpointWriter() { ::close(lock_); }
@@ -167,10 +194,37 @@ std::optional<Checkpoint> CheckpointWriter::load_latest(RunListener& listener) {
   return latest;
 }
 
+Checkpoint CheckpointWriter::load(int64_t step) const {
+  const std::vector<int64_t> all = steps();
+  if (!std::ranges::binary_search(all, step)) {
+    throw Error(fmt::format("{}: there is no checkpoint of step {}", folder_.string(), step),
+                all.empty() ? "check training.checkpoint.path"
+                            : fmt::format("use one of: {}", fmt::join(all, ", ")));
+  }
+  try {
+    return load_step(folder_, step, CheckpointParts::kAll);
+  } catch (const DamagedCheckpoint& damage) {
+    throw Error(fmt::format("{}: the checkpoint is damaged: {}",
+                            step_folder(folder_, step).string(), damage.what()),
+                "use another step");
+  }
+}
+
+bool CheckpointWriter::renew_lock() {
+  struct stat locked = {};
+  struct stat named = {};
+  if (::fstat(lock_, &locked) == 0 && ::stat(folder_.c_str(), &named) == 0 &&
+      locked.st_dev == named.st_dev && locked.st_ino == named.st_ino) {
+    return false;
+  }
+  ::close(std::exchange(lock_, create_and_lock(folder_)));
+  return true;
+}
+
 fs::path CheckpointWriter::save(const Checkpoint& checkpoint) {
   fs::path folder = step_folder(folder_, checkpoint.state.step);
   if (entry_names(folder).empty()) {
-    write_folder(folder, [&](const fs::path& fresh) { write_step(fresh, checkpoint, {}); });
+    write_new_step(folder, checkpoint);
   } else {
     rewrite_step(folder, checkpoint);
   }
@@ -207,11 +261,11 @@ void CheckpointWriter::prune(int64_t epochs_to_keep) {
   }
 }
 
-fs::path CheckpointWriter::move_to_trash() {
+fs::path CheckpointWriter::move_to_trash(int64_t first_step) {
   fs::path trash = unused_subfolder(folder_ / "trash");
   // The latest goes last, so an interruption leaves the run where it was.
   for (const int64_t step : steps()) {
-    move_entry(step_folder(folder_, step), step_folder(trash, step));
+    if (step >= first_step) move_entry(step_folder(folder_, step), step_folder(trash, step));
   }
   return trash;
 }

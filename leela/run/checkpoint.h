@@ -38,6 +38,9 @@ enum class CheckpointParts : uint8_t { kParameters, kAverage, kAll };
 std::optional<Checkpoint> load_latest_checkpoint(const std::filesystem::path& folder,
                                                  CheckpointParts parts, RunListener& listener);
 
+/// Throws an Error if writing `file` would replace a part of a checkpoint, of whichever run.
+void refuse_checkpoint_part(const std::filesystem::path& file);
+
 /// The sole right to change a run's folder. It ends with this object or with the process.
 class CheckpointWriter {
  public:
@@ -54,6 +57,13 @@ class CheckpointWriter {
   /// As load_latest_checkpoint(), but damaged ones above the result move to `damaged/`.
   std::optional<Checkpoint> load_latest(RunListener& listener);
 
+  /// It is an Error if that step has no whole checkpoint.
+  Checkpoint load(int64_t step) const;
+
+  /// If the locked folder was removed or replaced, creates and locks the one of that name, and
+  /// returns true. It throws an Error if that fails, as when another writer came first.
+  bool renew_lock();
+
   /// Returns the checkpoint's folder. If its step has one already, that holds either the old
   /// checkpoint or the new one at every instant.
   std::filesystem::path save(const Checkpoint& checkpoint);
@@ -64,8 +74,8 @@ class CheckpointWriter {
   /// others, and any that is unreadable or holds a file that is not ours.
   void prune(int64_t epochs_to_keep);
 
-  /// Moves every checkpoint into a new folder under `trash/`, and returns that folder.
-  std::filesystem::path move_to_trash();
+  /// Moves the checkpoints from `first_step` on into a new folder under `trash/`, and returns it.
+  std::filesystem::path move_to_trash(int64_t first_step = 0);
 
  private:
   std::filesystem::path folder_;

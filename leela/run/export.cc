@@ -32,6 +32,10 @@ fs::path destination_of(const std::string& pattern, const ModelSpec& model, int6
 Net load_latest_weights(const Config& config, WeightsCopy copy, RunListener& listener) {
   const std::string& folder = config.training.checkpoint_path;
   const bool averaged = copy == WeightsCopy::kAverage;
+  if (averaged && !config.training.swa) {
+    throw Error(config.source + ": there are no averaged weights without training.swa",
+                "train with that set, or use the plain weights");
+  }
   std::optional<Checkpoint> latest = load_latest_checkpoint(
       folder, averaged ? CheckpointParts::kAverage : CheckpointParts::kParameters, listener);
   if (!latest) {
@@ -39,15 +43,29 @@ Net load_latest_weights(const Config& config, WeightsCopy copy, RunListener& lis
                 "check training.checkpoint.path, or make one with `tabiya train` or `tabiya init`");
   }
   TrainingState& state = latest->state;
-  if (averaged && state.average.empty()) {
-    throw Error(fmt::format("{}: the checkpoint at step {} has no SWA copy", folder, state.step),
-                "train with training.swa set, or use the plain weights");
+  if (averaged && (state.average.empty() || state.average_count == 0)) {
+    throw Error(
+        fmt::format("{}: the checkpoint at step {} has no averaged weights", folder, state.step),
+        "train for training.swa.period_steps with num_averages above 0, or use the plain weights");
   }
-  Net net = {.model = config.model,
-             .parameters = std::move(averaged ? state.average : state.parameters),
-             .step = state.step};
-  require_same_parameters(config, net.parameters);
-  return net;
+  require_same_model(config, *latest);
+  return {.model = config.model,
+          .parameters = std::move(averaged ? state.average : state.parameters),
+          .step = state.step};
+}
+
+void refuse_existing_destinations(const Config& config) {
+  for (const std::string& pattern : config.exports.destinations) {
+    const fs::path file = destination_of(pattern, config.model, 0);
+    const bool varies = pattern.find("{datetime}") != std::string::npos ||
+                        file != destination_of(pattern, config.model, 1);
+    std::error_code ignored;
+    if (varies || !fs::is_regular_file(file, ignored)) continue;
+    throw Error(
+        fmt::format("{}: there is no checkpoint in \"{}\", and a new run would replace {}",
+                    config.source, config.training.checkpoint_path, file.string()),
+        "check training.checkpoint.path; to start a new run anyway, run `tabiya init` first");
+  }
 }
 
 void prepare_destinations(const Config& config, int64_t step) {

@@ -11,8 +11,12 @@ namespace tabiya::leela {
 enum class WeightsCopy : uint8_t { kTrained, kAverage };
 
 /// The weights and step of the config's latest checkpoint, read without its moments and without a
-/// lock. It is an Error if there is none, or if its parameters are not those of the config's model.
+/// lock. It is an Error if there is none, or if its model is not the config's.
 Net load_latest_weights(const Config& config, WeightsCopy copy, RunListener& listener);
+
+/// For a run that is about to start: throws an Error if a destination whose name never changes
+/// exists. A mistyped checkpoint folder must not cost a good net.
+void refuse_existing_destinations(const Config& config);
 
 /// Throws an Error unless every destination could be written, and removes stale temporaries there.
 void prepare_destinations(const Config& config, int64_t step);

@@ -1,11 +1,12 @@
 #include "tabiya/leela/run/run.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <exception>
 #include <limits>
 #include <map>
+#include <thread>
 #include <utility>
 
 #include "tabiya/engine/base/error.h"
@@ -21,6 +22,7 @@ constexpr int64_t kMostSkipsInARow = 100;
 constexpr int64_t kClampedStepsToWarn = 100;
 /// From here on, Adam's bias correction no longer makes up for moments that start at 0.
 constexpr int64_t kLargeStep = 100;
+constexpr std::chrono::milliseconds kStopPollInterval(20);
 
 class Stopwatch {
  public:
@@ -41,10 +43,11 @@ class Run::Driver {
         source_(source),
         listener_(listener),
         writer_(config_.training.checkpoint_path) {
-    std::optional<Checkpoint> latest = writer_.load_latest(listener_);
-    resumed_ = latest.has_value();
-    prepare_destinations(config_, latest ? latest->state.step : 0);
-    TrainingState state = latest ? resume(std::move(*latest)) : start();
+    std::optional<Checkpoint> saved =
+        options_.from_step ? writer_.load(*options_.from_step) : writer_.load_latest(listener_);
+    resumed_ = saved.has_value();
+    prepare_destinations(config_, saved ? saved->state.step : 0);
+    TrainingState state = saved ? resume(std::move(*saved)) : start();
     step_in_epoch_ = state.step_in_epoch;
     choose_dtype();
     trainer_.emplace(config_.model, config_.training, std::move(state));
@@ -61,10 +64,12 @@ class Run::Driver {
     skips_in_a_row_ = 0;
     since_save_ = {};
     try {
-      while (!met() && !(options_.stop != nullptr && *options_.stop)) {
+      while (!met() && !stop_requested()) {
         if (save_is_due()) save_or_warn();
         take_step();
       }
+    } catch (const Interrupted&) {
+      listener_.notice("stopped while waiting for data");
     } catch (...) {
       save_after_failure();
       throw;
@@ -92,14 +97,18 @@ class Run::Driver {
   TrainingState state() const { return trainer_->state(); }
 
  private:
+  bool stop_requested() const { return options_.stop != nullptr && *options_.stop; }
+
   TrainingState start() {
+    refuse_existing_destinations(config_);
     listener_.notice("starting a new run in " + config_.training.checkpoint_path);
     return {.parameters = initial_parameters(config_.model, options_.seed)};
   }
 
   TrainingState resume(Checkpoint saved) {
     TrainingState& state = saved.state;
-    require_same_parameters(config_, state.parameters);
+    require_same_model(config_, saved);
+    if (options_.from_step) roll_back(state.step);
     listener_.notice(fmt::format("resuming the run in {} at step {}",
                                  config_.training.checkpoint_path, state.step));
     std::string changes;
@@ -108,9 +117,7 @@ class Run::Driver {
     }
     if (!changes.empty()) listener_.notice("the config has changed:" + changes);
     fit_moments(saved);
-    if (!saved.source_state.empty() && !source_.restore(saved.source_state)) {
-      listener_.notice("the saved place in the data no longer fits, so the data starts afresh");
-    }
+    if (!saved.source_state.empty()) restore_source(saved.source_state);
     if (options_.seed != saved.seed) {
       listener_.notice(fmt::format("the run keeps the seed that it began with, {}", saved.seed));
     }
@@ -119,6 +126,22 @@ class Run::Driver {
     at_epoch_end_ = saved.ends_epoch;
     export_due_ = saved.export_pending;
     return std::move(state);
+  }
+
+  void roll_back(int64_t to_step) {
+    if (writer_.steps().back() == to_step) return;
+    listener_.notice(fmt::format("moved the checkpoints after step {} to {}", to_step,
+                                 writer_.move_to_trash(to_step + 1).string()));
+    unexported_ = true;  // A destination may hold the weights of a later step.
+  }
+
+  void restore_source(const std::string& state) {
+    try {
+      if (source_.restore(state)) return;
+      listener_.notice("the saved place in the data no longer fits, so the data starts afresh");
+    } catch (const Interrupted&) {
+      listener_.notice("stopped while waiting for data");  // train() sees the same flag.
+    }
   }
 
   void fit_moments(Checkpoint& saved) {
@@ -188,7 +211,18 @@ class Run::Driver {
     throw Error(fmt::format("{} batches in a row after step {} gave gradients that are not finite, "
                             "first in {}",
                             skips_in_a_row_, step(), first_bad_parameter_),
-                "check the data, lower the learning rate, or compute in F32");
+                "check the data, lower the learning rate, or compute in F32; then " + way_back());
+  }
+
+  std::string way_back() const {
+    std::vector<int64_t> earlier = writer_.steps();
+    std::erase(earlier, step());
+    if (earlier.empty()) {
+      return "start again with `tabiya init --overwrite`, as no earlier checkpoint is there for "
+             "--from-step";
+    }
+    return fmt::format("go back with `tabiya train --from-step N`, where N is one of: {}",
+                       fmt::join(earlier, ", "));
   }
 
   void watch_clamped_heads(const std::vector<std::string>& clamped) {
@@ -204,14 +238,17 @@ class Run::Driver {
     }
   }
 
+  /// Weights that give no finite gradient may well have diverged, and must not reach a player.
+  bool export_is_owed() const { return export_due_ && skips_in_a_row_ == 0; }
+
   bool save_is_due() const {
-    if (!unsaved_ && !export_due_) return false;
+    if (!unsaved_ && !export_is_owed()) return false;
     if (failing_) {
       return (unsaved_ && at_epoch_end_) || since_save_.elapsed() >= options_.retry_interval;
     }
     const bool at_multiple = options_.checkpoint_steps && skips_in_a_row_ == 0 &&
                              step() % *options_.checkpoint_steps == 0;
-    return export_due_ || at_multiple || since_save_.elapsed() >= options_.checkpoint_interval;
+    return export_is_owed() || at_multiple || since_save_.elapsed() >= options_.checkpoint_interval;
   }
 
   void save_or_warn() {
@@ -223,7 +260,20 @@ class Run::Driver {
 
   void save_at_stop() {
     export_due_ = export_due_ || unexported_;
-    const std::string failures = save();
+    if (export_due_ && !export_is_owed()) {
+      listener_.warning("no net is exported, since the weights gave a gradient that is not finite");
+    }
+    std::string failures = save();
+    while (unsaved_ && options_.stop != nullptr && !stop_requested()) {
+      listener_.warning(fmt::format(
+          "step {} is not saved yet; trying again every {:g}s until that works, or Ctrl-C gives it "
+          "up: {}",
+          step(), options_.retry_interval.count(), failures));
+      for (const Stopwatch wait; wait.elapsed() < options_.retry_interval && !stop_requested();) {
+        std::this_thread::sleep_for(kStopPollInterval);
+      }
+      failures = save();
+    }
     failing_ = !failures.empty();
     if (failing_) throw Error(failures);
   }
@@ -250,11 +300,16 @@ class Run::Driver {
       }
     };
     if (unsaved_) attempt(&Driver::write_checkpoint);
-    if (export_due_) attempt(&Driver::write_export);
+    if (export_is_owed()) attempt(&Driver::write_export);
     return failures;
   }
 
   void write_checkpoint() {
+    if (writer_.renew_lock()) {
+      listener_.warning(
+          config_.training.checkpoint_path +
+          ": the folder was removed or replaced; the run locked it again and goes on");
+    }
     const std::filesystem::path folder =
         writer_.save({.state = state(),
                       .source_state = source_.state(),
@@ -263,7 +318,7 @@ class Run::Driver {
                       .optimizer = optimizer_kind(config_.training.optimizer),
                       .skipped_steps = skipped_steps_,
                       .ends_epoch = at_epoch_end_,
-                      .export_pending = export_due_});
+                      .export_pending = export_is_owed()});
     unsaved_ = false;
     listener_.checkpoint(step(), folder);
     try {
@@ -275,7 +330,10 @@ class Run::Driver {
 
   void write_export() {
     TrainingState now = state();
-    const bool averaged = config_.exports.use_swa && !now.average.empty();
+    const bool averaged = config_.exports.use_swa && now.average_count > 0;
+    if (config_.exports.use_swa && !averaged) {
+      listener_.notice("no weights have been averaged yet, so the plain ones are exported");
+    }
     export_to_destinations(config_.exports,
                            {.model = config_.model,
                             .parameters = std::move(averaged ? now.average : now.parameters),

@@ -28,6 +28,8 @@ using Goal = std::variant<FinishEpoch, MoreSteps, UntilStep, ForDuration>;
 
 struct RunOptions {
   uint64_t seed = 42;  ///< Of a new run's weights. A resumed run keeps its own.
+  /// Resume this step's checkpoint instead of the latest, and move the later ones to `trash/`.
+  std::optional<int64_t> from_step;
   /// Once it is true, train() finishes its step, saves and returns. A signal handler may set it.
   const std::atomic<bool>* stop = nullptr;
   std::chrono::duration<double> checkpoint_interval = std::chrono::minutes(10);
@@ -52,7 +54,8 @@ class Run {
   ~Run();
 
   /// Checkpoints and exports at each epoch's end and before it returns, also when the source or the
-  /// listener throws. A goal that is met already is a success.
+  /// listener throws. A goal that is met already is a success. If the last checkpoint cannot be
+  /// written, it tries until that works or the stop flag is set; without a flag it tries once.
   TrainSummary train(const Goal& goal = {});
 
   bool resumed() const;

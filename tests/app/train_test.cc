@@ -32,6 +32,7 @@ TEST_F(Train, StartsResumesAndMeetsEachGoal) {
   EXPECT_EQ(json_of(train + Words{"--until", "10"})["steps"], 2);
   EXPECT_EQ(json_of(train + Words{"--until", "10"})["steps"], 0);
   EXPECT_EQ(json_of(train + Words{"--time", "0.05s"})["stopped"], false);
+  EXPECT_EQ(json_of(train + Words{"--from-step", "8", "--steps", "1"})["step"], 9);
 }
 
 TEST_F(Train, LowersTheLoss) {
@@ -124,9 +125,12 @@ TEST_F(Train, AFailedSaveKeepsTheLastCheckpoint) {
   Process trainer(dir.path(), train + Words{"--steps", "9"}, {});
   setrlimit(RLIMIT_FSIZE, &usual);
 
+  trainer.await("step 17 is not saved yet");
+  trainer.signal(SIGINT);
   const Outcome outcome = trainer.finish();
   EXPECT_EQ(outcome.status, 1);
-  EXPECT_THAT(outcome.err, ContainsRegex("training goes on.*\nerror: checkpoints/.*cannot write"));
+  EXPECT_THAT(outcome.err,
+              ContainsRegex("training goes on.*\nerror: checkpoints/17/.*cannot write"));
   EXPECT_EQ(json_of(train)["step"], 16);
 }
 

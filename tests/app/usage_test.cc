@@ -44,6 +44,9 @@ TEST_F(Usage, BadUsageIsStatus2AndStartsNothing) {
       {train + Words{"--set", "name"}, "PATH=VALUE"},
       {train + Words{"--batch-size", "2"}, "no effect with --batches"},
       {train + Words{"--device", "tpu"}, "--device"},
+      {Words{"export", "--output", "n.pb", "--batch-size", "2"} + config, "--batch-size"},
+      {Words{"describe", "--data", "games"} + config, "--data"},
+      {Words{"bench", "--data", "games"} + config, "--data"},
       {train + Words{"stray"}, "stray"}};
   for (const auto& [words, message] : cases) EXPECT_THAT(refusal(2, words), HasSubstr(message));
   EXPECT_FALSE(exists("checkpoints"));

@@ -1,3 +1,4 @@
+#include "tabiya/engine/io/file.h"
 #include "tabiya/engine/io/safetensors.h"
 #include "tests/app/program.h"
 
@@ -62,6 +63,26 @@ TEST_F(Weights, EvalWritesOutputsAndGradients) {
 TEST_F(Weights, EvalDoesNotReplaceItsInput) {
   EXPECT_THAT(refusal(2, Words{"eval", "--output", "./batches.safetensors"} + config + batches),
               HasSubstr("would replace"));
+}
+
+TEST_F(Weights, NoOutputReplacesAPartOfACheckpoint) {
+  json_of(Words{"init"} + config);
+  const std::string part = "checkpoints/0/parameters.safetensors";
+  for (const Words& command :
+       {Words{"export", "--output", part}, Words{"eval", "--output", part} + batches,
+        Words{"eval", "--gradients", part} + batches}) {
+    EXPECT_THAT(refusal(1, command + config), HasSubstr("a part of a checkpoint"));
+  }
+}
+
+TEST_F(Weights, AConfigMayHoldOnlyAModel) {
+  json_of(train);
+  const Words net = {"--net", "nets/8.pb.gz"};
+  write_file(dir / "model.textproto", run(Words{"describe", "--print-model-config"} + net).out);
+  const Words model = {"--config", "model.textproto"};
+  EXPECT_EQ(json_of(Words{"eval", "--weights", "nets/8.pb.gz"} + model + batches)["loss"],
+            json_of(Words{"eval"} + net + batches)["loss"]);
+  EXPECT_THAT(run(Words{"describe"} + model).err, HasSubstr("names no checkpoint folder"));
 }
 
 TEST_F(Bench, ReportsItsFiguresAndWritesNothing) {

@@ -75,11 +75,12 @@ TEST(WeightsFile, TakesFiniteFloatsOfAnyWidth) {
   EXPECT_FILE_ERROR(reload(NAN, DType::kF32), "mult_gate/gate holds NaN");
 }
 
-TEST(WeightsFile, RefusesOtherEndings) {
+TEST(WeightsFile, OtherEndingsAreNotWrittenAndAreReadAsNets) {
   const TempDir dir;
   EXPECT_FILE_ERROR(save_weights(dir / "w.onnx", random_net()), "end the name in .pb.gz");
   EXPECT_TRUE(std::filesystem::is_empty(dir.path()));
-  EXPECT_FILE_ERROR(load_weights(dir / "w.onnx", playable_model()), "w.onnx");
+  save_net(dir / "net-3.gz", random_net());
+  EXPECT_EQ(load_weights(dir / "net-3.gz", playable_model()).net.step, random_net().step);
 }
 
 }  // namespace

@@ -15,7 +15,10 @@ namespace tabiya::leela::run_testing {
 /// Keeps what it hears.
 struct Recorder : RunListener {
   void notice(const std::string& message) override { notices.push_back(message); }
-  void warning(const std::string& message) override { warnings.push_back(message); }
+  void warning(const std::string& message) override {
+    warnings.push_back(message);
+    if (on_warning) on_warning();
+  }
   void step(const StepEvent& event) override {
     if (on_step) on_step(event);
   }
@@ -27,6 +30,7 @@ struct Recorder : RunListener {
   std::vector<int64_t> checkpoints;
   std::vector<int64_t> exports;
   std::function<void(const StepEvent&)> on_step;
+  std::function<void()> on_warning;
 };
 
 inline std::string bytes_of(const std::filesystem::path& file) { return read_file(file, 1 << 26); }

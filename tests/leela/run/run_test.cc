@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include <limits>
+#include <utility>
 
 #include "tabiya/engine/io/safetensors.h"
 #include "tabiya/leela/io/gzip.h"
@@ -52,6 +53,7 @@ constexpr std::string_view kConfig = R"(
 struct CountingSource : BatchSource {
   Batch next() override {
     if (count == fail_at) throw Error("the data is gone");
+    if (count == interrupt_at) throw Interrupted();
     Batch batch = synthetic_batch(2, count);
     if (count >= bad_from && count < bad_until) {
       DensePositions dense = batch.dense();
@@ -64,11 +66,13 @@ struct CountingSource : BatchSource {
   std::string state() const override { return std::to_string(count); }
   bool restore(const std::string& state) override {
     if (fits) count = std::stoi(state);
+    if (count == interrupt_at) throw Interrupted();
     return fits;
   }
 
   int count = 0;
   int fail_at = -1;
+  int interrupt_at = -1;
   int bad_from = 0;
   int bad_until = 0;
   bool fits = true;
@@ -188,7 +192,91 @@ TEST_F(RunTest, ReportsWhatChangedOnAResume) {
   EXPECT_THAT(latest().state.second_moment, IsEmpty());
 
   config.model.encoder.dff = 16;
-  EXPECT_THAT(failure(), HasSubstr("expected [16], found [8]"));
+  EXPECT_THAT(failure(), HasSubstr("encoder.dff: 16 in the config, 8 in the checkpoint"));
+}
+
+TEST_F(RunTest, RefusesAnotherModelOfTheSameShapes) {
+  train(MoreSteps{1});
+  config.model.compute_dtype = DType::kBF16;
+  const auto load = [&] { load_latest_weights(config, WeightsCopy::kTrained, heard); };
+  EXPECT_NO_THROW(load());
+  config.model.ffn_activation = Nonlinearity::kRelu;
+  const auto difference = HasSubstr("ffn_activation: RELU in the config, MISH in the checkpoint");
+  EXPECT_THAT(failure(), difference);
+  EXPECT_THAT(error_of(load), difference);
+}
+
+TEST_F(RunTest, ExportsThePlainWeightsUntilThereIsAnAverage) {
+  config.exports = {.destinations = {dir / "w.safetensors"}, .use_swa = true};
+  train(MoreSteps{2});
+  EXPECT_THAT(heard.notices, Contains(HasSubstr("the plain ones are exported")));
+  EXPECT_TRUE(bytes_of(dir / "w.safetensors") == serialize_safetensors(latest().state.parameters));
+  const auto load = [&] { load_latest_weights(config, WeightsCopy::kAverage, heard); };
+  EXPECT_THAT(error_of(load), HasSubstr("step 2 has no averaged weights"));
+  train(MoreSteps{1});
+  EXPECT_NO_THROW(load());
+  config.training.swa.reset();
+  EXPECT_THAT(error_of(load), HasSubstr("without training.swa"));
+}
+
+TEST_F(RunTest, ADivergedRunExportsNothingAndCanGoBack) {
+  train(MoreSteps{2});
+  const RateSchedule sane = std::exchange(config.training.schedule, {{{.rates = {1e30F}}}});
+  EXPECT_THAT(failure(), HasSubstr("--from-step N`, where N is one of: 2"));
+  EXPECT_THAT(failure(), HasSubstr("100 batches in a row"));
+  EXPECT_THAT(heard.exports, ElementsAre(2));
+
+  config.training.schedule = sane;
+  options.from_step = 1;
+  EXPECT_THAT(failure(), HasSubstr("no checkpoint of step 1\n  fix: use one of: 2, 3"));
+  options.from_step = 2;
+  EXPECT_EQ(train(UntilStep{4}).steps, 2);
+  EXPECT_TRUE(fs::exists(dir / "run/checkpoints/trash/1/3/manifest.json"));
+}
+
+TEST_F(RunTest, ANewRunDoesNotReplaceANet) {
+  config.exports.destinations = {dir / "best.pb.gz"};
+  train(MoreSteps{1});
+  config.training.checkpoint_path += "-typo";
+  EXPECT_THAT(failure(), HasSubstr("`tabiya init`"));
+  EXPECT_THAT(heard.exports, ElementsAre(1));
+  init_run(config, {}, heard);
+  EXPECT_EQ(train(MoreSteps{1}).steps, 1);
+}
+
+TEST_F(RunTest, LocksItsFolderAgainIfThatVanishes) {
+  const std::string& folder = config.training.checkpoint_path;
+  leela::Run run(config, options, source, heard);
+  fs::remove_all(folder);
+  run.train(MoreSteps{1});
+  EXPECT_THAT(heard.warnings, ElementsAre(HasSubstr("removed or replaced")));
+  EXPECT_THAT(failure(), HasSubstr("another trainer"));
+
+  fs::remove_all(folder);
+  const CheckpointWriter other(folder);
+  EXPECT_THAT(error_of([&] { run.train(MoreSteps{1}); }), HasSubstr("another trainer"));
+  EXPECT_THAT(other.steps(), IsEmpty());
+}
+
+TEST_F(RunTest, AnInterruptedSourceIsAStop) {
+  source.interrupt_at = 3;
+  EXPECT_TRUE(train().stopped);
+  EXPECT_THAT(heard.exports, ElementsAre(3));
+  EXPECT_TRUE(train().stopped);  // This time in restore().
+  EXPECT_EQ(latest().source_state, "3");
+}
+
+TEST_F(RunTest, TriesTheLastSaveUntilItWorks) {
+  const std::atomic<bool> stop = false;
+  options.stop = &stop;
+  options.retry_interval = {};
+  heard.on_step = [&](const StepEvent&) { block("run"); };
+  heard.on_warning = [&] {
+    if (heard.warnings.size() == 2) fs::remove(dir / "run");
+  };
+  EXPECT_FALSE(train(MoreSteps{1}).stopped);
+  EXPECT_THAT(heard.warnings, Contains(HasSubstr("step 1 is not saved yet")).Times(2));
+  EXPECT_EQ(latest().state.step, 1);
 }
 
 TEST_F(RunTest, RefusesAnUnwritableDestinationAtOnce) {
@@ -204,7 +292,8 @@ TEST_F(RunTest, KeepsTrainingWhileSavesFail) {
     if (event.step == 18) fs::remove(dir / "run");
   };
   train(MoreSteps{20});
-  EXPECT_THAT(heard.warnings, ElementsAre(HasSubstr("goes on"), HasSubstr("goes on")));
+  EXPECT_THAT(heard.warnings,
+              ElementsAre(HasSubstr("goes on"), HasSubstr("goes on"), HasSubstr("replaced")));
   EXPECT_THAT(heard.checkpoints, ElementsAre(18, 20));
   EXPECT_THAT(heard.exports, ElementsAre(18, 20));
 }
