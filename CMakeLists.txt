@@ -10,6 +10,7 @@ include(cmake/Toolchain.cmake)
 include(cmake/Layer.cmake)
 
 add_subdirectory(engine)
+add_subdirectory(chess)
 add_subdirectory(leela)
 add_subdirectory(app)
 

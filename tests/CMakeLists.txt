@@ -52,6 +52,7 @@ endforeach()
 endfunction()
 
 tabiya_tests(engine LINK tabiya::engine GOLDEN_LABEL golden-engine EACH_ISA "*")
+tabiya_tests(chess LINK tabiya::chess)
 tabiya_tests(leela LINK tabiya::leela tabiya_schemas EACH_ISA "*Golden*.*")
 tabiya_tests(app LINK tabiya::leela)
 target_compile_definitions(app_tests PRIVATE TABIYA_PROGRAM="$<TARGET_FILE:tabiya>")

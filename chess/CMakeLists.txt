@@ -1,0 +1,4 @@
+find_package(fmt REQUIRED)
+
+tabiya_layer(chess)
+target_link_libraries(tabiya_chess PRIVATE fmt::fmt)
