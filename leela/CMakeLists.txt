@@ -16,6 +16,6 @@ target_compile_options(tabiya_schemas PRIVATE -w -O0)
 
 tabiya_layer(leela)
 target_link_libraries(tabiya_leela
-  PUBLIC tabiya::engine
+  PUBLIC tabiya::engine tabiya::chess
   PRIVATE tabiya_schemas fmt::fmt nlohmann_json::nlohmann_json LibArchive::LibArchive
           PkgConfig::deflate PkgConfig::xxhash Threads::Threads)

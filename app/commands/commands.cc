@@ -11,6 +11,7 @@
   X(export)                \
   X(describe)              \
   X(eval)                  \
+  X(position)              \
   X(bench)
 
 namespace tabiya::app {

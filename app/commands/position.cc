@@ -1,0 +1,112 @@
+#include "tabiya/chess/position.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <functional>
+#include <limits>
+#include <sstream>
+
+#include "tabiya/app/cli/terminal.h"
+#include "tabiya/app/training/settings.h"
+#include "tabiya/chess/error.h"
+#include "tabiya/chess/fen.h"
+#include "tabiya/chess/moves.h"
+#include "tabiya/chess/uci.h"
+#include "tabiya/leela/play/opinion.h"
+
+namespace tabiya::app {
+namespace {
+
+using leela::Opinion;
+
+chess::Position first_position(const Arguments& arguments) {
+  const auto fen = arguments.text("--fen");
+  try {
+    return fen ? chess::parse_fen(*fen) : chess::Position::start();
+  } catch (const chess::Error& error) {
+    throw UsageError(fmt::format("--fen: {}", error.what()));
+  }
+}
+
+chess::History read_game(const Arguments& arguments) {
+  chess::History game(first_position(arguments));
+  try {
+    for (const std::string& text : arguments.texts("--moves")) {
+      std::istringstream words(text);  // Several moves may come in one pair of quotes.
+      for (std::string word; words >> word;) game.play(chess::parse_uci(word, game.current()));
+    }
+  } catch (const chess::Error& error) {
+    throw UsageError(fmt::format("--moves: move {}: {}", game.plies() + 1, error.what()));
+  }
+  return game;
+}
+
+void check_not_over(const chess::Position& position) {
+  if (!chess::legal_moves(position).empty()) return;
+  throw Error(
+      fmt::format("{} is {} in {}; lc0 never asks a net about a finished game",
+                  chess::color_name(position.to_move()),
+                  position.in_check() ? "checkmated" : "stalemated", chess::to_fen(position)),
+      "give an earlier position");
+}
+
+std::string table_of(Opinion opinion, const chess::Position& position) {
+  std::string text = fmt::format("position    {}\nto move     {}\n", chess::to_fen(position),
+                                 chess::color_name(position.to_move()));
+  if (opinion.value) {
+    const auto [q, d] = *opinion.value;
+    text += fmt::format("value       q {:+.4f}: win {:.1f}%, draw {:.1f}%, loss {:.1f}%\n", q,
+                        50 * std::max(1 + q - d, 0.0), 100 * d, 50 * std::max(1 - q - d, 0.0));
+  }
+  if (opinion.moves_left) text += fmt::format("moves left  {:.1f} plies\n", *opinion.moves_left);
+  if (opinion.policy.empty()) return text;
+
+  text += fmt::format("\n{:<6}{:>9}{:>10}\n", "move", "policy", "logit");
+  std::ranges::stable_sort(opinion.policy, std::greater(), &Opinion::Choice::logit);
+  for (const auto& [move, logit, p] : opinion.policy) {
+    text += fmt::format("{:<6}{:>8.2f}%{:>10.3f}\n", chess::to_standard_uci(move, position),
+                        100 * p, logit);
+  }
+  return text;
+}
+
+Json::Object json_of(const Opinion& opinion) {
+  constexpr double kNull = std::numeric_limits<double>::quiet_NaN();
+  Json::Array policy;
+  for (const auto& [move, logit, p] : opinion.policy) {
+    policy.emplace_back(Json::Object{{"move", chess::to_uci(move)}, {"logit", logit}, {"p", p}});
+  }
+  const Opinion::Value value = opinion.value.value_or(Opinion::Value{kNull, kNull});
+  return {{"q", value.q},
+          {"d", value.d},
+          {"moves_left", opinion.moves_left.value_or(kNull)},
+          {"policy", policy}};
+}
+
+Report show_position(const Arguments& arguments) {
+  const chess::History game = read_game(arguments);
+  check_not_over(game.current());
+  const leela::Net net = read_net(arguments);
+  for (const std::string& line : leela::missing_heads(net.model)) {
+    warn(*arguments.text("--net") + ": " + line);
+  }
+  const Opinion opinion = leela::opinions_of(net, {&game, 1}).front();
+  return {.text = table_of(opinion, game.current()), .json = json_of(opinion)};
+}
+
+}  // namespace
+
+Command position_command() {
+  return {
+      .name = "position",
+      .summary = "Show what a net thinks of a position",
+      .example = "tabiya position --net net.pb.gz --moves e2e4 c7c5",
+      .flags = {{.name = "--net", .value = "NET", .help = "The net to ask", .required = true},
+                {"--fen", "FEN", "The first position, in quotes (default: the start position)"},
+                {"--moves", "UCI", "Moves played from there, as in e2e4 e7e5", Flag::Count::kList}},
+      .run = show_position,
+  };
+}
+
+}  // namespace tabiya::app

@@ -1,0 +1,99 @@
+#include "tabiya/leela/play/opinion.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "tabiya/chess/moves.h"
+#include "tabiya/leela/model/network.h"
+#include "tabiya/leela/netfile/head_slots.h"
+#include "tabiya/leela/netfile/layers.h"
+#include "tabiya/leela/records/planes.h"
+#include "tabiya/leela/records/policy_index.h"
+
+namespace tabiya::leela {
+namespace {
+
+/// Inputs only: the targets are empty.
+Batch batch_of(std::span<const chess::History> games) {
+  std::vector<int64_t> masks;
+  std::vector<float> values;
+  for (const chess::History& game : games) {
+    InputPlanes planes = encode_planes(game, HistoryFill::kFenOnly);
+    planes.values[kCounterRow] /= kCounterScale;
+    masks.insert(masks.end(), planes.masks.begin(), planes.masks.end());
+    values.insert(values.end(), planes.values.begin(), planes.values.end());
+  }
+  const int64_t size = std::ssize(games);
+  return {CompactPositions{.plane_masks = Tensor::from(masks, {size, kPlanes}),
+                           .plane_values = Tensor::from(values, {size, kPlanes})},
+          Tensor::zeros({size, kValueRows, 3})};
+}
+
+std::vector<double> softmax_of(std::vector<double> logits) {
+  if (logits.empty()) return logits;
+  const double largest = std::ranges::max(logits);
+  double total = 0;
+  for (double& logit : logits) total += logit = std::exp(logit - largest);
+  for (double& weight : logits) weight /= total;
+  return logits;
+}
+
+std::vector<Opinion::Choice> policy_of(const chess::Position& position, const float* all_logits) {
+  const auto index_of = [&](chess::Move move) { return policy_index(move, position.to_move()); };
+  const chess::MoveList legal = chess::legal_moves(position);
+  std::vector<chess::Move> moves(legal.begin(), legal.end());
+  std::ranges::sort(moves, {}, index_of);
+  std::vector<double> logits(moves.size());
+  for (size_t i = 0; i < moves.size(); ++i) logits[i] = all_logits[index_of(moves[i])];
+
+  const std::vector<double> p = softmax_of(logits);
+  std::vector<Opinion::Choice> policy(moves.size());
+  for (size_t i = 0; i < moves.size(); ++i) policy[i] = {moves[i], logits[i], p[i]};
+  return policy;
+}
+
+}  // namespace
+
+std::vector<Opinion> opinions_of(const Net& net, std::span<const chess::History> games) {
+  std::vector<Opinion> opinions(games.size());
+  if (games.empty()) return opinions;
+  const ModelSpec& model = net.model;
+  const Outputs outputs = Network::from(model, net.parameters)(batch_of(games));
+  if (!model.policy_heads.empty()) {
+    const auto logits = outputs.policy.at(model.policy_heads.front().name).to_vector<float>();
+    for (size_t i = 0; i < games.size(); ++i) {
+      opinions[i].policy = policy_of(games[i].current(), &logits[i * kMoves]);
+    }
+  }
+  if (!model.value_heads.empty()) {
+    const auto logits = outputs.value.at(model.value_heads.front().name).wdl.to_vector<float>();
+    for (size_t i = 0; i < games.size(); ++i) {
+      const auto wdl = softmax_of({logits[3 * i], logits[3 * i + 1], logits[3 * i + 2]});
+      opinions[i].value = {.q = wdl[0] - wdl[2], .d = wdl[1]};
+    }
+  }
+  if (!model.movesleft_heads.empty()) {
+    const auto plies = outputs.movesleft.at(model.movesleft_heads.front().name).to_vector<float>();
+    for (size_t i = 0; i < games.size(); ++i) opinions[i].moves_left = plies[i];
+  }
+  return opinions;
+}
+
+std::vector<std::string> missing_heads(const ModelSpec& model) {
+  std::vector<std::string> lines;
+  const auto check = [&](std::string_view kind, const auto& heads, std::string_view usual) {
+    if (heads.empty()) {
+      lines.push_back(fmt::format("the net has no {} head, so lc0 cannot play with it", kind));
+    } else if (heads.front().name != usual) {
+      lines.push_back(fmt::format("the {} comes from head \"{}\"; lc0 by default needs \"{}\"",
+                                  kind, heads.front().name, usual));
+    }
+  };
+  check("policy", model.policy_heads, kPolicySlots[0]);
+  check("value", model.value_heads, kValueSlots[0]);
+  return lines;
+}
+
+}  // namespace tabiya::leela

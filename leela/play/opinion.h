@@ -1,0 +1,39 @@
+#pragma once
+
+// What a net thinks of a position, with no search.
+
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "tabiya/chess/history.h"
+#include "tabiya/leela/netfile/net_file.h"
+
+namespace tabiya::leela {
+
+/// For the side to move. Whatever the net has no head for is absent or empty.
+struct Opinion {
+  struct Value {
+    double q = 0;  ///< P(win) - P(loss)
+    double d = 0;  ///< P(draw)
+  };
+  struct Choice {
+    chess::Move move;
+    double logit = 0;
+    double p = 0;  ///< The softmax over the legal moves, at temperature 1.
+  };
+
+  std::optional<Value> value;
+  std::optional<double> moves_left;  ///< In plies.
+  std::vector<Choice> policy;        ///< The legal moves, in the order of their policy indices.
+};
+
+/// Of each game's current position, in one batch, fed as lc0 does in play. The net's first head of
+/// each kind answers.
+std::vector<Opinion> opinions_of(const Net& net, std::span<const chess::History> games);
+
+/// A line for each head that lc0 plays with and the model lacks, saying what answers instead.
+std::vector<std::string> missing_heads(const ModelSpec& model);
+
+}  // namespace tabiya::leela

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "tabiya/chess/history.h"
+#include "tabiya/leela/model/batch.h"
+
+namespace tabiya::leela {
+
+/// What stands in for the positions before the first known one: copies of it, with a double step
+/// that it names as en passant taken back.
+enum class HistoryFill : uint8_t {
+  kNo,       ///< One copy after such a double step, else none. Self-play does this.
+  kFenOnly,  ///< Copies, unless it is the ordinary start position. lc0 plays with this.
+  kAlways,
+};
+
+/// A net's input as lc0 feeds it, in the view of the side to move. Plane 109 holds the plain
+/// 50-move count.
+struct InputPlanes {
+  std::array<uint64_t, kPlanes> masks{};  ///< Square s is bit s.
+  std::array<float, kPlanes> values{};    ///< What each plane's set squares hold.
+};
+
+/// The history's current position, in input format 1.
+InputPlanes encode_planes(const chess::History& history, HistoryFill fill);
+
+}  // namespace tabiya::leela

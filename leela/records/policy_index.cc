@@ -1,0 +1,46 @@
+#include "tabiya/leela/records/policy_index.h"
+
+#include <array>
+#include <iterator>
+
+#include "tabiya/leela/records/policy_map.h"
+
+namespace tabiya::leela {
+
+using chess::Move;
+using chess::seen_by;
+using chess::Square;
+
+int policy_index(Move move, chess::Color mover) {
+  static const auto index_of_candidate = [] {
+    std::array<int16_t, kCandidateMoves> indices{};
+    int16_t index = 0;
+    for (const int32_t candidate : policy_map()) indices[candidate] = index++;
+    return indices;
+  }();
+  const auto piece = move.promotion();
+  if (piece && piece != chess::kKnight) {
+    return index_of_candidate[kPairMoves + 24 * chess::file_of(move.from()) +
+                              3 * chess::file_of(move.to()) + (chess::kQueen - *piece)];
+  }
+  return index_of_candidate[64 * seen_by(mover, move.from()) + seen_by(mover, move.to())];
+}
+
+std::optional<Move> policy_move(int index, const chess::Position& position) {
+  if (index < 0 || index >= std::ssize(policy_map())) return std::nullopt;
+  const chess::Color mover = position.to_move();
+  const int candidate = policy_map()[index];
+  if (const int promotion = candidate - kPairMoves; promotion >= 0) {
+    return Move(seen_by(mover, chess::square_at(promotion / 24, 6)),
+                seen_by(mover, chess::square_at(promotion % 24 / 3, 7)),
+                static_cast<chess::Piece>(chess::kQueen - promotion % 3));
+  }
+  const Square from = seen_by(mover, candidate / 64);
+  const Square to = seen_by(mover, candidate % 64);
+  const bool promotes = chess::contains(position.board().pieces(mover, chess::kPawn), from) &&
+                        chess::rank_of(seen_by(mover, from)) == 6 &&
+                        chess::rank_of(seen_by(mover, to)) == 7;
+  return promotes ? Move(from, to, chess::kKnight) : Move(from, to);
+}
+
+}  // namespace tabiya::leela
