@@ -3,8 +3,12 @@
 
 JOBS ?= $(shell scripts/jobs)
 CMAKE_ARGS ?=
+BENCH_ARGS ?=
+# A Python that has the packages of scripts/requirements-peers.txt. Empty: `make bench` installs one.
+PEER_PYTHON ?=
 
 RELEASE := build/release
+LINT_TOOLS := build/venv/lint/bin
 CONFIGURE = cmake --log-level=WARNING $(CMAKE_ARGS) --preset
 COMPILE = cmake --build $(RELEASE) --parallel $(JOBS)
 
@@ -12,7 +16,7 @@ COMPILE = cmake --build $(RELEASE) --parallel $(JOBS)
 # that moving between targets rebuilds nothing.
 WITHOUT_TESTS = $(if $(wildcard $(RELEASE)/build.ninja),,-DTABIYA_BUILD_TESTS=OFF)
 
-.PHONY: build demo test sanitize bench-kernels lint format clean
+.PHONY: build demo test sanitize bench bench-kernels lint lint-python format clean
 # The targets share one build folder, and Ninja does the parallel work.
 .NOTPARALLEL:
 
@@ -25,10 +29,11 @@ demo: build
 	$(RELEASE)/bin/tabiya demo
 
 test:
-	@scripts/setup build test
+	@scripts/setup build test python
 	$(CONFIGURE) release -DTABIYA_BUILD_TESTS=ON
 	$(COMPILE)
 	ctest --preset release --parallel $(JOBS)
+	python3 -m unittest discover --start-directory bench
 
 sanitize:
 	@scripts/setup build test
@@ -36,19 +41,36 @@ sanitize:
 	cmake --build build/sanitize --parallel $(JOBS)
 	ctest --preset sanitize --parallel $(JOBS)
 
+bench:
+	@scripts/setup build bench python peers
+	$(if $(PEER_PYTHON),,@scripts/venv peers)
+	$(CONFIGURE) release $(WITHOUT_TESTS) -DTABIYA_BUILD_BENCHMARKS=ON
+	$(COMPILE) --target tabiya mlp_bench
+	python3 bench/compare.py $(if $(PEER_PYTHON),--peer-python "$(PEER_PYTHON)") $(BENCH_ARGS)
+
 bench-kernels:
 	@scripts/setup build bench
 	$(CONFIGURE) release $(WITHOUT_TESTS) -DTABIYA_BUILD_BENCHMARKS=ON
 	$(COMPILE) --target kernel_bench
 	$(RELEASE)/bin/kernel_bench
 
-lint:
+lint: lint-python
 	@scripts/setup build test bench format lint
 	$(CONFIGURE) release -DTABIYA_BUILD_TESTS=ON -DTABIYA_BUILD_BENCHMARKS=ON
 	JOBS=$(JOBS) scripts/lint
 
+lint-python:
+	@scripts/setup python
+	@scripts/venv lint
+	$(LINT_TOOLS)/ruff check
+	$(LINT_TOOLS)/ruff format --check
+	$(LINT_TOOLS)/mypy
+
 format:
-	@scripts/setup format
+	@scripts/setup format python
+	@scripts/venv lint
+	$(LINT_TOOLS)/ruff check --select I --fix --quiet
+	$(LINT_TOOLS)/ruff format --quiet
 	scripts/sources | xargs -d '\n' clang-format-19 -i
 
 clean:

@@ -1,0 +1,160 @@
+"""Times training in tabiya, PyTorch and JAX, in turn, and prints a Markdown table."""
+
+import argparse
+import ctypes.util
+import os
+import platform
+import re
+import shutil
+import sys
+from functools import partial
+from pathlib import Path
+
+from harness.chart import svg
+from harness.options import MLP, config_path, parse_options
+from harness.process import RunFailed
+from harness.programs import MLP_PEERS, WORK, Measure, Programs
+from harness.results import US, Case, Results, Series
+from harness.table import markdown, speed_text
+
+MLP_BATCHES = [1, 256]
+PEAK_TRIES = 3
+LOG_LINES = 10
+
+
+def log(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
+
+
+def log_failure(subject: str, failure: RunFailed) -> None:
+    log("\n    ".join([f"{subject}: failed ({failure})", *failure.log.splitlines()[-LOG_LINES:]]))
+
+
+def cpu_name() -> str:
+    found = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    return found[1] if found else platform.machine()
+
+
+def find_programs(options: argparse.Namespace) -> Programs:
+    python, tcmalloc = (
+        shutil.which(options.peer_python),
+        ctypes.util.find_library("tcmalloc_minimal"),
+    )
+    for binary in ["tabiya", *(["mlp_bench"] if MLP in options.configs else [])]:
+        if not (options.binaries / binary).is_file():
+            raise SystemExit(f"{options.binaries / binary} is not built\n  fix: run make bench")
+    if options.peers and not python:
+        raise SystemExit(
+            f"{options.peer_python}: no such program\n  fix: run make bench, or correct PEER_PYTHON"
+        )
+    if options.peers and not tcmalloc:
+        raise SystemExit(
+            "the peers run with tcmalloc, which was not found\n"
+            "  fix: install gperftools (Debian's libtcmalloc-minimal4)"
+        )
+    return Programs(
+        binaries=options.binaries.absolute(),
+        peer_python=Path(python or "").absolute(),
+        tcmalloc=tcmalloc or "",
+        threads=options.threads,
+        seconds=options.seconds,
+        isa=options.isa,
+    )
+
+
+def measure_peaks(dtypes: list[str], programs: Programs, results: Results) -> None:
+    for dtype in dtypes:
+        reports = [programs.probe(config_path("tiny"), dtype) for _ in range(PEAK_TRIES)]
+        if reports[0]["dtype"] != dtype:
+            results.notes.append(f"{dtype} is skipped: this instruction set does not have it.")
+            continue
+        # Other work on the machine can only lower a reading.
+        results.peak_gflops[dtype] = max(report["peak_gflops"] for report in reports)
+        log(f"peak in {dtype}: {results.peak_gflops[dtype]:.0f} GFLOP/s")
+
+
+def plan(
+    options: argparse.Namespace, programs: Programs, dtypes: list[str]
+) -> list[tuple[Case, Measure]]:
+    def series(peers: list[str]) -> dict[str, Series]:
+        return {name: Series() for name in [US, *peers]}
+
+    cases: list[tuple[Case, Measure]] = []
+    for name in options.configs:
+        if name == MLP:
+            peers = [peer for peer in options.peers if peer in MLP_PEERS]
+            for batch in MLP_BATCHES:
+                case = Case(f"MLP, batch {batch}", "f32", None, series(peers))
+                cases.append((case, partial(programs.mlp, batch)))
+            continue
+        config = config_path(name)
+        flops = programs.probe(config, "f32")["matmul_flops_per_position"]
+        for dtype in dtypes:
+            case = Case(config.stem, dtype, flops, series(options.peers))
+            cases.append((case, partial(programs.transformer, config, dtype)))
+    return cases
+
+
+def run_once(case: Case, measure: Measure, program: str, results: Results) -> None:
+    subject, series = f"  {case.name}, {case.dtype}, {program}", case.series[program]
+    try:
+        report = measure(program)
+    except RunFailed as failure:
+        series.failure = str(failure)
+        log_failure(subject, failure)
+        return
+    speed, memory = report["positions_per_s"], report["peak_rss_mb"]
+    series.positions_per_s.append(speed)
+    series.peak_rss_mb.append(memory)
+    if "peer" in report:
+        results.versions[program] = report["peer"]
+    log(f"{subject}: {speed_text(speed)} positions/s, {memory:.0f} MiB")
+
+
+def compare(options: argparse.Namespace, results: Results) -> None:
+    programs = find_programs(options)
+    WORK.mkdir(parents=True, exist_ok=True)
+    # Every program inherits the cores.
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: options.threads])
+    measure_peaks(options.dtypes, programs, results)
+    cases = plan(options, programs, list(results.peak_gflops))
+    results.cases = [case for case, _ in cases]
+    for number in range(1, options.rounds + 1):
+        log(f"round {number} of {options.rounds}")
+        for case, measure in cases:
+            if number == 2 and options.drop_losers:
+                case.drop_losers()
+            for program, series in case.series.items():
+                if not series.failure and not series.dropped:
+                    run_once(case, measure, program, results)
+                    results.save(options.json)
+
+
+def main() -> int:
+    options = parse_options(__doc__)
+    status = 0
+    if options.load:
+        results = Results.load(options.load)
+    else:
+        results = Results(cpu_name(), options.threads, options.isa, options.seconds)
+        try:
+            compare(options, results)
+        except RunFailed as failure:
+            log_failure("tabiya bench", failure)
+            return 1
+        except KeyboardInterrupt:
+            log("interrupted; the table has the runs that finished")
+            status = 130
+        if any(case.series[US].failure for case in results.cases):
+            status = 1
+    print(markdown(results))
+    if options.chart:
+        options.chart.write_text(svg(results))
+    return status
+
+
+if __name__ == "__main__":
+    try:
+        raise SystemExit(main())
+    except OSError as error:
+        raise SystemExit(str(error)) from error

@@ -1,0 +1,1 @@
+"""What the peers share. Nothing here imports PyTorch or JAX."""

@@ -1,0 +1,35 @@
+"""What a peer provides."""
+
+from collections.abc import Callable
+from typing import Any, Protocol
+
+import numpy as np
+
+from common.config import Config
+from common.model import Named
+
+Batch = list[Any]
+"""Planes, policy and values, as the framework's own tensors."""
+
+
+class Trainer(Protocol):
+    count: int
+    """The steps taken so far."""
+
+    def describe(self) -> dict[str, str]:
+        """The `peer` and the `device`, for the report."""
+
+    def tensor(self, array: np.ndarray) -> Any:
+        """A copy on the device."""
+
+    def step(self, batch: Batch) -> float:
+        """Trains on the batch, waits for the device, and returns the loss."""
+
+    def outputs_and_gradients(self, batch: Batch) -> tuple[Named, Named]:
+        """In f64, without an update."""
+
+    def weights(self) -> Named:
+        """A copy in f64."""
+
+
+MakeTrainer = Callable[[Config, Named], Trainer]
