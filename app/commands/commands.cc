@@ -12,6 +12,7 @@
   X(describe)              \
   X(eval)                  \
   X(position)              \
+  X(data_sample)           \
   X(bench)
 
 namespace tabiya::app {

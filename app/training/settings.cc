@@ -46,7 +46,7 @@ Settings apply_settings(const Arguments& arguments) {
   return {.seed = static_cast<uint64_t>(seed.value_or(kDefaultSeed))};
 }
 
-leela::Config read_config(const Arguments& arguments) {
+leela::Config read_config(const Arguments& arguments, leela::ModelSection model) {
   arguments.require_one_of({"--config"});
   const std::vector<std::string>& assignments = arguments.texts("--set");
   for (const std::string& assignment : assignments) {
@@ -58,7 +58,8 @@ leela::Config read_config(const Arguments& arguments) {
       leela::load_config(*arguments.text("--config"),
                          {.assignments = assignments,
                           .data_directory = arguments.text("--data"),
-                          .batch_size = arguments.integer("--batch-size", {1, kMaxBatchSize})});
+                          .batch_size = arguments.integer("--batch-size", {1, kMaxBatchSize})},
+                         model);
   warn(config.warnings);
   return config;
 }

@@ -23,7 +23,8 @@ struct Settings {
 Settings apply_settings(const Arguments& arguments);
 
 /// The file of --config, with the flags that override it. Shows its warnings.
-leela::Config read_config(const Arguments& arguments);
+leela::Config read_config(const Arguments& arguments,
+                          leela::ModelSection model = leela::ModelSection::kRequired);
 /// The file of --net. Shows its warnings.
 leela::Net read_net(const Arguments& arguments);
 

@@ -40,12 +40,13 @@ void check_short_term_targets(const Config& config, const Field& at) {
 
 }  // namespace
 
-Config load_config(const std::filesystem::path& path, const ConfigOverrides& overrides) {
-  return parse_config(read_file(path, kMostBytes), path.string(), overrides);
+Config load_config(const std::filesystem::path& path, const ConfigOverrides& overrides,
+                   ModelSection model_section) {
+  return parse_config(read_file(path, kMostBytes), path.string(), overrides, model_section);
 }
 
 Config parse_config(std::string_view text, const std::string& source,
-                    const ConfigOverrides& overrides) {
+                    const ConfigOverrides& overrides, ModelSection model_section) {
   if (std::ssize(text) > kMostBytes) {
     throw Error(source + ": a config may have at most 1 MiB", "check that this is the config");
   }
@@ -71,11 +72,12 @@ Config parse_config(std::string_view text, const std::string& source,
   if (root.has_data_loader()) config.loader = read_loader(root.data_loader(), at / "data_loader");
   if (root.has_model()) {
     config.model = read_model(root.model(), at / "model");
-  } else {
+  } else if (model_section == ModelSection::kRequired) {
     (at / "model").refuse("is missing", "add the section, as in configs/tiny.textproto");
   }
   if (root.has_training()) {
-    const ModelSpec* model = findings.error_count() == 0 ? &config.model : nullptr;
+    const ModelSpec* model =
+        root.has_model() && findings.error_count() == 0 ? &config.model : nullptr;
     config.training = read_training(root.training(), root.model(), model, at / "training");
   } else {
     (at / "training")

@@ -40,10 +40,15 @@ struct ConfigOverrides {
   std::optional<int64_t> batch_size;
 };
 
+/// Only a command that uses just the loader can do without a model. Config::model is then empty.
+enum class ModelSection : uint8_t { kRequired, kOptional };
+
 /// They throw one Error that lists every problem, each with its file, line, cause and fix.
-Config load_config(const std::filesystem::path& path, const ConfigOverrides& overrides = {});
+Config load_config(const std::filesystem::path& path, const ConfigOverrides& overrides = {},
+                   ModelSection model_section = ModelSection::kRequired);
 Config parse_config(std::string_view text, const std::string& source,
-                    const ConfigOverrides& overrides = {});
+                    const ConfigOverrides& overrides = {},
+                    ModelSection model_section = ModelSection::kRequired);
 
 /// A config's `model { ... }` section for this model.
 std::string model_config_text(const ModelSpec& model);

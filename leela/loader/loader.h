@@ -27,7 +27,8 @@ struct LoaderCounts {
 };
 
 /// The games of a config's folders, as batches. Making it scans the folders, and throws an Error
-/// that names one that is missing or has no games. Use it from one thread.
+/// that names one that is missing or has no games. The first use of an output indexes its tars.
+/// Either may throw Interrupted. Use it from one thread.
 class Loader {
  public:
   Loader(const LoaderSpec& spec, const LoaderOptions& options);

@@ -1,0 +1,100 @@
+#include <fmt/core.h>
+
+#include <filesystem>
+#include <limits>
+#include <utility>
+
+#include "tabiya/app/cli/clock.h"
+#include "tabiya/app/cli/terminal.h"
+#include "tabiya/app/training/settings.h"
+#include "tabiya/engine/base/threads.h"
+#include "tabiya/leela/loader/loader.h"
+#include "tabiya/leela/train/batch_file.h"
+
+namespace tabiya::app {
+namespace {
+
+/// A batch file is made in memory, and a position takes 36 KB of it.
+constexpr int64_t kMostSavedPositions = 65536;
+
+void check_output(const std::string& path, const Arguments& arguments, int64_t positions) {
+  if (!path.ends_with(".safetensors")) {
+    throw UsageError("--output " + path + ": batches are written only as safetensors",
+                     "end the name in .safetensors");
+  }
+  if (positions > kMostSavedPositions) {
+    throw UsageError(fmt::format("--output: {} positions are more than the limit of {}", positions,
+                                 kMostSavedPositions),
+                     "lower --num-batches or --batch-size");
+  }
+  std::error_code unknown;
+  if (std::filesystem::exists(path, unknown) && !arguments.has("--overwrite")) {
+    throw Error(path + ": already exists", "name another file, or add --overwrite");
+  }
+}
+
+Report sample(const Arguments& arguments) {
+  const int64_t count =
+      arguments.integer("--num-batches", {1, std::numeric_limits<int32_t>::max()}).value();
+  arguments.refuse_without("--output", {"--overwrite"});
+  const Settings settings = apply_settings(arguments);
+  const leela::Config config = read_config(arguments, leela::ModelSection::kOptional);
+  const int64_t size = config.loader.batch_size();
+  const std::optional<std::string> output = arguments.text("--output");
+  if (output) check_output(*output, arguments, count * size);
+
+  leela::Loader loader(config.loader, {.seed = settings.seed,
+                                       .threads = thread_count(),
+                                       .notice = [](const std::string& line) { log(line); },
+                                       .warning = [](const std::string& line) { warn(line); }});
+  leela::BatchSource& stream = loader.stream("");
+  std::vector<leela::Batch> batches;
+  double first = 0;
+  for (int64_t i = 0; i < count; ++i) {
+    leela::Batch batch = stream.next();
+    if (i == 0) first = seconds_since_start();
+    if (output) batches.push_back(std::move(batch));
+  }
+  // The first batch also pays for the scan and for filling the reservoir.
+  const double rate =
+      count == 1 ? static_cast<double>(size) / first
+                 : static_cast<double>((count - 1) * size) / (seconds_since_start() - first);
+  if (output) leela::save_batch_file(*output, batches);
+
+  const leela::LoaderCounts counts = loader.counts("");
+  Report report = {.text = fmt::format("speed        {:.0f} positions/s\n"
+                                       "first batch  {:.2f} s after the start\n"
+                                       "games        {} in the window, {} found bad\n",
+                                       rate, first, counts.games, counts.bad_games),
+                   .json = {{"positions_per_s", rate},
+                            {"first_batch_s", first},
+                            {"batches", count},
+                            {"positions", count * size},
+                            {"games", counts.games},
+                            {"bad_games", counts.bad_games}}};
+  if (output) {
+    report.text += fmt::format("wrote        {}\n", *output);
+    report.json.push_back({"output", *output});
+  }
+  return report;
+}
+
+}  // namespace
+
+Command data_sample_command() {
+  return {
+      .name = "data sample",
+      .summary = "Run the loader without training, to time it or to save its batches",
+      .example = "tabiya data sample --config configs/tiny.textproto --num-batches 100",
+      .flags = config_flags() +
+               Flags{{.name = "--num-batches",
+                      .value = "N",
+                      .help = "How many batches to draw",
+                      .required = true},
+                     {"--output", "FILE", "Save them as a batch file, named *.safetensors"},
+                     {"--overwrite", "", "Replace that file if it exists"}},
+      .run = sample,
+  };
+}
+
+}  // namespace tabiya::app

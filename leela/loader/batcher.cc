@@ -1,0 +1,108 @@
+#include "tabiya/leela/loader/batcher.h"
+
+#include <algorithm>
+#include <limits>
+
+namespace tabiya::leela {
+namespace {
+
+static_assert(SparsePolicy::kSize == kMoves);
+
+/// Few distinct widths let the allocator reuse its blocks.
+constexpr int64_t kWidthStep = 32;
+
+/// Stored planes have file a in the highest bit of each byte.
+uint64_t mirror_files(uint64_t bits) {
+  bits = (bits >> 1 & 0x5555555555555555) | (bits & 0x5555555555555555) << 1;
+  bits = (bits >> 2 & 0x3333333333333333) | (bits & 0x3333333333333333) << 2;
+  return (bits >> 4 & 0x0F0F0F0F0F0F0F0F) | (bits & 0x0F0F0F0F0F0F0F0F) << 4;
+}
+
+void write_planes(const Record& record, int64_t* masks, float* values) {
+  for (const uint64_t plane : record.planes) {
+    *masks++ = static_cast<int64_t>(mirror_files(plane));
+    *values++ = 1;
+  }
+  const auto fill = [&](float value) {
+    *masks++ = -1;
+    *values++ = value;
+  };
+  for (const uint8_t right : record.castling) fill(right);
+  fill(record.side_to_move_or_enpassant);
+  fill(static_cast<float>(record.rule50_count) / 99);
+  fill(0);
+  fill(1);
+}
+
+/// V3 games do not tell illegal moves from unvisited ones, so all moves count as legal.
+bool all_moves_are_legal(const SparsePolicy& policy) { return policy.rest >= 0; }
+
+void write_policy(const SparsePolicy& policy, std::span<int32_t> moves,
+                  std::span<float> probabilities) {
+  std::ranges::fill(moves, -1);
+  std::ranges::fill(probabilities, 0.0F);
+  if (all_moves_are_legal(policy)) {
+    for (int32_t move = 0; move < kMoves; ++move) {
+      moves[move] = move;
+      probabilities[move] = policy.rest;
+    }
+  }
+  size_t listed = 0;
+  for (const SparsePolicy::Entry entry : policy.entries) {
+    const size_t slot = all_moves_are_legal(policy) ? entry.move : listed++;
+    moves[slot] = entry.move;
+    probabilities[slot] = entry.probability;
+  }
+}
+
+void write_values(const Record& record, float* values) {
+  const Record::Value short_term = {record.q_st, record.d_st,
+                                    std::numeric_limits<float>::quiet_NaN()};
+  for (const Record::Value& value :
+       {record.result, record.best, record.played, record.orig, record.root, short_term}) {
+    *values++ = value.q;
+    *values++ = value.d;
+    *values++ = value.m;
+  }
+}
+
+}  // namespace
+
+Batch make_batch(std::span<const Position> positions) {
+  const int64_t size = std::ssize(positions);
+  int64_t width = 1;
+  for (const Position& position : positions) {
+    const SparsePolicy& policy = position.record->policy;
+    width = std::max(width, all_moves_are_legal(policy) ? kMoves : std::ssize(policy.entries));
+  }
+  width = (width + kWidthStep - 1) / kWidthStep * kWidthStep;
+
+  CompactPositions compact = {.plane_masks = Tensor::empty({size, kPlanes}, DType::kI64),
+                              .plane_values = Tensor::empty({size, kPlanes}),
+                              .moves = Tensor::empty({size, width}, DType::kI32),
+                              .move_probabilities = Tensor::empty({size, width})};
+  Tensor targets = Tensor::empty({size, kValueRows, 3});
+  const auto masks = compact.plane_masks.mutable_values<int64_t>();
+  const auto plane_values = compact.plane_values.mutable_values<float>();
+  const auto moves = compact.moves.mutable_values<int32_t>();
+  const auto probabilities = compact.move_probabilities.mutable_values<float>();
+  const auto values = targets.mutable_values<float>();
+  for (int64_t i = 0; i < size; ++i) {
+    const Record& record = *positions[i].record;
+    write_planes(record, &masks[i * kPlanes], &plane_values[i * kPlanes]);
+    write_policy(record.policy, moves.subspan(i * width, width),
+                 probabilities.subspan(i * width, width));
+    write_values(record, &values[i * kValueRows * 3]);
+  }
+  return {.positions = std::move(compact), .values = std::move(targets)};
+}
+
+Batch Batcher::next() {
+  while (std::ssize(gathered_) < size_) gathered_.push_back(input_.next());
+  // There may be more, from a state with a larger batch size.
+  Batch batch = make_batch(std::span(gathered_).first(size_));
+  gathered_.erase(gathered_.begin(), gathered_.begin() + size_);
+  return batch;
+}
+
+}  // namespace tabiya::leela

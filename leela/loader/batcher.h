@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "tabiya/leela/loader/position.h"
+#include "tabiya/leela/model/batch.h"
+
+namespace tabiya::leela {
+
+/// The compact tensors of positions in input format 1.
+Batch make_batch(std::span<const Position> positions);
+
+/// Gathers consecutive positions into batches.
+class Batcher {
+ public:
+  Batcher(PositionSource& input, int64_t size, StageMemory& memory)
+      : input_(input), size_(size), gathered_(memory.positions) {}
+
+  /// If it throws, a later call goes on as if it had not.
+  Batch next();
+
+ private:
+  PositionSource& input_;
+  int64_t size_;
+  std::vector<Position>& gathered_;
+};
+
+}  // namespace tabiya::leela

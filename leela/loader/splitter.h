@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+namespace tabiya::leela {
+
+/// It never changes, or a resumed run would train on its held-out games.
+uint64_t splitter_hash(std::string_view sort_key, uint64_t index);
+
+/// One output of a splitter.
+struct Share {
+  std::vector<uint64_t> weights;
+  size_t output = 0;
+};
+
+/// Which of a source's `count` games pass through these splitters, one after another.
+std::vector<uint32_t> shared_members(std::string_view sort_key, uint32_t count,
+                                     const std::vector<Share>& shares);
+
+}  // namespace tabiya::leela

@@ -1,0 +1,72 @@
+#include "tabiya/leela/loader/tar.h"
+
+#include <archive.h>
+#include <archive_entry.h>
+#include <sys/stat.h>
+
+#include <cerrno>
+#include <memory>
+#include <new>
+#include <system_error>
+
+#include "tabiya/leela/loader/descriptor.h"
+
+namespace tabiya::leela {
+namespace {
+
+/// Reading by larger blocks would read the games too.
+constexpr size_t kHeaderBytes = 512;
+
+bool is_game_name(std::string_view name) {
+  while (true) {
+    const size_t slash = name.find('/');
+    const std::string_view part = name.substr(0, slash);
+    if (part.starts_with('.') && part != "." && part != "..") return false;
+    if (slash == std::string_view::npos) return part != "LICENSE";
+    name.remove_prefix(slash + 1);
+  }
+}
+
+}  // namespace
+
+std::string list_tar_games(const std::filesystem::path& path,
+                           FunctionRef<void(std::string_view name, Extent extent)> visit) {
+  const ReadDescriptor file(path);
+  struct stat status{};
+  if (file.get() < 0 || ::fstat(file.get(), &status) != 0) {
+    return "cannot be read: " + std::generic_category().message(errno);
+  }
+  const std::unique_ptr<archive, int (*)(archive*)> tar(archive_read_new(), archive_read_free);
+  if (!tar) throw std::bad_alloc();
+  archive_read_support_format_tar(tar.get());
+  if (archive_read_open_fd(tar.get(), file.get(), kHeaderBytes) != ARCHIVE_OK) {
+    return status.st_size == 0 ? "is empty" : "is not an uncompressed tar";
+  }
+
+  constexpr const char* kDamaged = "is cut short or damaged";
+  std::string problem;
+  while (true) {
+    archive_entry* entry = nullptr;
+    const int result = archive_read_next_header(tar.get(), &entry);
+    if (result == ARCHIVE_EOF) return problem;
+    if (result == ARCHIVE_RETRY) {
+      problem = kDamaged;
+      continue;
+    }
+    // A name that is not ASCII gives a warning.
+    if (result != ARCHIVE_OK && result != ARCHIVE_WARN) return kDamaged;
+
+    const char* stored_name = archive_entry_pathname(entry);
+    const std::string_view name = stored_name == nullptr ? "" : stored_name;
+    if (archive_entry_filetype(entry) == AE_IFDIR || !is_game_name(name)) continue;
+    if (archive_entry_filetype(entry) != AE_IFREG || archive_entry_hardlink(entry) != nullptr) {
+      if (problem.empty()) problem = "has links or special files, such as " + std::string(name);
+      continue;
+    }
+    const Extent extent = {archive_filter_bytes(tar.get(), 0), archive_entry_size(entry)};
+    if (extent.size < 0 || extent.size > status.st_size - extent.offset) return kDamaged;
+    visit(name, extent);
+  }
+}
+
+}  // namespace tabiya::leela

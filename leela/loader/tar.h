@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+#include "tabiya/engine/base/function_ref.h"
+
+namespace tabiya::leela {
+
+/// Bytes of a file.
+struct Extent {
+  int64_t offset = 0;
+  int64_t size = 0;
+};
+
+/// Visits the whole games of an uncompressed tar in order: its regular files, but for hidden ones
+/// and LICENSE. Returns what is wrong with the archive, if anything is.
+std::string list_tar_games(const std::filesystem::path& path,
+                           FunctionRef<void(std::string_view name, Extent extent)> visit);
+
+}  // namespace tabiya::leela

@@ -1,0 +1,103 @@
+#include "tabiya/leela/records/game.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <limits>
+
+#include "tabiya/engine/base/error.h"
+
+namespace tabiya::leela {
+namespace {
+
+/// Averages in binary32 can end just outside their range.
+constexpr float kSlack = 0.01F;
+
+std::string_view inflated(std::string_view bytes, InflateBuffer& buffer) {
+  try {
+    return gunzip(bytes, "", kMostGameBytes, buffer);
+  } catch (const Error& error) {
+    // The caller names the file, and one game is not worth a fix.
+    const std::string message = error.what();
+    const size_t start = message.find_first_not_of(": ");
+    throw BadGame(message.substr(start, message.find('\n') - start));
+  }
+}
+
+void check_targets(const Record& record, size_t ply) {
+  const auto check = [ply](const char* name, float value, float low, float high) {
+    if (value >= low - kSlack && value <= high + kSlack) return;
+    throw BadGame("has an impossible target",
+                  fmt::format("{} is {} in record {}", name, value, ply));
+  };
+  const auto check_value = [&](const Record::Value& value, const char* q, const char* d,
+                               const char* m) {
+    check(q, value.q, -1, 1);
+    check(d, value.d, 0, 1);
+    check(m, value.m, 0, std::numeric_limits<float>::max());
+  };
+  check_value(record.result, "result_q", "result_d", "plies_left");
+  check_value(record.best, "best_q", "best_d", "best_m");
+  check_value(record.played, "played_q", "played_d", "played_m");
+  check_value(record.root, "root_q", "root_d", "root_m");
+  check("q_st", record.q_st, -1, 1);
+  check("d_st", record.d_st, 0, 1);
+}
+
+void check_policy(const SparsePolicy& policy, size_t ply) {
+  float greatest = 0;
+  for (const SparsePolicy::Entry entry : policy.entries) {
+    if (entry.probability > greatest) greatest = entry.probability;
+  }
+  if (greatest > 0 && greatest <= 1 + kSlack) return;
+  throw BadGame("has no valid policy",
+                fmt::format("the greatest probability in record {} is {}", ply, greatest));
+}
+
+}  // namespace
+
+Game parse_game(std::string_view bytes, InflateBuffer& buffer) {
+  if (is_gzip(bytes)) bytes = inflated(bytes, buffer);
+  if (bytes.empty()) throw BadGame("is empty");
+  const uint32_t version = record_version(bytes);
+  const size_t size = record_size(version);
+  if (size == 0) {
+    throw BadGame("is not training data of version 3 to 7",
+                  fmt::format("its version field is {}", version));
+  }
+  if (bytes.size() % size != 0) {
+    throw BadGame("does not hold whole records",
+                  fmt::format("it has {} bytes, and a V{} record {}", bytes.size(), version, size));
+  }
+  if (bytes.size() / size > kMostGameRecords) {
+    throw BadGame(fmt::format("has more than the limit of {} records", kMostGameRecords));
+  }
+  Game game;
+  game.reserve(bytes.size() / size);
+  for (; !bytes.empty(); bytes.remove_prefix(size)) {
+    if (record_version(bytes) != version) {
+      throw BadGame("mixes record versions",
+                    fmt::format("record 0 has {}, and record {} has {}", version, game.size(),
+                                record_version(bytes)));
+    }
+    game.push_back(parse_record(bytes.substr(0, size)));
+  }
+  return game;
+}
+
+void check_trainable(const Game& game) {
+  for (size_t ply = 0; ply < game.size(); ++ply) {
+    const Record& record = game[ply];
+    if (record.input_format != 1) {
+      throw BadGame(fmt::format("has input format {}, and only format 1 is supported yet",
+                                record.input_format));
+    }
+    check_targets(record, ply);
+    if (!record.is_placeholder()) check_policy(record.policy, ply);
+  }
+  if (std::ranges::all_of(game, &Record::is_placeholder)) {
+    throw BadGame("has only placeholder records");
+  }
+}
+
+}  // namespace tabiya::leela

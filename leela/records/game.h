@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+#include "tabiya/leela/io/gzip.h"
+#include "tabiya/leela/records/record.h"
+
+namespace tabiya::leela {
+
+/// One record for each position, in playing order.
+using Game = std::vector<Record>;
+
+/// Self-play ends a game at 450 plies.
+inline constexpr int64_t kMostGameRecords = 10'000;
+inline constexpr int64_t kMostGameBytes = kMostGameRecords * 8396;
+
+/// The game in a file's bytes, gzipped or not. Throws BadGame unless they are whole records of one
+/// known version, and within the limit; no more than that is inflated.
+Game parse_game(std::string_view bytes, InflateBuffer& buffer);
+
+/// Throws BadGame unless the game has input format 1, possible targets, and a position to train on.
+void check_trainable(const Game& game);
+
+}  // namespace tabiya::leela
