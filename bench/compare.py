@@ -69,7 +69,8 @@ def measure_peaks(dtypes: list[str], programs: Programs, results: Results) -> No
             results.notes.append(f"{dtype} is skipped: this instruction set does not have it.")
             continue
         # Other work on the machine can only lower a reading.
-        results.peak_gflops[dtype] = max(report["peak_gflops"] for report in reports)
+        readings = [report["peak_gflops"] for report in reports]
+        results.peak_gflops[dtype] = max(results.peak_gflops.get(dtype, 0), *readings)
         log(f"peak in {dtype}: {results.peak_gflops[dtype]:.0f} GFLOP/s")
 
 
@@ -121,6 +122,8 @@ def compare(options: argparse.Namespace, results: Results) -> None:
     results.cases = [case for case, _ in cases]
     for number in range(1, options.rounds + 1):
         log(f"round {number} of {options.rounds}")
+        if number > 1:
+            measure_peaks(list(results.peak_gflops), programs, results)
         for case, measure in cases:
             if number == 2 and options.drop_losers:
                 case.drop_losers()

@@ -6,6 +6,7 @@
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <chrono>
+#include <cstdio>
 #include <exception>
 #include <vector>
 
@@ -105,6 +106,6 @@ int main(int argc, char** argv) try {
   tabiya::time_training(batch, seconds);
   return 0;
 } catch (const std::exception& error) {
-  std::fputs(error.what(), stderr);
+  std::fprintf(stderr, "error: %s\n", error.what());
   return 1;
 }

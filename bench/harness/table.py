@@ -64,7 +64,7 @@ def notes(results: Results) -> list[str]:
     lines = [f"CPU: {results.cpu}. Pinned cores: {results.threads}. Instructions: {results.isa}."]
     if results.peak_gflops:
         peaks = (f"{peak:.0f} GFLOP/s in {dtype}" for dtype, peak in results.peak_gflops.items())
-        lines.append(f"Multiply-add peak of those cores: {', '.join(peaks)}.")
+        lines.append(f"Multiply-add peak of those cores, at best: {', '.join(peaks)}.")
     if results.versions:
         lines.append(f"Peers: {', '.join(results.versions.values())}.")
     lines.append(f"Figures are medians of interleaved rounds: {rounds}, of {results.seconds:g} s.")
