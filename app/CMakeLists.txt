@@ -10,6 +10,9 @@ target_link_libraries(tabiya PRIVATE
 target_compile_options(tabiya PRIVATE -O0)
 set_source_files_properties(cli/parser.cc PROPERTIES
   COMPILE_DEFINITIONS TABIYA_VERSION="${PROJECT_VERSION}")
+set(demo_games ${PROJECT_SOURCE_DIR}/data/demo.tar)
+set_source_files_properties(commands/demo.cc PROPERTIES
+  COMPILE_DEFINITIONS TABIYA_DEMO_GAMES="${demo_games}" OBJECT_DEPENDS ${demo_games})
 
 # Headers are included as "tabiya/app/...", like those of the layers.
 set(root ${PROJECT_BINARY_DIR}/include/app)

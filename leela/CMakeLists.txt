@@ -14,6 +14,16 @@ target_link_libraries(tabiya_schemas PUBLIC protobuf::libprotobuf)
 # It is not ours to warn about, and is never hot.
 target_compile_options(tabiya_schemas PRIVATE -w -O0)
 
+# The presets' configs become string literals for config/preset.cc.
+set(presets "")
+foreach(name tiny medium bt4)
+  set(config ${PROJECT_SOURCE_DIR}/configs/${name}.textproto)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${config})
+  file(READ ${config} text)
+  string(APPEND presets "Preset{\"${name}\", R\"config(${text})config\"},\n")
+endforeach()
+file(CONFIGURE OUTPUT preset_texts.inc CONTENT "@presets@" @ONLY)
+
 tabiya_layer(leela)
 target_link_libraries(tabiya_leela
   PUBLIC tabiya::engine tabiya::chess

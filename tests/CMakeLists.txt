@@ -55,5 +55,6 @@ tabiya_tests(engine LINK tabiya::engine GOLDEN_LABEL golden-engine EACH_ISA "*")
 tabiya_tests(chess LINK tabiya::chess)
 tabiya_tests(leela LINK tabiya::leela tabiya_schemas EACH_ISA "*Golden*.*")
 tabiya_tests(app LINK tabiya::leela)
-target_compile_definitions(app_tests PRIVATE TABIYA_PROGRAM="$<TARGET_FILE:tabiya>")
+target_compile_definitions(app_tests PRIVATE TABIYA_PROGRAM="$<TARGET_FILE:tabiya>"
+  TABIYA_DEMO_GAMES="${PROJECT_SOURCE_DIR}/data/demo.tar")
 add_dependencies(app_tests tabiya)

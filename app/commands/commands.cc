@@ -6,6 +6,7 @@
 // X(name) stands for the function `Command name_command()`, in name.cc. A command whose
 // name has two words, as in "data sample" from data_sample_command(), is a sub-command.
 #define TABIYA_COMMANDS(X) \
+  X(demo)                  \
   X(train)                 \
   X(init)                  \
   X(export)                \

@@ -1,9 +1,12 @@
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cmath>
 #include <filesystem>
+#include <limits>
 #include <utility>
 
+#include "tabiya/app/cli/clock.h"
 #include "tabiya/app/cli/terminal.h"
 #include "tabiya/app/training/batches.h"
 #include "tabiya/app/training/progress.h"
@@ -17,10 +20,26 @@
 namespace tabiya::app {
 namespace {
 
+constexpr int64_t kUsualBatchSize = 256;
+constexpr double kSecondsBetweenLines = 10;
+
 struct Subject {
   leela::Config config;  ///< For --net, only a model and its usual losses.
   leela::Net net;
 };
+
+/// Here --data is what to measure on, so it must not hide the folder that the config trains on.
+leela::Config config_of(const Arguments& arguments) {
+  if (!arguments.has("--data")) return read_config(arguments);
+  try {
+    leela::Config config = leela::load_config(*arguments.text("--config"),
+                                              {.assignments = overrides_of(arguments).assignments});
+    warn(config.warnings);
+    return config;
+  } catch (const Error&) {
+    return read_config(arguments);  // The config may leave its folder to the flag.
+  }
+}
 
 Subject subject_of(const Arguments& arguments) {
   Subject subject;
@@ -32,7 +51,7 @@ Subject subject_of(const Arguments& arguments) {
     config.training.losses = leela::default_losses(config.model);
     return subject;
   }
-  config = read_config(arguments);
+  config = config_of(arguments);
   leela::LossSpec& losses = config.training.losses;
   if (losses.heads.empty()) losses.heads = leela::default_losses(config.model).heads;
   if (const auto weights = arguments.text("--weights")) {
@@ -44,6 +63,56 @@ Subject subject_of(const Arguments& arguments) {
     subject.net = leela::load_latest_weights(config, leela::WeightsCopy::kTrained, listener);
   }
   return subject;
+}
+
+/// The folder that the weights were trained on, as far as is known.
+std::optional<std::string> training_folder(const Arguments& arguments,
+                                           const leela::Config& config) {
+  leela::LoaderSpec loader = config.loader;
+  const auto saved = leela::peek_latest_checkpoint(config.training.checkpoint_path);
+  if (saved && !arguments.has("--weights")) {
+    try {
+      loader = leela::parse_config(saved->config_text, "manifest").loader;
+    } catch (const Error&) {
+      loader = config.loader;  // This version refuses that text, and only a label is at stake.
+    }
+  }
+  if (loader.stages.empty()) return std::nullopt;
+  return folder_of(loader, "");
+}
+
+struct Games {
+  leela::LoaderSpec loader;
+  std::string alias;
+  std::string label;  ///< Follows "Means over N positions".
+  bool trained_on = false;
+};
+
+/// All of --data; or the config's held-out games; or else the ones that it trains on.
+Games games_of(const Arguments& arguments, const leela::Config& config) {
+  if (arguments.has("--batches")) return {};
+  if (arguments.has("--net") || config.loader.stages.empty()) {
+    arguments.require_one_of({"--data", "--batches"});
+  }
+  if (const auto folder = arguments.text("--data")) {
+    const int64_t batch_size = overrides_of(arguments).batch_size.value_or(
+        config.loader.stages.empty() ? kUsualBatchSize : config.loader.batch_size());
+    const std::optional<std::string> trained = training_folder(arguments, config);
+    const bool trained_on = trained && folders_overlap(*trained, *folder);
+    return {.loader = all_games_in(*folder, batch_size, config.loader),
+            .label = " of " + *folder + (trained_on ? ", which holds training data" : ""),
+            .trained_on = trained_on};
+  }
+  for (const auto& [alias, port] : config.loader.outputs) {
+    if (!is_held_out(config.loader, alias)) continue;
+    Games games = {.loader = config.loader, .alias = alias, .label = " of held-out games"};
+    // The flag has set the size of the training batch only.
+    if (const auto size = overrides_of(arguments).batch_size) {
+      games.loader.stages[port.stage].kind = leela::BatcherSpec{*size};
+    }
+    return games;
+  }
+  return {.loader = config.loader, .label = " of training data", .trained_on = true};
 }
 
 /// Inputs are safetensors files too, so a slip could replace one.
@@ -66,9 +135,9 @@ void check_destination(const Arguments& arguments, const std::string& flag) {
   }
 }
 
-std::string table_of(const leela::Scores& scores) {
-  std::string text = fmt::format("Means over {} positions\n{:<32}{:>10}{:>10}\n", scores.positions,
-                                 "term", "loss", "accuracy");
+std::string table_of(const leela::Scores& scores, const std::string& label) {
+  std::string text = fmt::format("Means over {} positions{}\n{:<32}{:>10}{:>10}\n",
+                                 scores.positions, label, "term", "loss", "accuracy");
   for (const auto& [key, loss] : scores.terms) {
     text += fmt::format("{:<32}{:>10.4f}", key, loss);
     if (scores.accuracies.contains(key)) {
@@ -79,43 +148,63 @@ std::string table_of(const leela::Scores& scores) {
   return text + fmt::format("{:<32}{:>10.4f}\n", "weighted sum", scores.loss);
 }
 
-Report evaluate(const Arguments& arguments) {
-  require_config_or_net(arguments);
-  arguments.refuse_without("--config", {"--weights"});
-  check_destination(arguments, "--output");
-  check_destination(arguments, "--gradients");
-  const Settings settings = apply_settings(arguments);
-  auto [config, net] = subject_of(arguments);
-  const Batches batches = open_batches(arguments, config, settings);
-
-  config.model.compute_dtype = announce_compute(config.model.compute_dtype);
-  const leela::Evaluator evaluator(config.model, config.training.losses, net.parameters);
-  const leela::Batch first = batches.source->next();
+void write_first_batch(const Arguments& arguments, const leela::Evaluator& evaluator,
+                       const leela::Batch& batch) {
   if (const auto file = arguments.text("--output")) {
-    NamedTensors outputs = evaluator.outputs(first);
+    NamedTensors outputs = evaluator.outputs(batch);
     if (arguments.has("--net")) {
       std::erase_if(outputs, [](const auto& entry) { return entry.first.starts_with("loss/"); });
     }
     save_safetensors(*file, outputs);
   }
   if (const auto file = arguments.text("--gradients")) {
-    save_safetensors(*file, evaluator.gradients(first));
+    save_safetensors(*file, evaluator.gradients(batch));
   }
+}
 
-  leela::Scores scores = evaluator.score(first);
-  for (int64_t i = 1; i < batches.count_to_evaluate; ++i) {
-    scores.merge(evaluator.score(batches.source->next()));
+Report evaluate(const Arguments& arguments) {
+  constexpr int64_t kAll = std::numeric_limits<int64_t>::max();
+  require_config_or_net(arguments);
+  arguments.refuse_without("--config", {"--weights"});
+  check_destination(arguments, "--output");
+  check_destination(arguments, "--gradients");
+  const int64_t limit = arguments.integer("--max-positions", {1, kAll}).value_or(kAll);
+  const Settings settings = apply_settings(arguments);
+  auto [config, net] = subject_of(arguments);
+  const Games games = games_of(arguments, config);
+  const Batches batches(arguments, games.loader, settings);
+
+  config.model.compute_dtype = announce_compute(config.model.compute_dtype);
+  const leela::Evaluator evaluator(config.model, config.training.losses, net.parameters);
+  leela::Scores scores;
+  double line_at = seconds_since_start() + kSecondsBetweenLines;
+  batches.each_position_once(games.alias, [&](const leela::Batch& whole) {
+    const leela::Batch batch = whole.slice(0, std::min(whole.size(), limit - scores.positions));
+    if (scores.positions == 0) write_first_batch(arguments, evaluator, batch);
+    scores.merge(evaluator.score(batch));
+    if (seconds_since_start() >= line_at) {
+      log(fmt::format("{} positions so far  loss {:.4f}", scores.positions, scores.loss));
+      line_at = seconds_since_start() + kSecondsBetweenLines;
+    }
+    return scores.positions < limit;
+  });
+  if (scores.positions == 0) {
+    throw Error("there are no positions" + games.label, "name a folder of games with --data");
   }
-  if (!std::isfinite(scores.loss)) {
-    warn("the loss is not finite; check the batches and the weights");
+  if (!std::isfinite(scores.loss)) warn("the loss is not finite; check the data and the weights");
+
+  Report report = {.text = table_of(scores, games.label),
+                   .json = {{"step", net.step},
+                            {"positions", scores.positions},
+                            {"dtype", std::string(name_of(config.model.compute_dtype))},
+                            {"loss", scores.loss},
+                            {"unweighted_losses", scores.terms},
+                            {"accuracies", scores.accuracies}}};
+  // Of a lone net or a file of batches, that is not known.
+  if (arguments.has("--config") && !arguments.has("--batches")) {
+    report.json.push_back({"training_data", games.trained_on});
   }
-  return {.text = table_of(scores),
-          .json = {{"step", net.step},
-                   {"positions", scores.positions},
-                   {"dtype", std::string(name_of(config.model.compute_dtype))},
-                   {"loss", scores.loss},
-                   {"unweighted_losses", scores.terms},
-                   {"accuracies", scores.accuracies}}};
+  return report;
 }
 
 }  // namespace
@@ -124,11 +213,12 @@ Command eval_command() {
   return {
       .name = "eval",
       .summary = "Measure the losses and accuracies of a net or of a run's latest checkpoint",
-      .example = "tabiya eval --net net.pb.gz --batches batches.safetensors",
+      .example = "tabiya eval --net net.pb.gz --data games",
       .flags = config_flags() +
                Flags{{"--net", "NET", "A net, in place of --config"},
                      {"--weights", "FILE", "With --config: these weights, not the checkpoint's"},
-                     {"--batches", "FILE", "The batches to measure on"},
+                     {"--batches", "FILE", "Measure on these batches, in place of games"},
+                     {"--max-positions", "N", "Stop after the first N positions (default: all)"},
                      {"--output", "FILE", "Write the first batch's outputs as a .safetensors"},
                      {"--gradients", "FILE", "Write the first batch's gradients likewise"}},
       .run = evaluate,

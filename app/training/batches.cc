@@ -1,26 +1,102 @@
 #include "tabiya/app/training/batches.h"
 
-#include <utility>
+#include <algorithm>
 
+#include "tabiya/app/cli/terminal.h"
+#include "tabiya/app/training/stop_signals.h"
+#include "tabiya/engine/base/threads.h"
 #include "tabiya/leela/train/batch_file.h"
 
 namespace tabiya::app {
 namespace {
 
-Batches open_file(const Arguments& arguments) {
-  arguments.refuse_with("--batches", {"--data", "--batch-size"});
-  std::vector<leela::Batch> batches = leela::load_batch_file(*arguments.text("--batches"));
-  const int64_t count = std::ssize(batches);
-  return {.source = leela::cycle_batches(std::move(batches)), .count_to_evaluate = count};
+namespace fs = std::filesystem;
+
+/// The nearest stage of that kind on the way to an output, or null.
+template <typename Kind>
+const Kind* stage_before(const leela::LoaderSpec& spec, const std::string& alias) {
+  const leela::StageSpec* stage = &spec.stages[spec.outputs.at(alias).stage];
+  while (!std::holds_alternative<Kind>(stage->kind) && !stage->inputs.empty()) {
+    stage = &spec.stages[stage->inputs.front().stage];
+  }
+  return std::get_if<Kind>(&stage->kind);
 }
 
 }  // namespace
 
-Batches open_batches(const Arguments& arguments, const leela::Config& /*config*/,
-                     const Settings& /*settings*/) {
-  if (arguments.has("--batches")) return open_file(arguments);
-  throw UsageError("--batches is required: this version does not read games",
-                   "give a .safetensors or .npz file of batches");
+Batches::Batches(const Arguments& arguments, const leela::LoaderSpec& spec,
+                 const Settings& settings) {
+  if (const auto file = arguments.text("--batches")) {
+    arguments.refuse_with("--batches", {"--data", "--batch-size"});
+    file_ = leela::load_batch_file(*file);
+    cycle_ = leela::cycle_batches(file_);
+    return;
+  }
+  if (spec.stages.empty()) {
+    throw Error("the config has no data_loader, so there are no games to read",
+                "add one, as in configs/tiny.textproto, or give --batches FILE");
+  }
+  loader_ = std::make_unique<leela::Loader>(
+      spec, leela::LoaderOptions{.seed = settings.seed,
+                                 .threads = thread_count(),
+                                 .stop = &stop_flag(),
+                                 .notice = [](const std::string& message) { log(message); },
+                                 .warning = [](const std::string& message) { warn(message); }});
+}
+
+void Batches::each_position_once(const std::string& alias,
+                                 const std::function<bool(const leela::Batch&)>& visit) const {
+  if (loader_) return loader_->each_position_once(alias, visit);
+  for (const leela::Batch& batch : file_) {
+    if (!visit(batch)) return;
+  }
+}
+
+leela::LoaderSpec all_games_in(const std::string& folder, int64_t batch_size,
+                               const leela::LoaderSpec& like) {
+  constexpr int64_t kAllGames = 1'000'000'000;
+  constexpr leela::RescorerSpec kUsualRescorer = {.short_term_decay = 5.0F / 6};
+  leela::LoaderSpec spec;
+  const auto add = [&](const char* name, const auto& kind) {
+    leela::StageSpec stage = {.name = name, .place = "--data", .kind = kind};
+    if (!spec.stages.empty()) stage.inputs = {spec.outputs.at("")};
+    spec.outputs[""] = {.stage = spec.stages.size()};
+    spec.stages.push_back(stage);
+  };
+  add("files", leela::ProviderSpec{folder});
+  add("sources", leela::SourceLoaderSpec{});
+  add("pool", leela::PoolSpec{kAllGames});
+  const leela::RescorerSpec* rescorer =
+      like.stages.empty() ? &kUsualRescorer : stage_before<leela::RescorerSpec>(like, "");
+  if (rescorer != nullptr) add("rescorer", *rescorer);
+  add("unpacker", leela::UnpackerSpec{});
+  add("batches", leela::BatcherSpec{batch_size});
+  return spec;
+}
+
+std::string folder_of(const leela::LoaderSpec& spec, const std::string& alias) {
+  return stage_before<leela::ProviderSpec>(spec, alias)->directory;
+}
+
+bool lies_in(const fs::path& path, const fs::path& folder) {
+  const auto resolved = [](const fs::path& name) {
+    std::error_code ignored;
+    return (fs::weakly_canonical(fs::absolute(name), ignored) / "").string();
+  };
+  const std::string outer = resolved(folder);
+  return !outer.empty() && resolved(path).starts_with(outer);
+}
+
+bool folders_overlap(const fs::path& a, const fs::path& b) {
+  return lies_in(a, b) || lies_in(b, a);
+}
+
+bool is_held_out(const leela::LoaderSpec& spec, const std::string& alias) {
+  if (alias.empty()) return false;
+  // An output has one reader, so two streams can share a provider only through a splitter.
+  return stage_before<leela::ProviderSpec>(spec, alias) ==
+             stage_before<leela::ProviderSpec>(spec, "") ||
+         !folders_overlap(folder_of(spec, alias), folder_of(spec, ""));
 }
 
 }  // namespace tabiya::app

@@ -2,21 +2,49 @@
 
 // Where a command's batches come from.
 
-#include <cstdint>
+#include <filesystem>
+#include <functional>
 #include <memory>
+#include <string>
+#include <vector>
 
 #include "tabiya/app/training/settings.h"
-#include "tabiya/leela/train/batch_source.h"
+#include "tabiya/leela/loader/loader.h"
 
 namespace tabiya::app {
 
-struct Batches {
-  std::unique_ptr<leela::BatchSource> source;
-  int64_t count_to_evaluate = 0;  ///< A source never ends; for a file, this is one pass.
+/// The file of --batches, or else the games of a loader, whose messages go to stderr.
+class Batches {
+ public:
+  Batches(const Arguments& arguments, const leela::LoaderSpec& spec, const Settings& settings);
+
+  /// Null for a file.
+  leela::Loader* loader() const { return loader_.get(); }
+  /// What training reads. A file's batches come in order and cycling.
+  leela::BatchSource& stream() const { return loader_ ? loader_->stream("") : *cycle_; }
+  /// As Loader::each_position_once(). A file has no outputs to choose from.
+  void each_position_once(const std::string& alias,
+                          const std::function<bool(const leela::Batch&)>& visit) const;
+
+ private:
+  std::vector<leela::Batch> file_;
+  std::unique_ptr<leela::BatchSource> cycle_;
+  std::unique_ptr<leela::Loader> loader_;
 };
 
-/// The batches of --batches, in order and cycling. Without that flag it is a UsageError.
-Batches open_batches(const Arguments& arguments, const leela::Config& config,
-                     const Settings& settings);
+/// A loader whose one output has every game of `folder`, rescored as `like` rescores for training,
+/// or with the defaults if that has no stages.
+leela::LoaderSpec all_games_in(const std::string& folder, int64_t batch_size,
+                               const leela::LoaderSpec& like);
+
+/// The folder that an output's games come from.
+std::string folder_of(const leela::LoaderSpec& spec, const std::string& alias);
+
+/// Whether `path` is `folder` or lies within it.
+bool lies_in(const std::filesystem::path& path, const std::filesystem::path& folder);
+bool folders_overlap(const std::filesystem::path& a, const std::filesystem::path& b);
+
+/// Whether an output's games are kept from training, by a splitter or by being in another folder.
+bool is_held_out(const leela::LoaderSpec& spec, const std::string& alias);
 
 }  // namespace tabiya::app

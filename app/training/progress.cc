@@ -13,6 +13,7 @@ namespace {
 
 constexpr double kRedrawSeconds = 0.5;
 constexpr double kDataWaitShareToShow = 0.1;
+constexpr double kSecondsToJudgeWaiting = 10;
 
 /// Lines thin out as a run goes on, so that a week's log stays readable.
 double seconds_between_lines(double elapsed) { return std::clamp(elapsed / 10, 5.0, 60.0); }
@@ -36,19 +37,34 @@ void Progress::step(const leela::StepEvent& event) {
   if (output_closed()) request_stop();
   if (event.result.skipped) return;
 
+  // The first wait fills the reservoir, and says nothing of the speed to come.
+  const double first_wait = total_.steps == 0 ? event.data_wait_seconds : 0;
+  last_step_time_ += first_wait;
+  if (end_.seconds) *end_.seconds -= first_wait;
   const double now = seconds_since_start();
   for (Tally* tally : {&total_, &recent_}) {
     ++tally->steps;
     tally->positions += event.result.scores.positions;
     tally->loss += event.result.scores.loss;
     tally->seconds += now - last_step_time_;
-    tally->data_wait_seconds += event.data_wait_seconds;
+    tally->data_wait_seconds += event.data_wait_seconds - first_wait;
   }
   last_step_time_ = now;
   step_ = event.step;
   rate_ = event.result.rate;
   last_loss_ = event.result.scores.loss;
+  show();
+  if (after_step) after_step();
+}
 
+void Progress::show() {
+  if (!warned_of_waiting_ && total_.seconds > kSecondsToJudgeWaiting &&
+      total_.data_wait_seconds > total_.seconds / 2) {
+    warned_of_waiting_ = true;
+    warn(
+        "most of the time goes to waiting for data\n"
+        "  fix: raise the unpacker's position_sampling_rate, or put the games on a faster disk");
+  }
   const bool redraws = has_status_line();
   const double interval = redraws ? kRedrawSeconds : seconds_between_lines(total_.seconds);
   if (total_.steps > 1 && recent_.seconds < interval) return;

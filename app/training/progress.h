@@ -3,6 +3,7 @@
 // Listeners that tell stderr what a run does.
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -28,6 +29,8 @@ class Progress : public LogListener {
     std::optional<double> seconds;
   };
 
+  std::function<void()> after_step;  ///< Called last, for each step that was not skipped.
+
   /// Call it just before training.
   void start(const End& end);
   /// Leaves the last figures on a line that stays.
@@ -37,7 +40,7 @@ class Progress : public LogListener {
   void checkpoint(int64_t step, const std::filesystem::path& folder) override;
   void exported(int64_t step, const std::filesystem::path& file) override;
 
-  /// From start() to the last step, with the waits for data and the saves between.
+  /// From the first batch to the last step, with the waits for data and the saves between.
   double positions_per_second() const;
   /// Of the last batch that was not skipped.
   std::optional<double> last_loss() const { return last_loss_; }
@@ -54,6 +57,7 @@ class Progress : public LogListener {
     double data_wait_seconds = 0;
   };
 
+  void show();
   /// The figures of `recent_`.
   std::string line() const;
 
@@ -63,6 +67,7 @@ class Progress : public LogListener {
   double last_step_time_ = 0;
   int64_t step_ = 0;
   float rate_ = 0;
+  bool warned_of_waiting_ = false;
   std::string unlogged_line_;  ///< The status line, which the next output erases.
 
   std::optional<double> last_loss_;

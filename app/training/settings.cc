@@ -27,15 +27,19 @@ void check_device(const std::string& device) {
 
 }  // namespace
 
+Flags machine_flags() {
+  return {{"--seed", "N", "The random seed (default: 42)"},
+          {"--threads", "N", "Threads to compute on (default: all usable cores)"},
+          {"--device", "DEVICE", "auto or cpu (default: auto)"}};
+}
+
 Flags config_flags() {
-  return {
-      {"--config", "FILE", "The run's config"},
-      {"--set", "PATH=VALUE", "Change a field of the config; repeatable", Flag::Count::kRepeated},
-      {"--data", "DIR", "Replace the config's folder of games"},
-      {"--batch-size", "N", "Replace the config's training batch size"},
-      {"--seed", "N", "The random seed (default: 42)"},
-      {"--threads", "N", "Threads to compute on (default: all usable cores)"},
-      {"--device", "DEVICE", "auto or cpu (default: auto)"}};
+  return Flags{{"--config", "FILE", "The run's config"},
+               {"--set", "PATH=VALUE", "Change a field of the config; repeatable",
+                Flag::Count::kRepeated},
+               {"--data", "DIR", "The folder of games, in place of the config's"},
+               {"--batch-size", "N", "Replace the config's training batch size"}} +
+         machine_flags();
 }
 
 Settings apply_settings(const Arguments& arguments) {
@@ -46,20 +50,22 @@ Settings apply_settings(const Arguments& arguments) {
   return {.seed = static_cast<uint64_t>(seed.value_or(kDefaultSeed))};
 }
 
-leela::Config read_config(const Arguments& arguments, leela::ModelSection model) {
-  arguments.require_one_of({"--config"});
+leela::ConfigOverrides overrides_of(const Arguments& arguments) {
   const std::vector<std::string>& assignments = arguments.texts("--set");
   for (const std::string& assignment : assignments) {
     if (assignment.find('=') != std::string::npos) continue;
     throw UsageError(fmt::format("--set: \"{}\" is not PATH=VALUE", assignment),
                      "write it as in --set model.defaults.compute_dtype=BF16");
   }
+  return {.assignments = assignments,
+          .data_directory = arguments.text("--data"),
+          .batch_size = arguments.integer("--batch-size", {1, kMaxBatchSize})};
+}
+
+leela::Config read_config(const Arguments& arguments, leela::ModelSection model) {
+  arguments.require_one_of({"--config"});
   leela::Config config =
-      leela::load_config(*arguments.text("--config"),
-                         {.assignments = assignments,
-                          .data_directory = arguments.text("--data"),
-                          .batch_size = arguments.integer("--batch-size", {1, kMaxBatchSize})},
-                         model);
+      leela::load_config(*arguments.text("--config"), overrides_of(arguments), model);
   warn(config.warnings);
   return config;
 }
@@ -72,7 +78,7 @@ leela::Net read_net(const Arguments& arguments) {
 
 void require_config_or_net(const Arguments& arguments) {
   arguments.require_one_of({"--config", "--net"});
-  arguments.refuse_without("--config", {"--set", "--data", "--batch-size", "--seed"});
+  arguments.refuse_without("--config", {"--set", "--seed"});
 }
 
 DType announce_compute(DType wanted) {

@@ -13,7 +13,9 @@ namespace tabiya::app {
 /// A net file holds its step in 32 bits.
 inline constexpr int64_t kMaxStep = 0xffffffff;
 
-/// --config, --set, --data, --batch-size, --seed, --threads and --device.
+/// --seed, --threads and --device.
+Flags machine_flags();
+/// --config, --set, --data and --batch-size, and the machine's flags.
 Flags config_flags();
 
 struct Settings {
@@ -22,6 +24,8 @@ struct Settings {
 /// Checks --seed, --threads and --device, and sizes the engine's thread pool.
 Settings apply_settings(const Arguments& arguments);
 
+/// From --set, --data and --batch-size.
+leela::ConfigOverrides overrides_of(const Arguments& arguments);
 /// The file of --config, with the flags that override it. Shows its warnings.
 leela::Config read_config(const Arguments& arguments,
                           leela::ModelSection model = leela::ModelSection::kRequired);

@@ -23,6 +23,7 @@ const std::atomic<bool>& catch_stop_signals() {
   return stop;
 }
 
+const std::atomic<bool>& stop_flag() { return stop; }
 void request_stop() { stop = true; }
 
 }  // namespace tabiya::app

@@ -8,6 +8,7 @@ namespace tabiya::app {
 /// Under nohup, SIGHUP stays ignored.
 const std::atomic<bool>& catch_stop_signals();
 
+const std::atomic<bool>& stop_flag();
 /// Sets that flag.
 void request_stop();
 

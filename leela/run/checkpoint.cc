@@ -150,6 +150,18 @@ std::optional<Checkpoint> load_latest_checkpoint(const fs::path& folder, Checkpo
               "`tabiya init --config CONFIG --weights NET --overwrite`");
 }
 
+std::optional<Checkpoint> peek_latest_checkpoint(const fs::path& folder) {
+  const std::vector<int64_t> steps = survey_folder(folder).steps;
+  for (auto step = steps.rbegin(); step != steps.rend(); ++step) {
+    try {
+      return Manifest::read(step_folder(folder, *step)).header;
+    } catch (const std::runtime_error&) {
+      continue;
+    }
+  }
+  return std::nullopt;
+}
+
 void refuse_checkpoint_part(const fs::path& file) {
   std::error_code ignored;
   if (is_checkpoint_file(file.filename().native()) &&

@@ -38,6 +38,10 @@ enum class CheckpointParts : uint8_t { kParameters, kAverage, kAll };
 std::optional<Checkpoint> load_latest_checkpoint(const std::filesystem::path& folder,
                                                  CheckpointParts parts, RunListener& listener);
 
+/// The latest manifest that can be read, without the tensors and the source's state. It reports
+/// nothing: what is wrong with a folder is for load_latest_checkpoint() to say.
+std::optional<Checkpoint> peek_latest_checkpoint(const std::filesystem::path& folder);
+
 /// Throws an Error if writing `file` would replace a part of a checkpoint, of whichever run.
 void refuse_checkpoint_part(const std::filesystem::path& file);
 

@@ -65,6 +65,7 @@ class Run::Driver {
     since_save_ = {};
     try {
       while (!met() && !stop_requested()) {
+        if (options_.time_limit && watch.elapsed() >= *options_.time_limit) break;
         if (save_is_due()) save_or_warn();
         take_step();
       }

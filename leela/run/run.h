@@ -32,6 +32,8 @@ struct RunOptions {
   std::optional<int64_t> from_step;
   /// Once it is true, train() finishes its step, saves and returns. A signal handler may set it.
   const std::atomic<bool>* stop = nullptr;
+  /// Once a call of train() has lasted this long, it does the same.
+  std::optional<std::chrono::duration<double>> time_limit;
   std::chrono::duration<double> checkpoint_interval = std::chrono::minutes(10);
   std::optional<int64_t> checkpoint_steps;  ///< Also checkpoint at each multiple of this.
   /// The wait after a failed checkpoint or export.
@@ -42,7 +44,7 @@ struct RunOptions {
 struct TrainSummary {
   int64_t steps = 0;
   int64_t skipped_steps = 0;
-  bool stopped = false;  ///< By the stop flag, short of the goal.
+  bool stopped = false;  ///< Short of the goal.
 };
 
 /// Training with checkpoints and exports. It holds the lock on its folder, and never prints.

@@ -10,7 +10,7 @@ using Usage = ProgramTest;
 TEST_F(Usage, EveryCommandIsListedAndHasAnExample) {
   const Outcome overview = run({"--help"});
   EXPECT_EQ(overview.status, 0);
-  for (const std::string name : {"train", "init", "export", "describe", "eval", "bench"}) {
+  for (const std::string name : {"demo", "train", "init", "export", "describe", "eval", "bench"}) {
     EXPECT_THAT(overview.out, HasSubstr("\n  " + name + " "));
     const Outcome help = run({name, "--help"});
     EXPECT_EQ(help.status, 0);
@@ -29,11 +29,11 @@ TEST_F(Usage, ASlipGetsTheNearestName) {
 TEST_F(Usage, BadUsageIsStatus2AndStartsNothing) {
   const std::vector<std::pair<Words, std::string>> cases = {
       {{}, "a command is required"},
-      {{"train"}, "--config is required"},
+      {{"train"}, "--config or --preset is required"},
       {{"describe"}, "--config or --net is required"},
       {{"describe", "--net", "n.pb", "--set", "a=b"}, "--set has no effect"},
       {Words{"export"} + config, "--output is required"},
-      {Words{"train"} + config, "--batches is required"},
+      {train + Words{"--out", "run"}, "--out has no effect without --preset"},
       {train + Words{"--steps"}, "--steps needs a value"},
       {train + Words{"--steps", "-1"}, "--steps: \"-1\""},
       {train + Words{"--steps", "1", "--steps", "2"}, "--steps is given twice"},

@@ -143,6 +143,8 @@ TEST_F(RunTest, Goals) {
   EXPECT_EQ(train().steps, 16);
   EXPECT_THAT(heard.exports, ElementsAre(5, 16, 32));
   EXPECT_FALSE(train(ForDuration{std::chrono::milliseconds(1)}).stopped);
+  options.time_limit = std::chrono::seconds(0);
+  EXPECT_TRUE(train().stopped);
 }
 
 TEST_F(RunTest, TimedCheckpointsAreNotExportedAndOnlyTwoStay) {

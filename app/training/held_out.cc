@@ -1,0 +1,109 @@
+#include "tabiya/app/training/held_out.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "tabiya/app/cli/clock.h"
+#include "tabiya/app/cli/terminal.h"
+#include "tabiya/app/training/batches.h"
+#include "tabiya/leela/model/parameters.h"
+#include "tabiya/leela/train/evaluator.h"
+
+namespace tabiya::app {
+namespace {
+
+/// About a second's work, or more where that is little beside an epoch. It depends on the config
+/// alone, so that a resumed run's figures compare with the earlier ones.
+int64_t sample_size(const leela::Config& config) {
+  constexpr int64_t kCheapFlops = 400'000'000'000;
+  const int64_t cheap = kCheapFlops / leela::training_flops_per_position(config.model);
+  const int64_t epoch = config.training.steps_per_epoch * config.loader.batch_size();
+  return std::clamp<int64_t>(std::max(cheap, epoch / 8), 64, 16384);
+}
+
+std::string text_of(const leela::Scores& scores) {
+  std::string text = fmt::format("loss {:.4f}", scores.loss);
+  for (const auto& [key, accuracy] : scores.accuracies) {
+    text += fmt::format("  {} {:.4f} ({:.1f}% right)", key, scores.terms.at(key), 100 * accuracy);
+  }
+  return text;
+}
+
+}  // namespace
+
+HeldOut::HeldOut(const leela::Config& config, leela::Loader* loader, const std::atomic<bool>& stop)
+    : losses_(config.training.losses), stop_(stop) {
+  if (loader == nullptr) return;
+  for (const auto& [alias, port] : config.loader.outputs) {
+    if (alias.empty()) continue;
+    Sample sample = {.alias = alias,
+                     .label = is_held_out(config.loader, alias) ? "held-out" : "training-data"};
+    if (config.loader.outputs.size() > 2) sample.label += " " + alias;
+    const int64_t wanted = sample_size(config);
+    int64_t positions = 0;
+    std::string cause = "it has no games";
+    try {
+      loader->each_position_once(alias, [&](const leela::Batch& batch) {
+        sample.batches.push_back(batch.slice(0, std::min(batch.size(), wanted - positions)));
+        positions += sample.batches.back().size();
+        return positions < wanted;
+      });
+    } catch (const leela::Interrupted&) {
+      return;
+    } catch (const Error& error) {
+      cause = error.what();
+    }
+    if (positions == 0) {
+      warn(fmt::format("the loader's output \"{}\" is not measured: {}", alias, cause));
+      continue;
+    }
+    log(fmt::format("{} figures are means over {} positions", sample.label, positions));
+    samples_.push_back(std::move(sample));
+  }
+}
+
+void HeldOut::measure(const leela::Run& run) {
+  if (samples_.empty() || measured_step_ == run.step()) return;
+  const double start = seconds_since_start();
+  const leela::Evaluator evaluator(run.model(), losses_, run.state().parameters);
+  for (Sample& sample : samples_) {
+    Figures figures = {.step = run.step()};
+    for (const leela::Batch& batch : sample.batches) {
+      if (stop_) return;
+      figures.scores.merge(evaluator.score(batch));
+    }
+    log(fmt::format("step {}  {} {}", figures.step, sample.label, text_of(figures.scores)));
+    if (sample.ends.size() == 2) sample.ends.pop_back();
+    sample.ends.push_back(std::move(figures));
+  }
+  measured_step_ = run.step();
+  const double now = seconds_since_start();
+  due_at_ = now + std::max(20 * (now - start), std::clamp(now / 10, 10.0, 600.0));
+}
+
+void HeldOut::measure_if_due(const leela::Run& run) {
+  if (seconds_since_start() >= due_at_) measure(run);
+}
+
+void HeldOut::add_to(Report& report) const {
+  Json::Object outputs;
+  for (const Sample& sample : samples_) {
+    Json::Array list;
+    for (const auto& [step, scores] : sample.ends) {
+      report.text +=
+          fmt::format("Step {:<{}}  {} {}\n", step, std::to_string(sample.ends.back().step).size(),
+                      sample.label, text_of(scores));
+      list.emplace_back(Json::Object{{"step", step},
+                                     {"positions", scores.positions},
+                                     {"loss", scores.loss},
+                                     {"unweighted_losses", scores.terms},
+                                     {"accuracies", scores.accuracies}});
+    }
+    outputs.push_back({sample.alias, std::move(list)});
+  }
+  if (!outputs.empty()) report.json.push_back({"measured", std::move(outputs)});
+}
+
+}  // namespace tabiya::app

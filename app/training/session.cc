@@ -1,0 +1,110 @@
+#include "tabiya/app/training/session.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "tabiya/app/cli/terminal.h"
+#include "tabiya/app/training/batches.h"
+#include "tabiya/app/training/held_out.h"
+#include "tabiya/app/training/progress.h"
+#include "tabiya/app/training/stop_signals.h"
+#include "tabiya/leela/config/preset.h"
+#include "tabiya/leela/run/checkpoint.h"
+
+namespace tabiya::app {
+namespace {
+
+void warn_of_zero_rate(const leela::Config& config, std::optional<int64_t> last_step,
+                       int64_t step) {
+  const leela::RateSchedule& schedule = config.training.schedule;
+  const std::optional<int64_t> end = leela::end_of(schedule);
+  if (schedule.rules.empty() || !end || (last_step && *last_step <= std::max(*end, step))) return;
+  warn(
+      fmt::format("{}: the rate is 0 from step {} on, so nothing is learned after it\n"
+                  "  fix: stop there with --until, or add an lr_schedule that starts there",
+                  config.source, *end));
+}
+
+Report report_of(const leela::Run& run, const leela::TrainSummary& summary,
+                 const Progress& progress) {
+  Report report{
+      .text = fmt::format("{} step {} after {} step{}\n", summary.stopped ? "Stopped at" : "At",
+                          run.step(), summary.steps, summary.steps == 1 ? "" : "s"),
+      .json = {{"step", run.step()},
+               {"steps", summary.steps},
+               {"skipped_steps", summary.skipped_steps},
+               {"resumed", run.resumed()},
+               {"stopped", summary.stopped},
+               {"dtype", std::string(name_of(run.model().compute_dtype))},
+               {"positions_per_s", progress.positions_per_second()},
+               {"exports", progress.last_exports()}}};
+  if (const auto loss = progress.last_loss()) report.json.push_back({"loss", *loss});
+  if (!progress.last_checkpoint().empty()) {
+    report.text += fmt::format("Checkpoint: {}\n", progress.last_checkpoint());
+    report.json.push_back({"checkpoint", progress.last_checkpoint()});
+  }
+  for (const std::string& file : progress.last_exports()) {
+    report.text += fmt::format("Weights: {}\n", file);
+  }
+  return report;
+}
+
+}  // namespace
+
+leela::Goal goal_of(const Arguments& arguments) {
+  arguments.allow_one_of({"--steps", "--time", "--until"});
+  if (const auto count = arguments.integer("--steps", {1, kMaxStep})) {
+    return leela::MoreSteps{*count};
+  }
+  if (const auto step = arguments.integer("--until", {0, kMaxStep})) return leela::UntilStep{*step};
+  if (const auto seconds = arguments.seconds("--time")) {
+    return leela::ForDuration{std::chrono::duration<double>(*seconds)};
+  }
+  return leela::FinishEpoch{};
+}
+
+leela::RunOptions run_options_of(const Arguments& arguments, const Settings& settings) {
+  leela::RunOptions options{
+      .seed = settings.seed,
+      .from_step = arguments.integer("--from-step", {0, kMaxStep}),
+      .checkpoint_steps = arguments.integer("--save-every-steps", {1, kMaxStep})};
+  if (const auto seconds = arguments.seconds("--save-every")) {
+    options.checkpoint_interval = std::chrono::duration<double>(*seconds);
+  }
+  return options;
+}
+
+SessionResult train_session(const Arguments& arguments, const leela::Config& config,
+                            leela::RunOptions options, const leela::Goal& goal) {
+  warn(config.training_warnings);
+  // A resumed run keeps its seed, and so must its data.
+  const auto saved = leela::peek_latest_checkpoint(config.training.checkpoint_path);
+  const Batches batches(arguments, config.loader, {.seed = saved ? saved->seed : options.seed});
+  leela::BatchSource& stream = batches.stream();
+
+  Progress progress;
+  options.stop = &catch_stop_signals();
+  leela::Run run(config, options, stream, progress);
+  announce_compute(run.model().compute_dtype);
+  const std::optional<int64_t> last_step = run.last_step(goal);
+  warn_of_zero_rate(config, last_step, run.step());
+  if (last_step == run.step())
+    log(fmt::format("nothing to train: the run is at step {}", run.step()));
+
+  HeldOut held_out(config, batches.loader(), *options.stop);
+  held_out.measure(run);
+  progress.after_step = [&] { held_out.measure_if_due(run); };
+  progress.start({.step = last_step, .seconds = arguments.seconds("--time")});
+  const leela::TrainSummary summary = run.train(goal);
+  progress.finish();
+  held_out.measure(run);
+
+  SessionResult result = {
+      .report = report_of(run, summary, progress), .step = run.step(), .stopped = summary.stopped};
+  held_out.add_to(result.report);
+  if (!progress.last_exports().empty()) result.net = progress.last_exports().front();
+  return result;
+}
+
+}  // namespace tabiya::app

@@ -1,0 +1,28 @@
+#pragma once
+
+// One call of a command that trains: it ties the data, the run and the terminal together.
+
+#include <cstdint>
+
+#include "tabiya/app/training/settings.h"
+#include "tabiya/leela/run/run.h"
+
+namespace tabiya::app {
+
+/// From --steps, --time and --until.
+leela::Goal goal_of(const Arguments& arguments);
+/// From --from-step, --save-every and --save-every-steps.
+leela::RunOptions run_options_of(const Arguments& arguments, const Settings& settings);
+
+struct SessionResult {
+  Report report;
+  int64_t step = 0;
+  bool stopped = false;  ///< Short of the goal.
+  std::string net;       ///< The first file of the last export, if this call made one.
+};
+
+/// Trains on --batches or on the config's games, until the goal or a signal.
+SessionResult train_session(const Arguments& arguments, const leela::Config& config,
+                            leela::RunOptions options, const leela::Goal& goal);
+
+}  // namespace tabiya::app

@@ -1,0 +1,178 @@
+#include "tabiya/leela/config/preset.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <numeric>
+#include <stdexcept>
+
+#include "tabiya/leela/config/config.h"
+
+namespace tabiya::leela {
+namespace {
+
+struct Preset {
+  std::string_view name;
+  std::string_view text;
+};
+constexpr std::array kPresets = {
+#include "preset_texts.inc"
+};
+
+constexpr int64_t kPositionsPerGame = 100;
+/// The batch size that the configs' rates suit.
+constexpr double kUsualBatch = 64;
+
+constexpr std::string_view kTemplate =
+    R"(# The {name} preset, for {games} games. Edit it as you like: a repeated command reads this file.
+name: "{name}"
+data_loader {{
+  stage {{ name: "files" file_path_provider {{ directory: {data} }} }}
+  stage {{ name: "sources" input: "files" chunk_source_loader {{}} }}
+{stages}}}
+{model}training {{
+  schedule {{ steps_per_network: {epoch} }}
+{decay}  checkpoint {{ path: {checkpoints} max_to_keep: 5 }}
+  optimizer {{
+    nadamw {{
+      beta_1: 0.9 beta_2: 0.98 epsilon: 1e-7 weight_decay: {weight_decay:.3g}
+      decay_selector {{ rule {{ match: "**/kernel" include: true }} }}
+    }}
+  }}
+  max_grad_norm: 10
+  losses {{
+    policy {{ head_name: "vanilla" weight: 1 illegal_moves: MASK type: CROSS_ENTROPY }}
+    value {{ head_name: "winner" weight: 1 value_type: {value_type} }}
+    movesleft {{ head_name: "main" weight: {movesleft_weight} }}
+  }}
+}}
+export {{ destination_filename: {nets} }}
+)";
+
+constexpr std::string_view kSplitter = R"(  stage {{
+    name: "split" input: "sources"
+    chunk_source_splitter {{ output {{ name: "train" }} output {{ name: "held_out" }} weight: [{}, {}] }}
+  }}
+)";
+
+/// The window is larger than any folder.
+constexpr std::string_view kChain = R"(
+  stage {{ name: "{0}pool" input: "{1}" shuffling_chunk_pool {{ chunk_pool_size: 1000000000 }} }}
+  stage {{ name: "{0}rescorer" input: "{0}pool" chunk_rescorer {{}} }}
+  stage {{ name: "{0}unpacker" input: "{0}rescorer" chunk_unpacker {{ position_sampling_rate: {2} }} }}
+  stage {{ name: "{0}sampler" input: "{0}unpacker" shuffling_frame_sampler {{ reservoir_size_per_thread: {3} }} }}
+  stage {{ name: "{0}batches" input: "{0}sampler" tensor_generator {{ batch_size: {4} }} }}
+  output: "{5}{0}batches"
+)";
+
+Config base_config(const std::string& name) {
+  const auto preset = std::ranges::find(kPresets, name, &Preset::name);
+  if (preset == kPresets.end()) throw std::invalid_argument("no preset is named " + name);
+  return parse_config(preset->text, name);
+}
+
+/// With a backslash before each of `special`, or with each of them twice.
+std::string escaped(const std::string& text, std::string_view special, bool doubled) {
+  std::string result;
+  for (const char c : text) {
+    if (special.find(c) != std::string_view::npos) result += doubled ? c : '\\';
+    result += c;
+  }
+  return result;
+}
+
+std::string literal(const std::string& text) { return '"' + escaped(text, "\"\\", false) + '"'; }
+
+float peak_of(const RateSchedule& schedule) {
+  float peak = 0;
+  for (const RateSchedule::Rule& rule : schedule.rules) {
+    for (const float rate : rule.rates) peak = std::max(peak, rate);
+  }
+  return peak;
+}
+
+std::string decay_line(double peak, int64_t from, int64_t to) {
+  const int64_t warm_up = std::min<int64_t>((to - from) / 10, 1000);
+  return fmt::format(
+      "  lr_schedule {{ starting_step: {} duration_steps: [{}, {}] lr: [0, {:.3g}, 0] "
+      "transition: [LINEAR, LINEAR] }}\n",
+      from, warm_up, to - from - warm_up, peak);
+}
+
+std::string stages_of(const PresetPlan& plan) {
+  // With many games, a batch can afford to take fewer positions of each.
+  const double rate = plan.games < 10'000 ? 0.25 : 0.125;
+  const int64_t reservoir = std::min(plan.games * kPositionsPerGame / 4, 256 * plan.batch_size);
+  const std::string training = fmt::format(kChain, "", plan.holds_out ? "split.train" : "sources",
+                                           rate, reservoir, plan.batch_size, "");
+  if (!plan.holds_out) return training;
+  // In thousandths. About 200 games give a steady figure, and more would be wasted.
+  const int64_t held = plan.games < 500 ? 100 : std::clamp<int64_t>(200'000 / plan.games, 1, 50);
+  return fmt::format(kSplitter, 1000 - held, held) + training +
+         fmt::format(kChain, "held_out_", "split.held_out", rate, reservoir, plan.batch_size,
+                     "held_out:");
+}
+
+}  // namespace
+
+std::vector<std::string> preset_names() {
+  std::vector<std::string> names;
+  names.reserve(kPresets.size());
+  for (const Preset& preset : kPresets) names.emplace_back(preset.name);
+  return names;
+}
+
+int64_t preset_batch_size(const std::string& name, int threads) {
+  const int64_t least = base_config(name).loader.batch_size();
+  return std::clamp(std::min<int64_t>(least, 16) * threads, least, 16 * least);
+}
+
+int64_t preset_default_steps(const PresetPlan& plan) {
+  return std::clamp<int64_t>(4 * plan.games * kPositionsPerGame / plan.batch_size, 100, 100'000);
+}
+
+std::string preset_config_text(const PresetPlan& plan) {
+  Config base = base_config(plan.name);
+  base.model.compute_dtype = plan.dtype;
+  const double peak = peak_of(base.training.schedule) *
+                      std::sqrt(std::min(static_cast<double>(plan.batch_size) / kUsualBatch, 1.0));
+  // All positions of a game share its outcome and its length, so a net that sees them again learns
+  // those by heart. The search's value differs from position to position.
+  const bool repeats = plan.steps * plan.batch_size > plan.games * kPositionsPerGame;
+  // Such a run also decays its weights by as much as forgets a position before it comes again.
+  const double steps_per_pass =
+      static_cast<double>(plan.games * kPositionsPerGame) / static_cast<double>(plan.batch_size);
+  const double decay = repeats ? std::clamp(1.25 / (peak * steps_per_pass), 0.01, 4.0) : 0.01;
+  const std::string nets = escaped(plan.out / "nets" / plan.name, "{}", true) + "-{step:08d}.pb.gz";
+  return fmt::format(
+      kTemplate, fmt::arg("name", plan.name), fmt::arg("games", plan.games),
+      fmt::arg("data", literal(plan.data)), fmt::arg("stages", stages_of(plan)),
+      fmt::arg("model", model_config_text(base.model)),
+      fmt::arg("epoch", std::max((plan.steps + 9) / 10, std::min<int64_t>(plan.steps, 1000))),
+      fmt::arg("decay", decay_line(peak, 0, plan.steps)),
+      fmt::arg("checkpoints", literal(plan.out / "checkpoints")), fmt::arg("weight_decay", decay),
+      fmt::arg("value_type", repeats ? "BEST" : "RESULT"),
+      fmt::arg("movesleft_weight", repeats ? 0.1 : 1), fmt::arg("nets", literal(nets)));
+}
+
+std::optional<int64_t> end_of(const RateSchedule& schedule) {
+  if (schedule.rules.empty()) return 0;
+  const RateSchedule::Rule& last =
+      *std::ranges::max_element(schedule.rules, {}, &RateSchedule::Rule::starting_step);
+  if (last.loop || (!last.rates.empty() && last.rates.back() > 0)) return std::nullopt;
+  return last.starting_step + std::reduce(last.durations.begin(), last.durations.end());
+}
+
+std::optional<std::string> with_further_decay(std::string_view text, const RateSchedule& schedule,
+                                              int64_t from, int64_t to) {
+  for (const std::string_view opening : {"\ntraining {\n", "\ntraining {\r\n"}) {
+    const size_t at = text.find(opening);
+    if (at == std::string_view::npos) continue;
+    return std::string(text).insert(at + opening.size(), decay_line(peak_of(schedule), from, to));
+  }
+  return std::nullopt;
+}
+
+}  // namespace tabiya::leela

@@ -1,0 +1,49 @@
+#pragma once
+
+// Configs for people who write none. A preset has the model and the peak rate of the file of its
+// name in configs/, and the rest is fitted to the games, the machine and the length of the run.
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "tabiya/engine/tensor/dtype.h"
+#include "tabiya/leela/config/rate_schedule.h"
+
+namespace tabiya::leela {
+
+/// A schedule holds its steps in 31 bits.
+inline constexpr int64_t kMostPresetSteps = 2'000'000'000;
+
+std::vector<std::string> preset_names();
+
+struct PresetPlan {
+  std::string name;  ///< One of preset_names().
+  std::filesystem::path data;
+  std::filesystem::path out;
+  int64_t games = 1;
+  bool holds_out = false;  ///< Some games go to a second output, "held_out".
+  int64_t batch_size = 1;
+  DType dtype = DType::kF32;
+  int64_t steps = 1;
+};
+
+/// Enough positions to keep that many threads busy.
+int64_t preset_batch_size(const std::string& name, int threads);
+/// For a run that is given no length: a few passes over the plan's games.
+int64_t preset_default_steps(const PresetPlan& plan);
+
+std::string preset_config_text(const PresetPlan& plan);
+
+/// The step from which the rate is 0 for good, if there is one.
+std::optional<int64_t> end_of(const RateSchedule& schedule);
+
+/// `text`, whose schedule is `schedule`, with one more line: a rule that warms up to the same peak
+/// from step `from`, and decays to 0 at `to`. Nothing if no line opens the training section.
+std::optional<std::string> with_further_decay(std::string_view text, const RateSchedule& schedule,
+                                              int64_t from, int64_t to);
+
+}  // namespace tabiya::leela

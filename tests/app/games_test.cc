@@ -1,0 +1,140 @@
+// The commands that read games: train with a config or a preset, demo, and eval.
+
+#include <csignal>
+#include <filesystem>
+
+#include "tabiya/engine/io/file.h"
+#include "tests/app/program.h"
+
+namespace tabiya::app::testing {
+namespace {
+
+namespace fs = std::filesystem;
+using ::testing::ContainsRegex;
+using ::testing::EndsWith;
+using ::testing::HasSubstr;
+using ::testing::Not;
+
+/// data/ holds the demo's first games, as loose files.
+class Games : public ProgramTest {
+ protected:
+  Games() { unpack("data", 12); }
+
+  void unpack(const std::string& folder, int count) const {
+    constexpr size_t kBlock = 512;
+    const std::string tar = read_file(TABIYA_DEMO_GAMES, 1 << 26);
+    for (size_t at = 0; count > 0; --count) {
+      const size_t size = std::stoul(tar.substr(at + 124, 12), nullptr, 8);
+      write_file(dir / folder / fs::path(tar.c_str() + at).filename(),
+                 tar.substr(at + kBlock, size));
+      at += kBlock + (size + kBlock - 1) / kBlock * kBlock;
+    }
+  }
+
+  static Words preset(const std::string& out, const std::string& data = "data") {
+    return {"train", "--preset", "tiny", "--data", data, "--out", out, "--batch-size", "4"};
+  }
+};
+
+TEST_F(Games, AResumedRunKeepsTheOrderOfItsSeed) {
+  const Words from_games = Words{"train"} + config;
+  json_of(from_games + Words{"--steps", "12", "--seed", "7"});
+  const std::string net = bytes_of("nets/12.pb.gz");
+  fs::remove_all(dir / "checkpoints");
+  json_of(from_games + Words{"--steps", "5", "--seed", "7"});
+  json_of(from_games + Words{"--steps", "7"});
+  EXPECT_TRUE(bytes_of("nets/12.pb.gz") == net);
+}
+
+TEST_F(Games, EvalTakesEachPositionOnceAndLabelsTrainingData) {
+  unpack("one", 1);
+  unpack("two/a", 1);
+  unpack("two/b", 1);
+  json_of(Words{"train", "--steps", "1", "--data", "one"} + config);
+  const Words eval = Words{"eval"} + config;
+  const auto one = json_of(eval + Words{"--data", "./one/"});
+  const auto two = json_of(eval + Words{"--data", "two", "--batch-size", "50"});
+  EXPECT_EQ(two["positions"], 2 * one["positions"].get<int>());
+  EXPECT_NEAR(two["loss"].get<double>(), one["loss"].get<double>(), 1e-4);
+  EXPECT_EQ(one["training_data"], true);
+  EXPECT_EQ(two["training_data"], false);
+  EXPECT_THAT(run(eval + Words{"--max-positions", "7"}).out,
+              HasSubstr("7 positions of training data"));
+
+  const Words net = {"eval", "--net", "nets/1.pb.gz"};
+  const auto of_net = json_of(net + Words{"--data", "one"});
+  EXPECT_EQ(of_net["positions"], one["positions"]);
+  EXPECT_TRUE(of_net["accuracies"].contains("policy/vanilla"));
+  EXPECT_THAT(refusal(2, net), HasSubstr("--data or --batches is required"));
+}
+
+TEST_F(Games, APresetHoldsOutGamesAndEndsWithTheLc0Command) {
+  const Outcome outcome = run(preset("it's {a} \"run\"") + Words{"--steps", "3"});
+  ASSERT_EQ(outcome.status, 0) << outcome.err;
+  EXPECT_THAT(outcome.err, Not(HasSubstr("warning")));
+  EXPECT_THAT(outcome.out,
+              ContainsRegex("Step 0  held-out loss .*policy/.*% right.*value/.*\nStep 3"));
+  EXPECT_THAT(outcome.out, EndsWith("/it'\\''s {a} \"run\"/nets/tiny-00000003.pb.gz'\n"));
+  EXPECT_THAT(run({"eval", "--config", "it's {a} \"run\"/config.textproto"}).out,
+              HasSubstr("positions of held-out games"));
+}
+
+TEST_F(Games, AFinishedPresetTrainsOnOnlyWithANewDecayAndKeepsEdits) {
+  const auto first = json_of(preset("run") + Words{"--steps", "2"});
+  write_file(dir / "run/config.textproto", bytes_of("run/config.textproto") + "# Mine.\n");
+  const auto again = json_of(preset("run") + Words{"--steps", "2"});
+  EXPECT_EQ(again["steps"], 0);
+  EXPECT_EQ(again["net"], first["net"]);
+
+  const auto longer = json_of(preset("run") + Words{"--steps", "4"});
+  EXPECT_EQ(longer["steps"], 2);
+  const auto& figures = longer["measured"]["held_out"];
+  EXPECT_NE(figures[0]["loss"], figures[1]["loss"]);
+  EXPECT_THAT(bytes_of("run/config.textproto"), EndsWith("# Mine.\n"));
+  EXPECT_THAT(run({"train", "--config", "run/config.textproto", "--steps", "1"}).err,
+              HasSubstr("the rate is 0 from step 4"));
+}
+
+TEST_F(Games, ATimedPresetRepeatsFromItsConfig) {
+  unpack("one", 1);
+  const Outcome outcome = run(preset("run", "one") + Words{"--time", "0.5s", "--json"});
+  ASSERT_EQ(outcome.status, 0) << outcome.err;
+  EXPECT_THAT(outcome.err, HasSubstr("too few games to hold some out"));
+  const auto report = nlohmann::json::parse(outcome.out);
+  const std::string net = bytes_of(report["net"].get<std::string>());
+  fs::remove_all(dir / "run/checkpoints");
+  fs::remove_all(dir / "run/nets");
+  json_of({"train", "--config", "run/config.textproto", "--until", report["step"].dump()});
+  EXPECT_TRUE(bytes_of(report["net"].get<std::string>()) == net);
+}
+
+TEST_F(Games, APresetRefusesBadInputBeforeItWrites) {
+  write_file(dir / "bad/game.gz", "not a game");
+  EXPECT_THAT(refusal(1, preset("run", "missing")), HasSubstr("missing"));
+  EXPECT_THAT(refusal(1, preset("run", "bad")), HasSubstr("bad"));
+  EXPECT_THAT(refusal(1, preset("run") + Words{"--set", "nmae=1"}), HasSubstr("nmae"));
+  EXPECT_THAT(refusal(2, preset("run", ".")), HasSubstr("--out lies within --data"));
+  EXPECT_THAT(refusal(2, {"train", "--preset", "tiyn"}), HasSubstr("did you mean tiny?"));
+  EXPECT_FALSE(exists("run"));
+}
+
+TEST_F(Games, APresetRefusesAnotherPresetsFolderAndACopiedOne) {
+  json_of(preset("run") + Words{"--steps", "1"});
+  EXPECT_THAT(refusal(1, {"train", "--preset", "medium", "--data", "data", "--out", "run"}),
+              HasSubstr("is of the preset tiny"));
+  fs::copy(dir / "run", dir / "copy", fs::copy_options::recursive);
+  EXPECT_THAT(refusal(1, preset("copy")), HasSubstr("moved or copied"));
+}
+
+TEST_F(Games, TheDemoRunsInAnyFolder) {
+  Process demo(dir.path(), {"demo"}, {});
+  demo.await("train loss");
+  demo.signal(SIGINT);
+  const Outcome outcome = demo.finish();
+  EXPECT_EQ(outcome.status, 0) << outcome.err;
+  EXPECT_THAT(outcome.out, ContainsRegex("repeat the command.*lc0 --weights=.*demo-run/nets/"));
+  EXPECT_TRUE(bytes_of("demo-run/games/demo.tar") == bytes_of(TABIYA_DEMO_GAMES));
+}
+
+}  // namespace
+}  // namespace tabiya::app::testing
