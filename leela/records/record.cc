@@ -31,17 +31,38 @@ void visit_fields(auto& record, auto& policy, uint32_t version, auto&& visit) {
 /// Bits rather than floats, so that NaN equals itself.
 using DensePolicy = std::array<uint32_t, SparsePolicy::kSize>;
 
+using MoveList = std::array<uint16_t, SparsePolicy::kSize>;
+
+/// Lists the moves whose entry is not `rest`, and returns their number.
+size_t find_moves(const DensePolicy& dense, uint32_t rest, MoveList& moves) {
+  size_t count = 0;
+  const auto scan = [&](size_t begin, size_t end) {
+    for (size_t move = begin; move < end; ++move) {
+      moves[count] = static_cast<uint16_t>(move);
+      count += dense[move] != rest ? 1 : 0;
+    }
+  };
+  // Legal moves cluster by their origin, so most blocks have none, which vector code sees at once.
+  constexpr size_t kBlock = 16;
+  size_t begin = 0;
+  for (; begin + kBlock <= dense.size(); begin += kBlock) {
+    std::array<uint64_t, kBlock / 2> pairs;
+    std::memcpy(pairs.data(), &dense[begin], sizeof pairs);
+    uint64_t differences = 0;
+    for (const uint64_t pair : pairs) differences |= pair ^ (uint64_t{rest} << 32 | rest);
+    if (differences != 0) scan(begin, begin + kBlock);
+  }
+  scan(begin, dense.size());
+  return count;
+}
+
 SparsePolicy sparse_policy(const DensePolicy& dense) {
-  std::array<uint16_t, SparsePolicy::kSize> moves;
+  MoveList moves;
   size_t count = 0;
   SparsePolicy policy;
   // What lc0 has written for illegal moves over the years: -1, NaN and 0.
   for (const uint32_t rest : {std::bit_cast<uint32_t>(-1.0F), 0xFFFFFFFFU, 0U}) {
-    count = 0;
-    for (size_t move = 0; move < dense.size(); ++move) {
-      moves[count] = static_cast<uint16_t>(move);
-      count += dense[move] != rest ? 1 : 0;
-    }
+    count = find_moves(dense, rest, moves);
     policy.rest = std::bit_cast<float>(rest);
     if (count <= kMostLegalMoves) break;
   }

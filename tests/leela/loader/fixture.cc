@@ -1,0 +1,41 @@
+#include "tests/leela/loader/fixture.h"
+
+#include <archive.h>
+#include <archive_entry.h>
+
+#include <fstream>
+
+namespace tabiya::leela::testing {
+
+void LoaderTest::write(const std::string& name, const std::string& bytes) const {
+  std::filesystem::create_directories((folder / name).parent_path());
+  ASSERT_TRUE(std::ofstream(folder / name, std::ios::binary) << bytes);
+}
+
+void LoaderTest::write_games(int first, int end, int plies) const {
+  for (int tag = first; tag < end; ++tag) {
+    write(std::to_string(tag) + ".gz", gzip(bytes_of(sample_game(tag, plies))));
+  }
+}
+
+std::string LoaderTest::tar_of(const std::vector<std::pair<std::string, std::string>>& members,
+                               const char* format) {
+  std::string bytes(1 << 20, '\0');
+  size_t used = 0;
+  archive* tar = archive_write_new();
+  archive_write_set_format_by_name(tar, format);
+  archive_write_open_memory(tar, bytes.data(), bytes.size(), &used);
+  for (const auto& [name, contents] : members) {
+    archive_entry* entry = archive_entry_new();
+    archive_entry_set_pathname(entry, name.c_str());
+    archive_entry_set_filetype(entry, name.ends_with('/') ? AE_IFDIR : AE_IFREG);
+    archive_entry_set_size(entry, std::ssize(contents));
+    EXPECT_GE(archive_write_header(tar, entry), ARCHIVE_WARN);
+    archive_write_data(tar, contents.data(), contents.size());
+    archive_entry_free(entry);
+  }
+  archive_write_free(tar);
+  return bytes.substr(0, used);
+}
+
+}  // namespace tabiya::leela::testing

@@ -1,0 +1,163 @@
+#include <algorithm>
+#include <set>
+
+#include "tabiya/leela/loader/scan.h"
+#include "tabiya/leela/loader/splitter.h"
+#include "tests/leela/io/refusal.h"
+#include "tests/leela/loader/fixture.h"
+
+namespace tabiya::leela::testing {
+namespace {
+
+namespace fs = std::filesystem;
+using ::testing::Contains;
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+
+using LoaderSources = LoaderTest;
+
+std::string game(int tag) { return gzip(bytes_of(sample_game(tag, 1))); }
+
+TEST(Splitter, HashIsFixed) {
+  EXPECT_EQ(splitter_hash("a.tar", 0), 0x342AD0F17FA27CC2);
+  EXPECT_EQ(splitter_hash("a.tar", 1), 0x9BDC82039456C38D);
+  EXPECT_EQ(splitter_hash("training.1000024.gz", 0), 0x016B3218041AB6CE);
+}
+
+TEST(Splitter, DealsEachGameOnceByWeight) {
+  std::set<uint32_t> all;
+  size_t total = 0;
+  const std::vector<uint64_t> weights = {9, 0, 1};
+  for (size_t output = 0; output < 3; ++output) {
+    const auto members = shared_members("a.tar", 10'000, {{weights, output}});
+    EXPECT_NEAR(members.size(), 1000 * weights[output], weights[output] == 0 ? 0 : 120);
+    all.insert(members.begin(), members.end());
+    total += members.size();
+  }
+  EXPECT_EQ(all.size(), 10'000);
+  EXPECT_EQ(total, 10'000);
+}
+
+TEST(SourceOrder, ComparesNumbersThenBytesThenPaths) {
+  const std::vector<std::string> names = {
+      "z/t.09.gz", "a/t.9.gz", "b/t.9.gz", "t.10.gz", "t.99999999999999999999999.gz",
+      "t.a.gz",    "u.1.gz"};
+  for (size_t i = 0; i < names.size(); ++i) {
+    for (size_t j = 0; j < names.size(); ++j) EXPECT_EQ(is_older(names[i], names[j]), i < j);
+  }
+}
+
+TEST_F(LoaderSources, FindsEachFileOnce) {
+  write("a/game.gz", game(1));
+  write("b/game.gz", bytes_of(sample_game(2, 1)));
+  write(".game.gz", game(3));
+  write(".hidden/game.gz", game(4));
+  write("notes.txt", "text");
+  fs::create_directory_symlink("..", folder / "a/loop");
+  fs::create_directory_symlink("a", folder / "latest");
+  Loader loader = open({});
+  EXPECT_EQ(all_of(loader), (Seen{{1, 0}, {2, 0}}));
+  EXPECT_THAT(warnings, ElementsAre());
+}
+
+TEST_F(LoaderSources, ReadsEachKindOfTar) {
+  const std::string deep = std::string(90, 'd') + "/" + std::string(60, 'n');
+  for (const char* format : {"ustar", "gnutar", "pax"}) {
+    write("a.tar", tar_of({{"run/", ""},
+                           {"run/LICENSE", "text"},
+                           {"run/._1.gz", "fork"},
+                           {"./run/1.gz", game(1)},
+                           {deep + ".gz", game(2)},
+                           {"run/\xc3\xa9", bytes_of(sample_game(3, 1))}},
+                          format));
+    Loader loader = open({});
+    EXPECT_EQ(all_of(loader), (Seen{{1, 0}, {2, 0}, {3, 0}})) << format;
+  }
+  EXPECT_THAT(warnings, ElementsAre());
+}
+
+TEST_F(LoaderSources, KeepsTheWholeGamesOfACutTar) {
+  const std::string tar = tar_of({{"1.gz", game(1)}, {"2.gz", game(2)}});
+  for (const size_t size : {1024 + 100, 1536 + 20}) {
+    warnings.clear();
+    write("a.tar", tar.substr(0, size));
+    Loader loader = open({});
+    EXPECT_EQ(all_of(loader), (Seen{{1, 0}}));
+    EXPECT_THAT(warnings, ElementsAre(HasSubstr("a.tar: is cut short")));
+  }
+}
+
+TEST_F(LoaderSources, WindowHasTheNewestGamesAndIndexesNoOthers) {
+  write("8.tar", "would be warned of");
+  write("9.tar", tar_of({{"1.gz", game(1)}, {"2.gz", game(2)}}));
+  write("10.gz", game(3));
+  Loader loader = open({.window = 2});
+  EXPECT_EQ(all_of(loader), (Seen{{2, 0}, {3, 0}}));
+  EXPECT_THAT(warnings, ElementsAre());
+  EXPECT_EQ(open({}).counts("").games, 3);
+  EXPECT_THAT(warnings, ElementsAre(HasSubstr("8.tar: is not an uncompressed tar")));
+}
+
+TEST_F(LoaderSources, RefusesAFolderWithoutGames) {
+  EXPECT_FILE_ERROR(open({}), folder.string() + ": cannot list");
+  fs::create_directory(folder);
+  EXPECT_FILE_ERROR(open({}), folder.string() + ": the folder has no games");
+  write("empty.tar", tar_of({{"LICENSE", "text"}}));
+  write("notes.txt", "text");
+  EXPECT_FILE_ERROR(open({}), "only other files: notes.txt");
+  write("mine.pgn", "1. e4");
+  EXPECT_FILE_ERROR(open({}), "PGN files such as mine.pgn");
+  write("run.tar.gz", gzip("tar"));
+  EXPECT_FILE_ERROR(open({}), "gunzip");
+}
+
+TEST_F(LoaderSources, FailsWithTheLeadingCauseIfAllGamesAreBad) {
+  Game other = sample_game(0, 1);
+  other[0].input_format = 3;
+  write("1.gz", bytes_of(other));
+  write("2.gz", bytes_of(other));
+  write("3.gz", "");
+  Loader loader = open({});
+  EXPECT_FILE_ERROR(loader.stream("").next(), folder.string() + ": no game is usable");
+  EXPECT_FILE_ERROR(loader.stream("").next(), "input format 3");
+  EXPECT_FILE_ERROR(all_of(loader), "input format 3");
+}
+
+TEST_F(LoaderSources, AnEmptyShareFailsOnlyAsAStream) {
+  write_games(0, 2, 1);
+  Loader loader = open({.weights = {1, 0}});
+  EXPECT_EQ(loader.counts("test").games, 0);
+  EXPECT_EQ(all_of(loader, "test"), Seen());
+  EXPECT_FILE_ERROR(loader.stream("test").next(), "the splitter gives none");
+}
+
+TEST_F(LoaderSources, NamesEachBadGameOnce) {
+  write_games(0, 60, 1);
+  write("a.tar", tar_of({{"good.gz", game(60)}, {"cut.gz", game(61).substr(0, 30)}}));
+  Loader loader = open({});
+  fs::remove(folder / "7.gz");
+  EXPECT_EQ(take(loader.stream(""), 200).size(), 200);
+  EXPECT_EQ(all_of(loader).size(), 60);
+  EXPECT_EQ(loader.counts("").bad_games, 2);
+  EXPECT_THAT(warnings, ::testing::UnorderedElementsAre(
+                            HasSubstr("a.tar: cut.gz: the gzip data is cut short"),
+                            HasSubstr("7.gz: cannot be read")));
+
+  write_games(7, 8, 1);
+  EXPECT_THAT(take(loader.stream(""), 200), Contains(std::pair(7, 0)));
+  EXPECT_EQ(loader.counts("").bad_games, 1);
+}
+
+TEST_F(LoaderSources, CapsAFloodOfWarnings) {
+  write_games(0, 1, 1);
+  for (int i = 1; i <= 100; ++i) write(std::to_string(i) + ".gz", "");
+  Loader loader = open({});
+  take(loader.stream(""), 3);
+  EXPECT_EQ(loader.counts("").bad_games, 100);
+  EXPECT_EQ(warnings.size(), 22);
+  EXPECT_THAT(warnings,
+              Contains(HasSubstr("5% of the games are bad. The leading cause: is empty")));
+}
+
+}  // namespace
+}  // namespace tabiya::leela::testing
