@@ -1,9 +1,40 @@
 #include "tabiya/engine/backends/backend.h"
 
+#include <algorithm>
+
 #include "tabiya/engine/backends/cpu/cpu_backend.h"
 #include "tabiya/engine/tensor/check.h"
 
 namespace tabiya {
+namespace {
+
+/// `passes` is how many times each of the two products is taken.
+template <class Kernel>
+Activity attention_activity(const Kernel& args, int64_t passes) {
+  const int64_t scores = args.q.size() / std::max<int64_t>(args.q.dim(3), 1) * args.k.dim(1);
+  return {Kernel::kName,
+          {args.q.dim(1), args.q.dim(3), args.k.dim(1)},
+          2 * passes * scores * (args.q.dim(3) + args.v.dim(3))};
+}
+
+}  // namespace
+
+Activity Backend::activity_of(const kernel::Matmul& args) {
+  const auto transposed = [](const Tensor& x) { return x.strides()[-1] != 1 && x.dim(-1) > 1; };
+  const char* name = kernel::Matmul::kName;
+  if (transposed(args.b)) name = "matmul, b transposed";
+  if (transposed(args.a)) name = "matmul, a transposed";
+  if (args.activation != Activation::kIdentity) name = "matmul, activated";
+  return {name,
+          {args.a.dim(-2), args.a.dim(-1), args.b.dim(-1)},
+          2 * args.out.tensor.size() * args.a.dim(-1)};
+}
+
+Activity Backend::activity_of(const kernel::Attention& args) { return attention_activity(args, 1); }
+
+Activity Backend::activity_of(const kernel::AttentionBackward& args) {
+  return attention_activity(args, 2);
+}
 
 Backend& backend_of(Device device) {
   require(device == Device{}, "Device: the CPU has the index 0, found {}", device.index);

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "tabiya/engine/backends/kernels.h"
+#include "tabiya/engine/base/profile.h"
 #include "tabiya/engine/tensor/allocator.h"
 
 namespace tabiya {
@@ -25,30 +26,46 @@ class Backend {
   virtual void upload(std::span<const std::byte> bytes, const Tensor& to) = 0;
   virtual void download(const Tensor& from, std::span<std::byte> bytes) = 0;
 
-  virtual void run(const kernel::Fill& args) = 0;
-  virtual void run(const kernel::Copy& args) = 0;
-  virtual void run(const kernel::Unary& args) = 0;
-  virtual void run(const kernel::Binary& args) = 0;
-  virtual void run(const kernel::Select& args) = 0;
-  virtual void run(const kernel::Reduce& args) = 0;
-  virtual void run(const kernel::Gather& args) = 0;
-  virtual void run(const kernel::ScatterAdd& args) = 0;
-  virtual void run(const kernel::ExpandBits& args) = 0;
-  virtual void run(const kernel::ExpandSparse& args) = 0;
-  virtual void run(const kernel::DropoutMask& args) = 0;
-  virtual void run(const kernel::Activate& args) = 0;
-  virtual void run(const kernel::ActivateBackward& args) = 0;
-  virtual void run(const kernel::Softmax& args) = 0;
-  virtual void run(const kernel::SoftmaxBackward& args) = 0;
-  virtual void run(const kernel::CrossEntropy& args) = 0;
-  virtual void run(const kernel::LayerNorm& args) = 0;
-  virtual void run(const kernel::LayerNormBackward& args) = 0;
-  virtual void run(const kernel::Matmul& args) = 0;
-  virtual void run(const kernel::BiasBackward& args) = 0;
-  virtual void run(const kernel::Attention& args) = 0;
-  virtual void run(const kernel::AttentionBackward& args) = 0;
-  virtual void run(const kernel::SumGradients& args) = 0;
-  virtual void run(const kernel::Update& args) = 0;
+  template <class Kernel>
+  void run(const Kernel& args) {
+    if (!Span::wanted()) return execute(args);
+    const Span span(activity_of(args));
+    execute(args);
+  }
+
+ private:
+  template <class Kernel>
+  static Activity activity_of(const Kernel& /*args*/) {
+    return {Kernel::kName};
+  }
+  static Activity activity_of(const kernel::Matmul& args);
+  static Activity activity_of(const kernel::Attention& args);
+  static Activity activity_of(const kernel::AttentionBackward& args);
+
+  virtual void execute(const kernel::Fill& args) = 0;
+  virtual void execute(const kernel::Copy& args) = 0;
+  virtual void execute(const kernel::Unary& args) = 0;
+  virtual void execute(const kernel::Binary& args) = 0;
+  virtual void execute(const kernel::Select& args) = 0;
+  virtual void execute(const kernel::Reduce& args) = 0;
+  virtual void execute(const kernel::Gather& args) = 0;
+  virtual void execute(const kernel::ScatterAdd& args) = 0;
+  virtual void execute(const kernel::ExpandBits& args) = 0;
+  virtual void execute(const kernel::ExpandSparse& args) = 0;
+  virtual void execute(const kernel::DropoutMask& args) = 0;
+  virtual void execute(const kernel::Activate& args) = 0;
+  virtual void execute(const kernel::ActivateBackward& args) = 0;
+  virtual void execute(const kernel::Softmax& args) = 0;
+  virtual void execute(const kernel::SoftmaxBackward& args) = 0;
+  virtual void execute(const kernel::CrossEntropy& args) = 0;
+  virtual void execute(const kernel::LayerNorm& args) = 0;
+  virtual void execute(const kernel::LayerNormBackward& args) = 0;
+  virtual void execute(const kernel::Matmul& args) = 0;
+  virtual void execute(const kernel::BiasBackward& args) = 0;
+  virtual void execute(const kernel::Attention& args) = 0;
+  virtual void execute(const kernel::AttentionBackward& args) = 0;
+  virtual void execute(const kernel::SumGradients& args) = 0;
+  virtual void execute(const kernel::Update& args) = 0;
 };
 
 Backend& backend_of(Device device);

@@ -23,16 +23,19 @@ namespace tabiya::kernel {
 // narrower integers wrap. Anything but 0 becomes true.
 
 struct Fill {
+  static constexpr const char* kName = "fill";
   double value;
   Tensor out;
 };
 
 struct Copy {
+  static constexpr const char* kName = "copy";
   Tensor x;
   Destination out;
 };
 
 struct Unary {
+  static constexpr const char* kName = "unary";
   enum class Op : uint8_t { kNegate, kAbs, kSign, kSqrt, kExp, kLog, kFloor };
   Op op;
   Tensor x;  ///< Float.
@@ -40,6 +43,7 @@ struct Unary {
 };
 
 struct Binary {
+  static constexpr const char* kName = "binary";
   /// kDivide and kPower need a float. kMinimum and kMaximum pass a NaN on. Comparisons give 0 or 1.
   enum class Op : uint8_t {
     kAdd,
@@ -61,6 +65,7 @@ struct Binary {
 
 /// out = condition ? a : b
 struct Select {
+  static constexpr const char* kName = "select";
   Tensor condition;  ///< bool
   Tensor a;
   Tensor b;
@@ -69,6 +74,7 @@ struct Select {
 
 /// Folds the middle axis of x [outer, n, inner] into out [outer, inner]. Both are contiguous.
 struct Reduce {
+  static constexpr const char* kName = "reduce";
   /// kMax passes a NaN on. kArgMax gives the first greatest entry, or the first NaN. Both need
   /// n > 0.
   enum class Op : uint8_t { kSum, kMax, kArgMax };
@@ -79,6 +85,7 @@ struct Reduce {
 
 /// out[o, j, i] = x[o, indices[j], i], or 0 where the index is not in [0, n). All contiguous.
 struct Gather {
+  static constexpr const char* kName = "gather";
   Tensor x;        ///< [outer, n, inner]
   Tensor indices;  ///< i32 [m]
   Tensor out;      ///< [outer, m, inner], of x's type
@@ -86,6 +93,7 @@ struct Gather {
 
 /// Gather's transpose: out[o, indices[j], i] gets the sum, in order of j, of those x[o, j, i].
 struct ScatterAdd {
+  static constexpr const char* kName = "scatter add";
   Tensor x;         ///< Float [outer, m, inner]
   Tensor indices;   ///< i32 [m]
   Destination out;  ///< [outer, n, inner], of x's type
@@ -93,6 +101,7 @@ struct ScatterAdd {
 
 /// out[r, s, p] = values[r, p] where bit s of masks[r, p] is set, else 0.
 struct ExpandBits {
+  static constexpr const char* kName = "expand bits";
   Tensor masks;   ///< i64 [rows, planes]
   Tensor values;  ///< f32 [rows, planes]
   Tensor out;     ///< Float [rows, 64, planes]
@@ -101,6 +110,7 @@ struct ExpandBits {
 /// out[r, indices[r, j]] = values[r, j], and `fill` elsewhere. Indices outside [0, width) are
 /// padding; the others do not repeat within a row.
 struct ExpandSparse {
+  static constexpr const char* kName = "expand sparse";
   Tensor indices;  ///< i32 [rows, m]
   Tensor values;   ///< f32 [rows, m]
   float fill;
@@ -110,6 +120,7 @@ struct ExpandSparse {
 /// mask[i] = (word >> 8) / 2^24 >= probability, where the word is entry i % 4 of Philox4x32-10
 /// with the counter (i / 4, stream) and the key `seed`, each as its low and then its high half.
 struct DropoutMask {
+  static constexpr const char* kName = "dropout mask";
   float probability;
   uint64_t seed;
   uint64_t stream;
@@ -119,6 +130,7 @@ struct DropoutMask {
 
 /// y = f(x). Both have one shape and float type.
 struct Activate {
+  static constexpr const char* kName = "activate";
   Activation activation;
   Tensor x;
   Tensor y;
@@ -126,6 +138,7 @@ struct Activate {
 
 /// dx = dy f'(x)
 struct ActivateBackward {
+  static constexpr const char* kName = "activate backward";
   Activation activation;
   Tensor x;
   Tensor dy;
@@ -135,12 +148,14 @@ struct ActivateBackward {
 /// Over each row of x [rows, n]. An entry of -inf is a mask. A row that is all -inf, or holds +inf
 /// or NaN, gives NaN throughout.
 struct Softmax {
+  static constexpr const char* kName = "softmax";
   bool log;
   Tensor x;
   Tensor y;
 };
 
 struct SoftmaxBackward {
+  static constexpr const char* kName = "softmax backward";
   bool log;
   Tensor y;
   Tensor dy;
@@ -150,6 +165,7 @@ struct SoftmaxBackward {
 /// loss = -sum(targets * log_softmax(logits)) over each row, leaving out targets of 0. Entries that
 /// the mask excludes take no part at all, and get the gradient 0.
 struct CrossEntropy {
+  static constexpr const char* kName = "cross entropy";
   Tensor logits;    ///< Float [rows, n]
   Tensor targets;   ///< Wide [rows, n]
   Tensor mask;      ///< Optional bool [rows, n], true for the entries that count.
@@ -160,6 +176,7 @@ struct CrossEntropy {
 /// With s = x + branch_scale * branch: normalized = (s - mean) * inverse_deviation over each row,
 /// inverse_deviation = 1 / sqrt(variance + epsilon), and y = normalized * scale + bias.
 struct LayerNorm {
+  static constexpr const char* kName = "layer norm";
   Tensor x;       ///< Float [rows, n]
   Tensor branch;  ///< Optional, like x.
   double branch_scale;
@@ -173,6 +190,7 @@ struct LayerNorm {
 
 /// Every destination is optional.
 struct LayerNormBackward {
+  static constexpr const char* kName = "layer norm backward";
   Tensor normalized;
   Tensor inverse_deviation;
   Tensor scale;
@@ -187,6 +205,7 @@ struct LayerNormBackward {
 /// out = f(scale * a b + bias) for a [..., m, k], b [..., k, n] and out [..., m, n], whose leading
 /// axes agree. a and b have any strides, provided that one of their last two is 1.
 struct Matmul {
+  static constexpr const char* kName = "matmul";
   Tensor a;
   /// Of a's type; or an f32 weight beside a half `a`, which is rounded to that type first. The
   /// backend may keep the rounded form until the weight's storage changes.
@@ -202,6 +221,7 @@ struct Matmul {
 /// The gradient of Matmul's last steps: dz = dy * slope, and dbias = the column sums of dz, taken
 /// before it is rounded. Without a slope, dz is dy and is not written.
 struct BiasBackward {
+  static constexpr const char* kName = "bias backward";
   Tensor dy;          ///< Float [rows, n]
   Tensor slope;       ///< Optional, like dy.
   Tensor dz;          ///< Like dy, present with `slope`.
@@ -211,6 +231,7 @@ struct BiasBackward {
 /// For each batch entry and head, weights = softmax(scale * q k^T + bias) and out = weights v.
 /// All have one float type.
 struct Attention {
+  static constexpr const char* kName = "attention";
   Tensor q;     ///< [batch, queries, heads, depth]
   Tensor k;     ///< [batch, keys, heads, depth], keys > 0
   Tensor v;     ///< [batch, keys, heads, value depth]
@@ -222,6 +243,7 @@ struct Attention {
 
 /// Every destination is optional.
 struct AttentionBackward {
+  static constexpr const char* kName = "attention backward";
   Tensor q;
   Tensor k;
   Tensor v;
@@ -249,6 +271,7 @@ struct Parameter {
 /// The first sweep. Each parameter's gradient becomes the sum, in order, over all buffers, plus
 /// 2 * l2 * weight, and replaces its part of the first buffer. Gaps between the parts are left.
 struct SumGradients {
+  static constexpr const char* kName = "sum gradients";
   std::span<const Tensor> buffers;  ///< At least one; flat f32.
   std::span<const Parameter> parameters;
   float max_norm;           ///< 0 for no clipping.
@@ -269,6 +292,7 @@ struct SumGradients {
 ///
 /// and w -= rate * u. Then every average moves by average_share * (w - average), and count is t.
 struct Update {
+  static constexpr const char* kName = "update";
   enum class Rule : uint8_t { kNAdam, kSgd };
   Rule rule;
   float beta1;

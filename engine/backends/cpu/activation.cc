@@ -14,7 +14,7 @@ void for_each_run(const Tensor& x, const Work& work) {
 
 }  // namespace
 
-void CpuBackend::run(const kernel::Activate& args) {
+void CpuBackend::execute(const kernel::Activate& args) {
   with_wide_type(args.x.dtype(), [&]<class T>(T) {
     for_each_run(args.x, [&](int64_t first, int64_t count) {
       T buffer[kRunLength];
@@ -28,7 +28,7 @@ void CpuBackend::run(const kernel::Activate& args) {
   });
 }
 
-void CpuBackend::run(const kernel::ActivateBackward& args) {
+void CpuBackend::execute(const kernel::ActivateBackward& args) {
   with_wide_type(args.x.dtype(), [&]<class T>(T) {
     for_each_run(args.x, [&](int64_t first, int64_t count) {
       T buffer[kRunLength];
@@ -44,7 +44,7 @@ void CpuBackend::run(const kernel::ActivateBackward& args) {
   });
 }
 
-void CpuBackend::run(const kernel::BiasBackward& args) {
+void CpuBackend::execute(const kernel::BiasBackward& args) {
   with_wide_type(args.dy.dtype(), [&]<class T>(T) {
     const RowBlocks blocks(tile_of(args.dy));
     const PartialSums<T> sums(blocks.parts(), args.dy.dim(1));

@@ -101,11 +101,11 @@ void backward(const kernel::AttentionBackward& args) {
 
 }  // namespace
 
-void CpuBackend::run(const kernel::Attention& args) {
+void CpuBackend::execute(const kernel::Attention& args) {
   with_wide_type(args.q.dtype(), [&]<class T>(T) { forward<T>(args); });
 }
 
-void CpuBackend::run(const kernel::AttentionBackward& args) {
+void CpuBackend::execute(const kernel::AttentionBackward& args) {
   with_wide_type(args.q.dtype(), [&]<class T>(T) { backward<T>(args); });
 }
 

@@ -18,30 +18,31 @@ class CpuBackend final : public Backend {
   void upload(std::span<const std::byte> bytes, const Tensor& to) override;
   void download(const Tensor& from, std::span<std::byte> bytes) override;
 
-  void run(const kernel::Fill& args) override;
-  void run(const kernel::Copy& args) override;
-  void run(const kernel::Unary& args) override;
-  void run(const kernel::Binary& args) override;
-  void run(const kernel::Select& args) override;
-  void run(const kernel::Reduce& args) override;
-  void run(const kernel::Gather& args) override;
-  void run(const kernel::ScatterAdd& args) override;
-  void run(const kernel::ExpandBits& args) override;
-  void run(const kernel::ExpandSparse& args) override;
-  void run(const kernel::DropoutMask& args) override;
-  void run(const kernel::Activate& args) override;
-  void run(const kernel::ActivateBackward& args) override;
-  void run(const kernel::Softmax& args) override;
-  void run(const kernel::SoftmaxBackward& args) override;
-  void run(const kernel::CrossEntropy& args) override;
-  void run(const kernel::LayerNorm& args) override;
-  void run(const kernel::LayerNormBackward& args) override;
-  void run(const kernel::Matmul& args) override;
-  void run(const kernel::BiasBackward& args) override;
-  void run(const kernel::Attention& args) override;
-  void run(const kernel::AttentionBackward& args) override;
-  void run(const kernel::SumGradients& args) override;
-  void run(const kernel::Update& args) override;
+ private:
+  void execute(const kernel::Fill& args) override;
+  void execute(const kernel::Copy& args) override;
+  void execute(const kernel::Unary& args) override;
+  void execute(const kernel::Binary& args) override;
+  void execute(const kernel::Select& args) override;
+  void execute(const kernel::Reduce& args) override;
+  void execute(const kernel::Gather& args) override;
+  void execute(const kernel::ScatterAdd& args) override;
+  void execute(const kernel::ExpandBits& args) override;
+  void execute(const kernel::ExpandSparse& args) override;
+  void execute(const kernel::DropoutMask& args) override;
+  void execute(const kernel::Activate& args) override;
+  void execute(const kernel::ActivateBackward& args) override;
+  void execute(const kernel::Softmax& args) override;
+  void execute(const kernel::SoftmaxBackward& args) override;
+  void execute(const kernel::CrossEntropy& args) override;
+  void execute(const kernel::LayerNorm& args) override;
+  void execute(const kernel::LayerNormBackward& args) override;
+  void execute(const kernel::Matmul& args) override;
+  void execute(const kernel::BiasBackward& args) override;
+  void execute(const kernel::Attention& args) override;
+  void execute(const kernel::AttentionBackward& args) override;
+  void execute(const kernel::SumGradients& args) override;
+  void execute(const kernel::Update& args) override;
 };
 
 }  // namespace tabiya::cpu

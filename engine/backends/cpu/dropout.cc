@@ -27,7 +27,7 @@ std::array<uint32_t, 4> philox(uint64_t block, uint64_t stream, uint64_t seed) {
 
 }  // namespace
 
-void CpuBackend::run(const kernel::DropoutMask& args) {
+void CpuBackend::execute(const kernel::DropoutMask& args) {
   auto* mask = elements<uint8_t>(args.mask);
   parallel_for(args.mask.size(), kElementGrain, [&](int64_t begin, int64_t end) {
     std::array<uint32_t, 4> words{};

@@ -133,7 +133,7 @@ void apply(kernel::Binary::Op op, const T* a, const T* b, int64_t count, T* out)
 
 }  // namespace
 
-void CpuBackend::run(const kernel::Fill& args) {
+void CpuBackend::execute(const kernel::Fill& args) {
   double value = args.value;
   const Run source{reinterpret_cast<std::byte*>(&value), DType::kF64, 0};
   with_common_type(
@@ -144,7 +144,7 @@ void CpuBackend::run(const kernel::Fill& args) {
       });
 }
 
-void CpuBackend::run(const kernel::Copy& args) {
+void CpuBackend::execute(const kernel::Copy& args) {
   with_common_type({args.x.dtype(), args.out.tensor.dtype()}, [&]<class T>(T) {
     for_each_run({&args.x, &args.out.tensor}, [&](const Runs& runs, int64_t count) {
       const Run& from = runs[0];
@@ -160,7 +160,7 @@ void CpuBackend::run(const kernel::Copy& args) {
   });
 }
 
-void CpuBackend::run(const kernel::Unary& args) {
+void CpuBackend::execute(const kernel::Unary& args) {
   with_wide_type(std::min(args.x.dtype(), args.out.dtype()), [&]<class T>(T) {
     for_each_run({&args.x, &args.out}, [&](const Runs& runs, int64_t count) {
       T buffer[kRunLength];
@@ -170,7 +170,7 @@ void CpuBackend::run(const kernel::Unary& args) {
   });
 }
 
-void CpuBackend::run(const kernel::Binary& args) {
+void CpuBackend::execute(const kernel::Binary& args) {
   with_common_type({args.a.dtype(), args.b.dtype(), args.out.tensor.dtype()}, [&]<class T>(T) {
     for_each_run({&args.a, &args.b, &args.out.tensor}, [&](const Runs& runs, int64_t count) {
       T buffers[2][kRunLength];
@@ -181,7 +181,7 @@ void CpuBackend::run(const kernel::Binary& args) {
   });
 }
 
-void CpuBackend::run(const kernel::Select& args) {
+void CpuBackend::execute(const kernel::Select& args) {
   with_common_type({args.a.dtype(), args.b.dtype(), args.out.dtype()}, [&]<class T>(T) {
     const auto choose = [](const Runs& runs, int64_t count) {
       T buffers[3][kRunLength];

@@ -29,7 +29,7 @@ void gather_row(const std::byte* x, int64_t n, std::span<const int32_t> indices,
 
 }  // namespace
 
-void CpuBackend::run(const kernel::Gather& args) {
+void CpuBackend::execute(const kernel::Gather& args) {
   const int64_t n = args.x.dim(1);
   const auto indices = args.indices.values<int32_t>();
   const int64_t bytes = args.x.dim(2) * size_of(args.x.dtype());
@@ -43,7 +43,7 @@ void CpuBackend::run(const kernel::Gather& args) {
                });
 }
 
-void CpuBackend::run(const kernel::ScatterAdd& args) {
+void CpuBackend::execute(const kernel::ScatterAdd& args) {
   const auto indices = args.indices.values<int32_t>();
   const int64_t m = args.x.dim(1);
   const int64_t n = args.out.tensor.dim(1);
@@ -69,7 +69,7 @@ void CpuBackend::run(const kernel::ScatterAdd& args) {
   });
 }
 
-void CpuBackend::run(const kernel::ExpandBits& args) {
+void CpuBackend::execute(const kernel::ExpandBits& args) {
   const int64_t planes = args.masks.dim(1);
   const auto* masks = elements<const uint64_t>(args.masks);
   const auto* values = elements<const float>(args.values);
@@ -88,7 +88,7 @@ void CpuBackend::run(const kernel::ExpandBits& args) {
   });
 }
 
-void CpuBackend::run(const kernel::ExpandSparse& args) {
+void CpuBackend::execute(const kernel::ExpandSparse& args) {
   const int64_t m = args.indices.dim(1);
   const int64_t width = args.out.dim(1);
   const auto* indices = elements<const int32_t>(args.indices);

@@ -3,7 +3,7 @@
 
 namespace tabiya::cpu {
 
-void CpuBackend::run(const kernel::LayerNorm& args) {
+void CpuBackend::execute(const kernel::LayerNorm& args) {
   with_wide_type(args.x.dtype(), [&]<class T>(T) {
     RowBlocks(tile_of(args.x)).run([&](int, int64_t begin, int64_t end) {
       const Input<T> x(tile_of(args.x).row_range(begin, end));
@@ -25,7 +25,7 @@ void CpuBackend::run(const kernel::LayerNorm& args) {
   });
 }
 
-void CpuBackend::run(const kernel::LayerNormBackward& args) {
+void CpuBackend::execute(const kernel::LayerNormBackward& args) {
   with_wide_type(args.dy.dtype(), [&]<class T>(T) {
     const RowBlocks blocks(tile_of(args.dy));
     const PartialSums<T> dscale(blocks.parts(), args.dy.dim(1));

@@ -117,7 +117,7 @@ void multiply_on_team(const kernel::Matmul& args, const Product& product) {
 
 }  // namespace
 
-void CpuBackend::run(const kernel::Matmul& args) {
+void CpuBackend::execute(const kernel::Matmul& args) {
   if (args.out.tensor.size() == 0) return;
   Run b = run_of(args.b);
   std::shared_ptr<const Storage> rounded;

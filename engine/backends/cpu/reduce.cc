@@ -82,7 +82,7 @@ void fold(Op op, Run x, int64_t n, int64_t stride, int64_t count, Run out, Write
 
 }  // namespace
 
-void CpuBackend::run(const kernel::Reduce& args) {
+void CpuBackend::execute(const kernel::Reduce& args) {
   const int64_t n = args.x.dim(1);
   const int64_t inner = args.x.dim(2);
   const Run x = run_of(args.x);

@@ -3,7 +3,7 @@
 
 namespace tabiya::cpu {
 
-void CpuBackend::run(const kernel::Softmax& args) {
+void CpuBackend::execute(const kernel::Softmax& args) {
   with_wide_type(args.x.dtype(), [&]<class T>(T) {
     RowBlocks(tile_of(args.x)).run([&](int, int64_t begin, int64_t end) {
       const Input<T> x(tile_of(args.x).row_range(begin, end));
@@ -13,7 +13,7 @@ void CpuBackend::run(const kernel::Softmax& args) {
   });
 }
 
-void CpuBackend::run(const kernel::SoftmaxBackward& args) {
+void CpuBackend::execute(const kernel::SoftmaxBackward& args) {
   with_wide_type(args.y.dtype(), [&]<class T>(T) {
     RowBlocks(tile_of(args.y)).run([&](int, int64_t begin, int64_t end) {
       const Input<T> y(tile_of(args.y).row_range(begin, end));
@@ -25,7 +25,7 @@ void CpuBackend::run(const kernel::SoftmaxBackward& args) {
   });
 }
 
-void CpuBackend::run(const kernel::CrossEntropy& args) {
+void CpuBackend::execute(const kernel::CrossEntropy& args) {
   with_wide_type(args.logits.dtype(), [&]<class T>(T) {
     RowBlocks(tile_of(args.logits)).run([&](int, int64_t begin, int64_t end) {
       const Input<T> logits(tile_of(args.logits).row_range(begin, end));

@@ -47,7 +47,7 @@ float* floats_at(const Tensor& tensor, int64_t at) {
 
 }  // namespace
 
-void CpuBackend::run(const kernel::SumGradients& args) {
+void CpuBackend::execute(const kernel::SumGradients& args) {
   struct Squares {
     double gradient = 0;
     double weight = 0;
@@ -87,7 +87,7 @@ void CpuBackend::run(const kernel::SumGradients& args) {
   *elements<bool>(args.skip) = !std::isfinite(all);
 }
 
-void CpuBackend::run(const kernel::Update& args) {
+void CpuBackend::execute(const kernel::Update& args) {
   if (*elements<bool>(args.skip)) return;
   const auto t = static_cast<double>(++*elements<int64_t>(args.count));
   const double beta1 = args.beta1;
