@@ -6,6 +6,7 @@
 // - Outputs overlap neither themselves nor the inputs. An optional tensor is undefined when absent.
 // - "Wide" is widened(dtype): f64 for f64 data and f32 for the other floats. All arithmetic is
 //   wide, and a half result is rounded once, after adding for Write::kAdd.
+//   Fused kernels may flush denormals to zero.
 // - Equal arguments and thread count give equal bits.
 
 #include <cstdint>
@@ -229,7 +230,7 @@ struct BiasBackward {
 };
 
 /// For each batch entry and head, weights = softmax(scale * q k^T + bias) and out = weights v.
-/// All have one float type.
+/// All have one float type, to which the weights are rounded before they meet v.
 struct Attention {
   static constexpr const char* kName = "attention";
   Tensor q;     ///< [batch, queries, heads, depth]
@@ -241,7 +242,8 @@ struct Attention {
   Tensor weights;  ///< Optional [batch, heads, queries, keys]
 };
 
-/// Every destination is optional.
+/// Every destination is optional. The scores' gradient, which is the bias's, is rounded to the
+/// tensors' type before it meets q and k.
 struct AttentionBackward {
   static constexpr const char* kName = "attention backward";
   Tensor q;

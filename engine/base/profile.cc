@@ -80,10 +80,11 @@ std::string Profile::trace_json() const {
   std::vector<std::string> lines;
   lines.reserve(events.size());
   for (const Event& event : events) {
-    lines.push_back(fmt::format(
-        R"({{"name":"{}","ph":"X","pid":0,"tid":{},"ts":{:.3f},"dur":{:.3f},"args":{{"sizes":[{}],"flops":{}}}}})",
-        event.activity.name, event.thread, event.start * 1e6, event.seconds * 1e6,
-        fmt::join(event.activity.sizes, ","), event.activity.flops));
+    lines.push_back(
+        fmt::format(R"({{"name":"{}","ph":"X","pid":0,"tid":{},"ts":{:.3f},"dur":{:.3f},)"
+                    R"("args":{{"sizes":[{}],"flops":{}}}}})",
+                    event.activity.name, event.thread, event.start * 1e6, event.seconds * 1e6,
+                    fmt::join(event.activity.sizes, ","), event.activity.flops));
   }
   return fmt::format("{{\"traceEvents\":[\n{}\n]}}\n", fmt::join(lines, ",\n"));
 }
@@ -95,7 +96,8 @@ Span::~Span() {
   const double seconds = elapsed() - start_;
   ThreadLog& log = own_log();
   add(log.totals, {activity_, 1, seconds * team_size()});
-  if (log.events.size() < kMostEvents) log.events.push_back({activity_, log.thread, start_, seconds});
+  if (log.events.size() < kMostEvents)
+    log.events.push_back({activity_, log.thread, start_, seconds});
 }
 
 }  // namespace tabiya

@@ -12,8 +12,8 @@ namespace tabiya {
 
 /// What a span of time was spent on.
 struct Activity {
-  const char* name = "";             ///< A literal.
-  std::array<int64_t, 3> sizes{};    ///< Tells its cases apart, as m, k and n do. May be all 0.
+  const char* name = "";           ///< A literal.
+  std::array<int64_t, 3> sizes{};  ///< Tells its cases apart, as m, k and n do. May be all 0.
   int64_t flops = 0;
 };
 

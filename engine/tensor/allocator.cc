@@ -4,12 +4,12 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <bit>
 #include <cstdlib>
 #include <mutex>
 #include <new>
-#include <unordered_map>
 #include <vector>
 
 namespace tabiya {
@@ -28,6 +28,12 @@ int64_t size_class(int64_t bytes) {
   const auto size = std::max(bytes, kAlignment);
   const auto step = std::max<int64_t>(kAlignment, std::bit_floor(static_cast<uint64_t>(size)) / 16);
   return (size + step - 1) / step * step;
+}
+
+/// The place of a size class among all of them.
+size_t class_index(int64_t capacity) {
+  const int shift = std::bit_width(static_cast<uint64_t>(capacity)) - 5;
+  return static_cast<size_t>(shift) * 16 + (capacity >> shift) % 16;
 }
 
 std::byte* take_from_system(int64_t capacity) {
@@ -62,7 +68,7 @@ class FreeLists final : public Allocator {
   std::byte* take(int64_t capacity) {
     const std::lock_guard lock(mutex_);
     std::byte* data = nullptr;
-    if (std::vector<std::byte*>& list = lists_[capacity]; !list.empty()) {
+    if (std::vector<std::byte*>& list = list_of(capacity); !list.empty()) {
       data = list.back();  // The latest is the likeliest to be in the cache.
       list.pop_back();
       idle_ -= capacity;
@@ -79,7 +85,7 @@ class FreeLists final : public Allocator {
   void release(std::byte* data, int64_t capacity) noexcept override {
     ASAN_POISON_MEMORY_REGION(data, capacity);
     const std::lock_guard lock(mutex_);
-    lists_[capacity].push_back(data);
+    list_of(capacity).push_back(data);
     in_use_ -= capacity;
     idle_ += capacity;
   }
@@ -91,6 +97,17 @@ class FreeLists final : public Allocator {
   }
 
  private:
+  struct List {
+    int64_t capacity = 0;
+    std::vector<std::byte*> blocks;
+  };
+
+  std::vector<std::byte*>& list_of(int64_t capacity) {
+    List& list = lists_[class_index(capacity)];
+    list.capacity = capacity;
+    return list.blocks;
+  }
+
   void drop_idle() {
     for (auto& [capacity, list] : lists_) {
       for (std::byte* data : list) return_to_system(data, capacity);
@@ -100,7 +117,7 @@ class FreeLists final : public Allocator {
   }
 
   std::mutex mutex_;
-  std::unordered_map<int64_t, std::vector<std::byte*>> lists_;
+  std::array<List, 64 * 16> lists_;
   int64_t idle_ = 0;
   int64_t in_use_ = 0;
   int64_t most_in_use_ = 0;

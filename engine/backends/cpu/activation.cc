@@ -45,14 +45,14 @@ void CpuBackend::execute(const kernel::ActivateBackward& args) {
 }
 
 void CpuBackend::execute(const kernel::BiasBackward& args) {
-  with_wide_type(args.dy.dtype(), [&]<class T>(T) {
+  with_stored_type(args.dy.dtype(), [&]<class S>(S) {
     const RowBlocks blocks(tile_of(args.dy));
-    const PartialSums<T> sums(blocks.parts(), args.dy.dim(1));
+    const PartialSums<simd::Wide<S>> sums(blocks.parts(), args.dy.dim(1));
     blocks.run([&](int part, int64_t begin, int64_t end) {
-      const Input<T> dy(tile_of(args.dy).row_range(begin, end));
-      const Input<T> slope(tile_of(args.slope).row_range(begin, end));
-      const Output<T> dz(tile_of(args.dz).row_range(begin, end));
-      simd::run(simd::ColumnSums<T>{dy.matrix(), slope.matrix(), dz.matrix(), sums.of(part)});
+      const Input<S> dy(tile_of(args.dy).row_range(begin, end));
+      const Input<S> slope(tile_of(args.slope).row_range(begin, end));
+      const Output<S> dz(tile_of(args.dz).row_range(begin, end));
+      simd::run(simd::ColumnSums<S>{dy.matrix(), slope.matrix(), dz.matrix(), sums.of(part)});
     });
     sums.deliver(args.dbias);
   });

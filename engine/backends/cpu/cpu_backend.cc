@@ -27,16 +27,16 @@ CpuBackend::CpuBackend() {
 }
 
 std::string CpuBackend::description() const {
-  return "cpu (" + simd::instruction_set() + (onednn::has_bf16() ? ", bf16)" : ")");
+  return "cpu (" + simd::instruction_set() + (simd::has_bf16() ? ", bf16)" : ")");
 }
 
 bool CpuBackend::multiplies_natively(DType dtype) const {
   return dtype == DType::kF64 || dtype == DType::kF32 ||
-         (dtype == DType::kBF16 && onednn::has_bf16());
+         (dtype == DType::kBF16 && simd::has_bf16());
 }
 
 double CpuBackend::measure_peak_flops(DType dtype) {
-  const bool bf16 = dtype == DType::kBF16 && onednn::has_bf16();
+  const bool bf16 = dtype == DType::kBF16 && simd::has_bf16();
   const auto burst = bf16 ? simd::bf16_multiply_add_burst : simd::multiply_add_burst;
   std::vector<double> flops(team_size());
   double best = 0;

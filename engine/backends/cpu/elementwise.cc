@@ -48,19 +48,27 @@ void for_each_run(std::initializer_list<const Tensor*> tensors,
     starts[i] = {operands[i]->data(), operands[i]->dtype(), rank > 0 ? axes[0].strides[i] : 1};
   }
   parallel_for(shape.size(), kElementGrain, [&](int64_t at, int64_t end) {
-    while (at < end) {
-      Runs runs = starts;
-      int64_t rest = at;
-      for (int axis = 0; axis < rank; ++axis) {
-        const int64_t index = rest % axes[axis].size;
-        rest /= axes[axis].size;
-        for (size_t i = 0; i < tensors.size(); ++i) {
-          runs[i].data += index * axes[axis].strides[i] * size_of(runs[i].dtype);
-        }
+    Runs runs = starts;
+    std::array<int64_t, Shape::kMaxRank> index{};
+    const auto move = [&](int axis, int64_t steps) {
+      index[axis] += steps;
+      for (size_t i = 0; i < tensors.size(); ++i) {
+        runs[i].data += steps * axes[axis].strides[i] * size_of(runs[i].dtype);
       }
-      const int64_t count = std::min({kRunLength, end - at, axes[0].size - at % axes[0].size});
+    };
+    for (int64_t axis = 0, rest = at; rest > 0; rest /= axes[axis++].size) {
+      move(static_cast<int>(axis), rest % axes[axis].size);
+    }
+    while (true) {
+      const int64_t count = std::min({kRunLength, end - at, axes[0].size - index[0]});
       work(runs, count);
       at += count;
+      if (at == end) return;
+      // As on an odometer: axes that have reached their end go back, and the next moves on.
+      int axis = 0;
+      int64_t steps = count;
+      for (; index[axis] + steps == axes[axis].size; ++axis, steps = 1) move(axis, -index[axis]);
+      move(axis, steps);
     }
   });
 }

@@ -4,13 +4,14 @@
 namespace tabiya::cpu {
 
 void CpuBackend::execute(const kernel::LayerNorm& args) {
-  with_wide_type(args.x.dtype(), [&]<class T>(T) {
+  with_stored_type(args.x.dtype(), [&]<class S>(S) {
+    using T = simd::Wide<S>;
     RowBlocks(tile_of(args.x)).run([&](int, int64_t begin, int64_t end) {
-      const Input<T> x(tile_of(args.x).row_range(begin, end));
-      const Input<T> branch(tile_of(args.branch).row_range(begin, end));
-      const Output<T> y(tile_of(args.y).row_range(begin, end));
-      const Output<T> normalized(tile_of(args.normalized).row_range(begin, end));
-      simd::run(simd::LayerNorm<T>{
+      const Input<S> x(tile_of(args.x).row_range(begin, end));
+      const Input<S> branch(tile_of(args.branch).row_range(begin, end));
+      const Output<S> y(tile_of(args.y).row_range(begin, end));
+      const Output<S> normalized(tile_of(args.normalized).row_range(begin, end));
+      simd::run(simd::LayerNorm<S>{
           .x = x.matrix(),
           .branch = branch.matrix(),
           .branch_scale = static_cast<T>(args.branch_scale),
@@ -26,17 +27,18 @@ void CpuBackend::execute(const kernel::LayerNorm& args) {
 }
 
 void CpuBackend::execute(const kernel::LayerNormBackward& args) {
-  with_wide_type(args.dy.dtype(), [&]<class T>(T) {
+  with_stored_type(args.dy.dtype(), [&]<class S>(S) {
+    using T = simd::Wide<S>;
     const RowBlocks blocks(tile_of(args.dy));
     const PartialSums<T> dscale(blocks.parts(), args.dy.dim(1));
     const PartialSums<T> dbias(blocks.parts(), args.dy.dim(1));
     blocks.run([&](int part, int64_t begin, int64_t end) {
-      const Input<T> normalized(tile_of(args.normalized).row_range(begin, end));
-      const Input<T> dy(tile_of(args.dy).row_range(begin, end));
-      const Output<T> dx(tile_of(args.dx.tensor).row_range(begin, end), args.dx.mode);
-      const Output<T> dbranch(tile_of(args.dbranch.tensor).row_range(begin, end),
+      const Input<S> normalized(tile_of(args.normalized).row_range(begin, end));
+      const Input<S> dy(tile_of(args.dy).row_range(begin, end));
+      const Output<S> dx(tile_of(args.dx.tensor).row_range(begin, end), args.dx.mode);
+      const Output<S> dbranch(tile_of(args.dbranch.tensor).row_range(begin, end),
                               args.dbranch.mode);
-      simd::run(simd::LayerNormBackward<T>{
+      simd::run(simd::LayerNormBackward<S>{
           .normalized = normalized.matrix(),
           .inverse_deviation = elements<T>(args.inverse_deviation) + begin,
           .scale = elements<T>(args.scale),

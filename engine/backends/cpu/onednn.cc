@@ -6,6 +6,8 @@
 #include <array>
 #include <map>
 
+#include "tabiya/engine/backends/cpu/staging.h"
+
 namespace tabiya::cpu::onednn {
 namespace {
 
@@ -104,15 +106,15 @@ class Plan {
 
 void cap_at_avx2() { dnnl::set_max_cpu_isa(dnnl::cpu_isa::avx2); }
 
-bool has_bf16() {
+bool has_amx() {
   // The values are bit sets, and each instruction set holds those that it implies.
-  constexpr auto kNeeded = static_cast<unsigned>(dnnl::cpu_isa::avx512_core_bf16);
+  constexpr auto kNeeded = static_cast<unsigned>(dnnl::cpu_isa::avx512_core_amx);
   static const bool has =
       (static_cast<unsigned>(dnnl::get_effective_cpu_isa()) & kNeeded) == kNeeded;
   return has;
 }
 
-void multiply(const Factor& a, const Factor& b, const simd::Matrix<float>& c, Write mode) {
+void multiply(const Factor& a, const Factor& b, const Matrix<float>& c, Write mode) {
   const Tile out{reinterpret_cast<std::byte*>(c.data), DType::kF32, c.rows, c.cols, c.stride};
   if (c.stride != c.cols) {
     const Scratch<float> dense(c.rows, c.cols);

@@ -8,7 +8,8 @@ void CpuBackend::execute(const kernel::Softmax& args) {
     RowBlocks(tile_of(args.x)).run([&](int, int64_t begin, int64_t end) {
       const Input<T> x(tile_of(args.x).row_range(begin, end));
       const Output<T> y(tile_of(args.y).row_range(begin, end));
-      simd::run(simd::Softmax<T>{.log = args.log, .x = x.matrix(), .y = y.matrix()});
+      simd::run(
+          simd::Softmax<T>{.log = args.log, .x = x.matrix(), .work = y.matrix(), .y = y.matrix()});
     });
   });
 }

@@ -1,7 +1,7 @@
 #pragma once
 
-// The vector routines know float and double only. Half tensors reach them tile by tile, through
-// scratch memory that stays in the cache; tiles that already have the type are used in place.
+// The vector routines know float, double and, the hot ones, bf16. Other tensors reach them tile by
+// tile, through scratch memory that stays in the cache; tiles that have the type are used in place.
 
 #include <algorithm>
 #include <cstdint>
@@ -14,23 +14,6 @@
 #include "tabiya/engine/tensor/destination.h"
 
 namespace tabiya::cpu {
-
-/// A matrix of any dtype, with a unit last stride. Null data stands for an absent tensor.
-struct Tile {
-  std::byte* data = nullptr;
-  DType dtype = DType::kF32;
-  int64_t rows = 0;
-  int64_t cols = 0;
-  int64_t stride = 0;
-
-  explicit operator bool() const { return data != nullptr; }
-  Run row(int64_t index) const { return Run{data, dtype} + index * stride; }
-  Tile part(const simd::Region& region) const {
-    if (data == nullptr) return {};
-    return {(row(region.row) + region.col).data, dtype, region.rows, region.cols, stride};
-  }
-  Tile row_range(int64_t begin, int64_t end) const { return part({begin, end - begin, 0, cols}); }
-};
 
 /// A contiguous tensor as rows of its last axis.
 inline Tile tile_of(const Tensor& tensor) {
@@ -48,15 +31,15 @@ class Scratch {
       : block_(allocate_host(rows * cols * static_cast<int64_t>(sizeof(T)))),
         matrix_{reinterpret_cast<T*>(block_.data()), rows, cols, cols} {}
 
-  const simd::Matrix<T>& matrix() const { return matrix_; }
+  const Matrix<T>& matrix() const { return matrix_; }
 
  private:
   Block block_;
-  simd::Matrix<T> matrix_;
+  Matrix<T> matrix_;
 };
 
 template <class T>
-void load(const Tile& from, const simd::Matrix<T>& to) {
+void load(const Tile& from, const Matrix<T>& to) {
   if (from.stride == from.cols && to.stride == to.cols) {
     return load(from.row(0), from.rows * from.cols, to.data);
   }
@@ -64,30 +47,38 @@ void load(const Tile& from, const simd::Matrix<T>& to) {
 }
 
 template <class T>
-void store(const simd::Matrix<T>& from, const Tile& to, Write mode = Write::kOverwrite) {
+void store(const Matrix<T>& from, const Tile& to, Write mode = Write::kOverwrite) {
   if (from.stride == from.cols && to.stride == to.cols) {
     return store(from.data, to.rows * to.cols, to.row(0), mode);
   }
   for (int64_t i = 0; i < to.rows; ++i) store(from.row(i), to.cols, to.row(i), mode);
 }
 
-/// A tile to read as T.
+/// Calls `kernel(S())`, where S is the type in which the hot routines take floats of `dtype`.
+template <class Kernel>
+void with_stored_type(DType dtype, const Kernel& kernel) {
+  dtype == DType::kBF16 ? kernel(BFloat16{}) : with_wide_type(dtype, kernel);
+}
+
+/// A tile to read as T, which is its own type or a wide one.
 template <class T>
 class Input {
  public:
   explicit Input(const Tile& tile)
       : matrix_{reinterpret_cast<const T*>(tile.data), tile.rows, tile.cols, tile.stride} {
     if (!tile || tile.dtype == dtype_of<T>()) return;
-    scratch_ = Scratch<T>(tile.rows, tile.cols);
-    load(tile, scratch_.matrix());
-    matrix_ = scratch_.matrix().readable();
+    if constexpr (std::is_floating_point_v<T>) {
+      scratch_ = Scratch<T>(tile.rows, tile.cols);
+      load(tile, scratch_.matrix());
+      matrix_ = scratch_.matrix().readable();
+    }
   }
 
-  const simd::Matrix<const T>& matrix() const { return matrix_; }
+  const Matrix<const T>& matrix() const { return matrix_; }
 
  private:
   Scratch<T> scratch_;
-  simd::Matrix<const T> matrix_;
+  Matrix<const T> matrix_;
 };
 
 /// A tile to write, or add to, as T. It is rounded and stored when this object ends.
@@ -97,22 +88,26 @@ class Output {
   explicit Output(const Tile& tile, Write mode = Write::kOverwrite)
       : tile_(tile), matrix_{reinterpret_cast<T*>(tile.data), tile.rows, tile.cols, tile.stride} {
     if (!tile || tile.dtype == dtype_of<T>()) return;
-    scratch_ = Scratch<T>(tile.rows, tile.cols);
-    matrix_ = scratch_.matrix();
-    if (mode == Write::kAdd) load(tile, matrix_);
+    if constexpr (std::is_floating_point_v<T>) {
+      scratch_ = Scratch<T>(tile.rows, tile.cols);
+      matrix_ = scratch_.matrix();
+      if (mode == Write::kAdd) load(tile, matrix_);
+    }
   }
   ~Output() {
-    if (scratch_.matrix()) store(matrix_, tile_);
+    if constexpr (std::is_floating_point_v<T>) {
+      if (scratch_.matrix()) store(matrix_, tile_);
+    }
   }
   Output(const Output&) = delete;
   Output& operator=(const Output&) = delete;
 
-  const simd::Matrix<T>& matrix() const { return matrix_; }
+  const Matrix<T>& matrix() const { return matrix_; }
 
  private:
   Tile tile_;
   Scratch<T> scratch_;
-  simd::Matrix<T> matrix_;
+  Matrix<T> matrix_;
 };
 
 /// Spreads a tile's rows over the threads, in blocks that fit the first-level cache.

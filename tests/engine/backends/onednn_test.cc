@@ -1,10 +1,11 @@
-// Kernels reach oneDNN only on CPUs with bf16 instructions. Its f32 products run everywhere,
+// Kernels reach oneDNN only on CPUs with matrix units. Its f32 products run everywhere,
 // through the same plans, copies and scratchpads.
 
 #include "tabiya/engine/backends/cpu/onednn.h"
 
 #include <gtest/gtest.h>
 
+#include "tabiya/engine/base/threads.h"
 #include "tabiya/engine/ops/arithmetic.h"
 #include "tabiya/engine/ops/layout.h"
 #include "tabiya/engine/ops/matmul.h"
@@ -33,8 +34,7 @@ double product_error(const Shape& mkn, bool transpose_a, bool transpose_b, int64
   Tensor want = matmul(exact(a, transpose_a), exact(b, transpose_b));
   if (mode == Write::kAdd) want = want + exact(c, false);
 
-  onednn::multiply({tile(a), transpose_a}, {tile(b), transpose_b}, Output<float>(tile(c)).matrix(),
-                   mode);
+  onednn::multiply({tile(a), transpose_a}, {tile(b), transpose_b}, tile(c).as<float>(), mode);
   return max(abs(exact(c, false) - want)).item<double>();
 }
 

@@ -1,5 +1,6 @@
 // Matrix products and attention.
 
+#include "tabiya/engine/backends/cpu/product.h"
 #include "tests/engine/backends/conformance.h"
 
 namespace tabiya::conformance {
@@ -33,6 +34,7 @@ struct Product {
   bool slope = false;
   bool wide_weight = false;
   bool wide_out = false;
+  bool scaled = true;  ///< If there is a bias.
 
   Shape matrices(int64_t rows, int64_t columns) const {
     Shape shape = batch;
@@ -47,7 +49,7 @@ void check_product(Trial trial, DType dtype, const Product& p) {
   const int64_t m = p.m, k = p.k, n = p.n;
   const DType wide = widened(dtype);
   const DType out_type = p.wide_out ? wide : dtype;
-  const double scale = p.bias ? -1 / std::sqrt(k + 2.0) : 1;
+  const double scale = p.bias && p.scaled ? -1 / std::sqrt(k + 2.0) : 1;
   const auto& a = trial.input(p.matrices(m, k), dtype, p.a);
   const auto& b = trial.input(p.matrices(k, n), p.wide_weight ? wide : dtype, p.b);
   const auto& bias = p.bias ? trial.input({n}, wide) : kAbsent;
@@ -157,6 +159,25 @@ TEST_P(Conformance, MatmulPastItsBlocks) {
   }
 }
 
+TEST_P(Conformance, MatmulInBf16ByEachRouteThatTheCpuAllows) {
+  using cpu::Bf16Products;
+  const Bf16Products usual = cpu::bf16_products();
+  int variant = 0;
+  for (const auto route :
+       {Bf16Products::kWidened, Bf16Products::kOwnTiles, Bf16Products::kOneDnn}) {
+    if (route != Bf16Products::kWidened && !cpu::simd::has_bf16()) continue;
+    cpu::bf16_products() = route;
+    for (int i = 0; i < 8; ++i) {
+      Product p = vary({67, 61, 70}, variant += kVariantStep);
+      p.scaled = false;
+      if (p.mode == Write::kOverwrite) p.activation = Activation::kMish;
+      p.slope = p.mode == Write::kOverwrite;
+      check_product(start(kBF16), kBF16, p);
+    }
+  }
+  cpu::bf16_products() = usual;
+}
+
 TEST_P(Conformance, MatmulOverBatchAxes) {
   int variant = 0;
   for (const DType dtype : kFloats) {
@@ -251,55 +272,6 @@ constexpr Heads kSmallHeads = {2, 3, 5, 19, 7, 9};
 constexpr Heads kManyHeads = {2, 4, 64, 64, 32, 32};
 constexpr double kScoreScale = 0.3;
 
-void check_attention(Trial trial, DType dtype, const Heads& h, int variant) {
-  const auto& q = trial.input(h.q(), dtype);
-  const auto& k = trial.input(h.k(), dtype);
-  const auto& v = trial.input(h.v(), dtype);
-  Values offsets = trial.uniform(h.scores().size(), -2, 2);
-  if (h.keys > 2 && h.scores().size() > h.keys) {
-    offsets[1] = -kInf;
-    offsets[h.keys] = 900;
-  }
-  const auto& bias = (variant & 1) != 0 ? trial.input(h.scores(), dtype, offsets) : kAbsent;
-  const auto& out = trial.output(h.out(), dtype);
-  const auto& weights = (variant & 2) != 0 ? trial.output(h.scores(), dtype) : kAbsent;
-  trial.run(kernel::Attention{
-      .q = q, .k = k, .v = v, .bias = bias, .scale = kScoreScale, .out = out, .weights = weights});
-
-  Sums want_out(h.out().size());
-  Values want_weights;
-  for (int64_t head = 0; head < h.batch * h.heads; ++head) {
-    for (int64_t i = 0; i < h.queries; ++i) {
-      const int64_t query = h.slot(head, i, h.queries);
-      Values p(h.keys);
-      for (int64_t j = 0; j < h.keys; ++j) {
-        const double* const key = k.values.data() + h.slot(head, j, h.keys) * h.depth;
-        p[j] = dot(q.values.data() + query * h.depth, 1, key, 1, h.depth, kScoreScale).value;
-        if (bias.present()) p[j] += bias[(head * h.queries + i) * h.keys + j];
-      }
-      p = reference_log_softmax(p);
-      for (double& weight : p) weight = std::exp(weight);
-      want_weights.insert(want_weights.end(), p.begin(), p.end());
-      for (int64_t d = 0; d < h.value_depth; ++d) {
-        const double* const column = v.values.data() + h.slot(head, 0, h.keys) * h.value_depth + d;
-        want_out[query * h.value_depth + d] =
-            dot(p.data(), 1, column, h.heads * h.value_depth, h.keys);
-      }
-    }
-  }
-  trial.expect(out, want_out);
-  trial.expect(weights, want_weights);
-}
-
-TEST_P(Conformance, Attention) {
-  for (const DType dtype : kFloats) {
-    for (const Heads& h : kHeads) check_attention(start(dtype), dtype, h, 3);
-    for (const int variant : {0, 1, 2, 3})
-      check_attention(start(dtype), dtype, kSmallHeads, variant);
-  }
-  check_attention(start(kF32), kF32, kManyHeads, 1);
-}
-
 /// For each head, scale * w x, or scale * w^T x. Here w is [batch, heads, queries, keys], and x and
 /// the result are [batch, tokens, heads, depth].
 enum class Over : uint8_t { kKeys, kQueries };
@@ -319,6 +291,59 @@ Sums mix(const Heads& h, const Values& w, Over over, const Operand& x, double sc
     }
   }
   return result;
+}
+
+void check_attention(Trial trial, DType dtype, const Heads& h, int variant) {
+  const auto& q = trial.input(h.q(), dtype);
+  const auto& k = trial.input(h.k(), dtype);
+  const auto& v = trial.input(h.v(), dtype);
+  Values offsets = trial.uniform(h.scores().size(), -2, 2);
+  if (h.keys > 2 && h.scores().size() > h.keys) {
+    offsets[1] = -kInf;
+    offsets[h.keys] = 900;
+  }
+  const auto& bias = (variant & 1) != 0 ? trial.input(h.scores(), dtype, offsets) : kAbsent;
+  const auto& out = trial.output(h.out(), dtype);
+  const auto& weights = (variant & 2) != 0 ? trial.output(h.scores(), dtype) : kAbsent;
+  trial.run(kernel::Attention{
+      .q = q, .k = k, .v = v, .bias = bias, .scale = kScoreScale, .out = out, .weights = weights});
+
+  Values want_weights;
+  for (int64_t head = 0; head < h.batch * h.heads; ++head) {
+    for (int64_t i = 0; i < h.queries; ++i) {
+      const int64_t query = h.slot(head, i, h.queries);
+      Values p(h.keys);
+      for (int64_t j = 0; j < h.keys; ++j) {
+        const double* const key = k.values.data() + h.slot(head, j, h.keys) * h.depth;
+        p[j] = dot(q.values.data() + query * h.depth, 1, key, 1, h.depth, kScoreScale).value;
+        if (bias.present()) p[j] += bias[(head * h.queries + i) * h.keys + j];
+      }
+      p = reference_log_softmax(p);
+      for (double& weight : p) weight = std::exp(weight);
+      want_weights.insert(want_weights.end(), p.begin(), p.end());
+    }
+  }
+  trial.expect(weights, want_weights);
+  // A weight near a tie may round either way, so the output is held to the kernel's own weights.
+  const Tensor rounded = Tensor::empty(h.scores(), dtype, q.tensor.device());
+  backend_of(rounded).run(kernel::Attention{.q = q,
+                                            .k = k,
+                                            .v = v,
+                                            .bias = bias,
+                                            .scale = kScoreScale,
+                                            .out = Tensor::empty(h.out(), dtype, rounded.device()),
+                                            .weights = rounded});
+  trial.expect(
+      out, mix(h, is_half(dtype) ? rounded.to_vector<double>() : want_weights, Over::kKeys, v, 1));
+}
+
+TEST_P(Conformance, Attention) {
+  for (const DType dtype : kFloats) {
+    for (const Heads& h : kHeads) check_attention(start(dtype), dtype, h, 3);
+    for (const int variant : {0, 1, 2, 3})
+      check_attention(start(dtype), dtype, kSmallHeads, variant);
+  }
+  check_attention(start(kF32), kF32, kManyHeads, 1);
 }
 
 /// The low four bits of `variant` choose the destinations, and the high four their modes.
@@ -361,10 +386,21 @@ void check_attention_backward(Trial trial, DType dtype, const Heads& h, int vari
     }
     for (int64_t i = first; i < first + h.keys; ++i) dscores[i] = weights[i] * (dscores[i] - mean);
   }
+  trial.expect(dbias, dscores);
+  if (is_half(dtype)) {
+    const Tensor rounded = Tensor::empty(h.scores(), dtype, q.tensor.device());
+    backend_of(rounded).run(kernel::AttentionBackward{.q = q,
+                                                      .k = k,
+                                                      .v = v,
+                                                      .weights = weights,
+                                                      .scale = kScoreScale,
+                                                      .dout = dout,
+                                                      .dbias = {rounded}});
+    dscores = rounded.to_vector<double>();
+  }
   trial.expect(dq, mix(h, dscores, Over::kKeys, k, kScoreScale));
   trial.expect(dk, mix(h, dscores, Over::kQueries, q, kScoreScale));
   trial.expect(dv, mix(h, weights.values, Over::kQueries, dout, 1));
-  trial.expect(dbias, dscores);
 }
 
 TEST_P(Conformance, AttentionBackward) {

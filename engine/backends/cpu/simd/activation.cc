@@ -4,9 +4,10 @@
 
 #include <hwy/contrib/math/math-inl.h>
 
+#include <algorithm>
 #include <numbers>
 
-#include "tabiya/engine/backends/cpu/simd/lanes-inl.h"
+#include "tabiya/engine/backends/cpu/simd/rows-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tabiya::cpu::simd::HWY_NAMESPACE {
@@ -142,45 +143,78 @@ HWY_INLINE ValueAndSlope<D> evaluate(D d, hn::Vec<D> x) {
   }
 }
 
-template <Activation kKind, class T>
-void activate_as(const Activate<T>& args) {
-  for (int64_t row = 0; row < args.x.rows; ++row) {
-    const T* x = args.x.row(row);
-    T* y = args.y.row(row);
-    T* slope = args.slope ? args.slope.row(row) : nullptr;
-    for_lanes<T>(args.x.cols, [=](auto d, int64_t i) TABIYA_INLINE {
-      const auto result = evaluate<kKind>(d, hn::LoadU(d, x + i));
-      hn::StoreU(result.value, d, y + i);
-      if (slope != nullptr) hn::StoreU(result.slope, d, slope + i);
-    });
+/// One value is a long chain of dependent steps, so this many vectors go side by side.
+constexpr int kChains = 2;
+
+/// `count` is a multiple of kChains vectors.
+template <Activation kKind, class S>
+void activate_run(const Wide<S>* x, int64_t count, S* y, S* slope) {
+  const hn::ScalableTag<Wide<S>> d;
+  constexpr int64_t kStep = kLanes<Wide<S>>;
+  for (int64_t i = 0; i < count; i += kChains * kStep) {
+    ValueAndSlope<hn::ScalableTag<Wide<S>>> results[kChains];
+#pragma GCC unroll 4
+    for (int j = 0; j < kChains; ++j) results[j] = evaluate<kKind>(d, get(d, x + i + j * kStep));
+#pragma GCC unroll 4
+    for (int j = 0; j < kChains; ++j) put(results[j].value, d, y + i + j * kStep);
+    if (slope == nullptr) continue;
+#pragma GCC unroll 4
+    for (int j = 0; j < kChains; ++j) put(results[j].slope, d, slope + i + j * kStep);
   }
 }
 
-template <class T, int kKind = 0>
-void activate(const Activate<T>& args) {
+template <class S, int kKind = 0>
+auto run_for(Activation activation) {
   if constexpr (kKind < static_cast<int>(Activation::kMish)) {
-    if (static_cast<int>(args.activation) != kKind) return activate<T, kKind + 1>(args);
+    if (static_cast<int>(activation) != kKind) return run_for<S, kKind + 1>(activation);
   }
-  activate_as<static_cast<Activation>(kKind)>(args);
+  return &activate_run<static_cast<Activation>(kKind), S>;
+}
+
+template <class S>
+void activate(const Activate<S>& args) {
+  constexpr int64_t kStep = kChains * kLanes<Wide<S>>;
+  const auto run = run_for<S>(args.activation);
+  const int64_t n = args.x.cols;
+  const bool dense =
+      args.x.stride == n && args.y.stride == n && (!args.slope || args.slope.stride == n);
+  const int64_t count = dense ? args.x.rows * n : n;
+  const int64_t whole = count / kStep * kStep;
+  for (int64_t row = 0; row < (dense ? 1 : args.x.rows); ++row) {
+    S* const slope = args.slope ? args.slope.row(row) : nullptr;
+    run(args.x.row(row), whole, args.y.row(row), slope);
+    if (whole == count) continue;
+    Wide<S> last_x[kStep] = {};
+    S last_y[kStep];
+    S last_slope[kStep];
+    std::copy_n(args.x.row(row) + whole, count - whole, last_x);
+    run(last_x, kStep, last_y, last_slope);
+    std::copy_n(last_y, count - whole, args.y.row(row) + whole);
+    if (slope != nullptr) std::copy_n(last_slope, count - whole, slope + whole);
+  }
 }
 TABIYA_INSTANTIATE(Activate, activate)
 
-template <class T>
-void column_sums(const ColumnSums<T>& args) {
-  T* sums = args.sums;
-  for (int64_t row = 0; row < args.x.rows; ++row) {
-    const T* x = args.x.row(row);
-    const T* factor = args.factor ? args.factor.row(row) : nullptr;
-    T* product = args.factor ? args.product.row(row) : nullptr;
-    for_lanes<T>(args.x.cols, [=](auto d, int64_t i) TABIYA_INLINE {
-      auto value = hn::LoadU(d, x + i);
-      if (factor != nullptr) {
-        value = value * hn::LoadU(d, factor + i);
-        hn::StoreU(value, d, product + i);
-      }
-      put(value, d, sums + i, Write::kAdd);
+template <class S>
+void column_sums(const ColumnSums<S>& args) {
+  Wide<S>* const sums = args.sums;
+  for_row_groups<Wide<S>>(args.x.rows, args.x.cols, [&](const auto rows) TABIYA_INLINE {
+    const auto x = rows.of(args.x);
+    const auto factor = rows.of(args.factor);
+    const auto product = rows.of(args.product);
+    rows.each_vector([&](auto d, int64_t i) TABIYA_INLINE {
+      auto sum = get(d, sums + i);
+      rows.each_row([&](int r) TABIYA_INLINE {
+        auto value = get(d, x[r] + i);
+        if (factor[0] != nullptr) {
+          value = value * get(d, factor[r] + i);
+          put(value, d, product[r] + i);
+        }
+        sum = sum + value;
+      });
+      put(sum, d, sums + i);
     });
-  }
+  });
 }
 TABIYA_INSTANTIATE(ColumnSums, column_sums)
 

@@ -1,297 +1,206 @@
+// A block of b is packed into panels, which stay in the second-level cache. Each strip of rows of a
+// then meets every panel, so c is finished strip by strip, and activated while it is still in the
+// first level. Meanwhile the next strip, and the next block, are on their way from memory.
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "tabiya/engine/backends/cpu/simd/gemm.cc"
 #include <hwy/foreach_target.h>
 
-#include <algorithm>
-#include <cstring>
+#include <stdexcept>
 
-#include "tabiya/engine/backends/cpu/simd/lanes-inl.h"
-#include "tabiya/engine/tensor/allocator.h"
+#include "tabiya/engine/backends/cpu/simd/gemm_pack-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tabiya::cpu::simd::HWY_NAMESPACE {
 namespace {
 
-// A block of b is packed into panels, which stay in the second-level cache. Each strip of six rows
-// of a stays in the first level while it meets every panel, so c is finished strip by strip, in
-// memory order, and `finished` works on data that is still in the first level too.
-
-constexpr int64_t kStripRows = 6;
-/// 12 accumulators fit AVX2's 16 registers, and 24 fit the 32 of AVX-512 and NEON.
-constexpr int kPanelVectors = HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_SCALAR ? 2 : 4;
-template <class T>
-constexpr int64_t kPanelCols = kPanelVectors * kLanes<T>;
-
-constexpr int64_t kBlockDepth = 256;
+constexpr int64_t kBlockWords = 256;
 constexpr int64_t kBlockBytes = 256 << 10;
-/// Rows of a transposed `a` that are packed at once: whole strips, and whole cache lines.
-constexpr int64_t kGroupRows = 8 * kStripRows;
-constexpr int64_t kGroupBytes = kGroupRows * kBlockDepth * sizeof(double);
+/// Rows of `a` that are fetched and packed at once: whole strips, and whole vectors.
+constexpr int64_t kGroupRows = 96;
+/// Rows that lie further apart than this crowd into few cache sets, and are packed.
+constexpr int64_t kCompactBytes = 512;
 
-std::byte* packing_space() {
-  thread_local const Block space = allocate_host(kBlockBytes + kGroupBytes);
-  return space.data();
-}
-
-constexpr int64_t round_up(int64_t value, int64_t step) { return (value + step - 1) / step * step; }
+constexpr int64_t count_of(int64_t total, int64_t step) { return (total + step - 1) / step; }
 
 /// The size of the fewest near-equal blocks, of at most `most`, that cover `total`.
 constexpr int64_t even_block(int64_t total, int64_t most, int64_t step) {
-  const int64_t blocks = (total + most - 1) / most;
-  return round_up((total + blocks - 1) / blocks, step);
+  if (total <= most) return count_of(total, step) * step;
+  return count_of(count_of(total, count_of(total, most)), step) * step;
 }
 
-template <class T>
-HWY_INLINE void prefetch(const T* from, int64_t count) {
-  constexpr int64_t kLine = 64 / sizeof(T);
-  for (int64_t i = 0; i < count; i += kLine) __builtin_prefetch(from + i);
-}
+template <class S>
+class Multiplication {
+ public:
+  using T = Wide<S>;
 
-template <class T>
-struct TileJob {
-  const T* a;
-  int64_t a_row_step;
-  int64_t a_depth_step;
-  const T* panel;
-  int64_t depth;
-  T scale;
-  const T* bias;
-  T* c;
-  int64_t c_stride;
-  Write mode;
+  explicit Multiplication(const Gemm& gemm)
+      : gemm_(gemm),
+        terms_(gemm.a.cols()),
+        strip_rows_(2 * gemm.c.cols <= kPanelCols<T> ? kTallStripRows : kStripRows),
+        panel_cols_(std::min(kPanelCols<T>, count_of(gemm.c.cols, kLanes<T>) * kLanes<T>)),
+        block_words_(even_block(std::max<int64_t>(words_of(terms_), 1), kBlockWords, 4)),
+        block_cols_(even_block(gemm.c.cols, most_cols(), panel_cols_)),
+        space_(allocate_host((block_cols_ + kGroupRows) * block_words_ * int64_t{sizeof(T)})) {
+    // Partial sums, and an activation's argument, are not rounded.
+    const bool split = block_words_ < words_of(terms_);
+    if (is_half(gemm.c.dtype) && (split || gemm.activation != Activation::kIdentity)) {
+      spare_rows_ = split ? gemm.c.rows : strip_rows_;
+      spare_ = allocate_host(spare_rows_ * block_cols_ * int64_t{sizeof(T)});
+    }
+  }
+
+  void run() {
+    // An empty sum still has its bias to write.
+    for (Region block = block_at(0, 0); block.cols > 0;) {
+      const int64_t end = block.row + block.rows;
+      const Region next =
+          end < terms_ ? block_at(end, block.col) : block_at(0, block.col + block.cols);
+      multiply_block(block, next);
+      block = next;
+    }
+  }
+
+ private:
+  static int64_t words_of(int64_t terms) { return count_of(terms, kTermsPerWord<S>); }
+
+  int64_t most_cols() const {
+    return std::max<int64_t>(1, kBlockBytes / int64_t{sizeof(T)} / block_words_ / panel_cols_) *
+           panel_cols_;
+  }
+
+  /// Of b. Past its last column, it has none.
+  Region block_at(int64_t term, int64_t col) const {
+    return {term, std::min(block_words_ * kTermsPerWord<S>, terms_ - term), col,
+            std::min(block_cols_, gemm_.c.cols - col)};
+  }
+
+  /// The part of a that meets a block of b.
+  Factor a_part(int64_t row, const Region& block) const {
+    return gemm_.a.part({row, std::min(kGroupRows, gemm_.c.rows - row), block.row, block.rows});
+  }
+
+  /// Whether a tile can walk down this matrix's columns where it lies.
+  static bool is_compact(const Tile& x) {
+    return kTermsPerWord<S> == 1 && x.stride * int64_t{sizeof(S)} <= kCompactBytes;
+  }
+
+  /// The first word of these rows of a, which are packed if they must be.
+  const std::byte* take_rows(const Factor& a, TileJob<T>& job) const {
+    constexpr int64_t kWord = sizeof(T);
+    std::byte* const space = space_.data() + block_cols_ * block_words_ * kWord;
+    const int64_t stride = a.tile.stride * int64_t{sizeof(S)};
+    job.a_row_step = a.transposed ? kWord : stride;
+    job.a_word_step = a.transposed ? stride : kWord;
+    if (a.transposed && !is_compact(a.tile)) {
+      pack_rows<S>(a.tile.as<const S>(), {reinterpret_cast<T*>(space), job.words, kGroupRows});
+      job.a_word_step = kGroupRows * kWord;
+      return space;
+    }
+    if constexpr (kTermsPerWord<S> == 2) {
+      if (a.cols() % 2 != 0) {
+        copy_as_pairs(a.tile.as<const S>(),
+                      {reinterpret_cast<S*>(space), a.rows(), a.cols() + 1, a.cols() + 1});
+        job.a_row_step = job.words * kWord;
+        return space;
+      }
+    }
+    return a.tile.data;
+  }
+
+  /// Starts fetching what the rows from `row` on will need for `block`.
+  void look_ahead(int64_t row, const Region& block, int64_t steps, Lookaheads& ahead) const {
+    const Region rows{row, std::min(kGroupRows, gemm_.c.rows - row), block.col, block.cols};
+    ahead.a.start(a_part(row, block).tile, steps);
+    ahead.c.start(gemm_.c.part(rows), steps);
+    ahead.slope.start(gemm_.slope.part(rows), steps);
+  }
+
+  void multiply_block(const Region& block, const Region& next) {
+    const int64_t m = gemm_.c.rows;
+    const int64_t words = words_of(block.rows);
+    const Factor b = gemm_.b.part(block);
+    const bool packs = b.transposed || block.cols % kLanes<T> != 0 || !is_compact(b.tile);
+    if (packs) pack<S>(b, {reinterpret_cast<T*>(space_.data()), words, panel_cols_});
+    const std::byte* const panels = packs ? space_.data() : b.tile.data;
+    const int64_t b_col_step = (packs ? words : 1) * int64_t{sizeof(T)};
+
+    const bool first = block.row == 0;
+    const bool last = block.row + block.rows == terms_;
+    const bool activates = last && gemm_.activation != Activation::kIdentity;
+    const Region columns{0, m, block.col, block.cols};
+    const Tile c = gemm_.c.part(columns);
+    const Tile sums =
+        spare_rows_ > 0 ? Tile{spare_.data(), dtype_of<T>(), m, block.cols, block_cols_} : c;
+    TileJob<T> job{
+        .b_word_step = (packs ? panel_cols_ : b.tile.stride) * int64_t{sizeof(T)},
+        .words = words,
+        .scale = static_cast<T>(gemm_.scale),
+        .bias = first && gemm_.bias ? reinterpret_cast<const T*>(gemm_.bias) + block.col : nullptr,
+        .addend = !first                      ? sums
+                  : gemm_.mode == Write::kAdd ? c
+                                              : Tile(),
+        .out = last && !activates ? c : sums};
+
+    const int64_t strip_steps =
+        std::max<int64_t>(1, count_of(block.cols, kPanelCols<T>) * count_of(words, kWordsPerStep));
+    job.ahead.b.start(next.cols > 0 ? gemm_.b.part(next).tile : gemm_.upcoming,
+                      strip_steps * count_of(m, kTallStripRows));
+    for (int64_t group = 0; group < m; group += kGroupRows) {
+      const std::byte* a = take_rows(a_part(group, block), job);
+      const int64_t end = std::min(m, group + kGroupRows);
+      const int64_t steps = strip_steps * count_of(end - group, kTallStripRows);
+      if (end < m) {
+        look_ahead(end, block, steps, job.ahead);
+      } else if (next.cols > 0) {
+        look_ahead(0, next, steps, job.ahead);
+      }
+      for (int64_t row = group; row < end; row += strip_rows_, a += strip_rows_ * job.a_row_step) {
+        const int64_t rows = std::min(strip_rows_, end - row);
+        const int64_t out_row = spare_rows_ == strip_rows_ ? 0 : row;
+        for (int64_t col = 0; col < block.cols; col += kPanelCols<T>) {
+          const Region place{out_row, rows, col, std::min(kPanelCols<T>, block.cols - col)};
+          if (place.cols % kLanes<T> == 0) {
+            multiply_vectors<S>(job, a, panels + col * b_col_step, place);
+          } else {
+            multiply_ragged<S>(job, a, panels + col * b_col_step, place);
+          }
+        }
+        if (activates)
+          activate(sums.row_range(out_row, out_row + rows), {row, rows, block.col, block.cols});
+      }
+    }
+  }
+
+  void activate(const Tile& x, const Region& place) const {
+    const auto as = [&]<class Out>(Out) {
+      simd::run(Activate<Out>{gemm_.activation, x.as<const Wide<Out>>(),
+                              gemm_.c.part(place).as<Out>(), gemm_.slope.part(place).as<Out>()});
+    };
+    is_half(gemm_.c.dtype) ? as(BFloat16{}) : as(T{});
+  }
+
+  const Gemm& gemm_;
+  int64_t terms_;
+  int64_t strip_rows_;
+  int64_t panel_cols_;
+  int64_t block_words_;
+  int64_t block_cols_;
+  Block space_;  ///< The block of b, and then a group of a's rows.
+  Block spare_;  ///< Wide sums for a half result.
+  int64_t spare_rows_ = 0;
 };
 
-template <class T, int kRows, int kVectors>
-void multiply_tile(const TileJob<T>& job) {
-  const hn::ScalableTag<T> d;
-  hn::Vec<decltype(d)> sums[kRows][kVectors];
-  const T* rows[kRows];
-#pragma GCC unroll 6
-  for (int i = 0; i < kRows; ++i) {
-    rows[i] = job.a + i * job.a_row_step;
-    prefetch(job.c + i * job.c_stride, kVectors * kLanes<T>);
-#pragma GCC unroll 4
-    for (int j = 0; j < kVectors; ++j) sums[i][j] = hn::Zero(d);
-  }
-
-  const int64_t step = job.a_depth_step;
-  const T* panel = job.panel;
-  const T* const end = panel + job.depth * kPanelCols<T>;
-#pragma GCC unroll 2
-  for (int64_t at = 0; panel != end; panel += kPanelCols<T>, at += step) {
-    hn::Vec<decltype(d)> b[kVectors];
-#pragma GCC unroll 4
-    for (int j = 0; j < kVectors; ++j) b[j] = hn::Load(d, panel + j * kLanes<T>);
-#pragma GCC unroll 6
-    for (int i = 0; i < kRows; ++i) {
-      const auto a = hn::Set(d, rows[i][at]);
-#pragma GCC unroll 4
-      for (int j = 0; j < kVectors; ++j) sums[i][j] = hn::MulAdd(a, b[j], sums[i][j]);
-    }
-  }
-
-  const auto scale = hn::Set(d, job.scale);
-  T* const c = job.c;
-  const int64_t stride = job.c_stride;
-  const Write mode = job.mode;
-#pragma GCC unroll 4
-  for (int j = 0; j < kVectors; ++j) {
-    const auto bias = job.bias ? hn::LoadU(d, job.bias + j * kLanes<T>) : hn::Zero(d);
-#pragma GCC unroll 6
-    for (int i = 0; i < kRows; ++i) {
-      put(hn::MulAdd(sums[i][j], scale, bias), d, c + i * stride + j * kLanes<T>, mode);
-    }
-  }
-}
-
-/// Picks the instance for a tile at the edge of c.
-template <class T, int kRows = kStripRows, int kVectors = kPanelVectors>
-HWY_INLINE void multiply_tile(const TileJob<T>& job, int64_t rows, int64_t vectors) {
-  if constexpr (kRows > 1 && kVectors == kPanelVectors) {
-    if (rows < kRows) return multiply_tile<T, kRows - 1, kVectors>(job, rows, vectors);
-  }
-  if constexpr (kVectors > 1) {
-    if (vectors < kVectors) return multiply_tile<T, kRows, kVectors - 1>(job, rows, vectors);
-  }
-  multiply_tile<T, kRows, kVectors>(job);
-}
-
-/// For a last panel that ends inside a vector.
-template <class T>
-void multiply_ragged_tile(const TileJob<T>& job, int64_t rows, int64_t cols) {
-  T tile[kStripRows * kPanelCols<T>];
-  TileJob<T> whole = job;
-  whole.bias = nullptr;
-  whole.c = tile;
-  whole.c_stride = kPanelCols<T>;
-  whole.mode = Write::kOverwrite;
-  multiply_tile(whole, rows, (cols + kLanes<T> - 1) / kLanes<T>);
-  for (int64_t i = 0; i < rows; ++i) {
-    for_lanes<T>(cols, [&](auto d, int64_t j) TABIYA_INLINE {
-      const auto bias = job.bias ? hn::LoadU(d, job.bias + j) : hn::Zero(d);
-      put(hn::LoadU(d, tile + i * kPanelCols<T> + j) + bias, d, job.c + i * job.c_stride + j,
-          job.mode);
-    });
-  }
-}
-
-/// to[j][i] = from[i][j] for a square of four.
-template <class T>
-HWY_INLINE void transpose_square(const T* from, int64_t from_stride, T* to, int64_t to_stride) {
-#if HWY_TARGET != HWY_SCALAR
-  if constexpr (std::is_same_v<T, float>) {
-    const hn::Full128<float> d;
-    const auto r0 = hn::LoadU(d, from);
-    const auto r1 = hn::LoadU(d, from + from_stride);
-    const auto r2 = hn::LoadU(d, from + 2 * from_stride);
-    const auto r3 = hn::LoadU(d, from + 3 * from_stride);
-    const auto low02 = hn::InterleaveLower(d, r0, r2);
-    const auto low13 = hn::InterleaveLower(d, r1, r3);
-    const auto high02 = hn::InterleaveUpper(d, r0, r2);
-    const auto high13 = hn::InterleaveUpper(d, r1, r3);
-    hn::StoreU(hn::InterleaveLower(d, low02, low13), d, to);
-    hn::StoreU(hn::InterleaveUpper(d, low02, low13), d, to + to_stride);
-    hn::StoreU(hn::InterleaveLower(d, high02, high13), d, to + 2 * to_stride);
-    hn::StoreU(hn::InterleaveUpper(d, high02, high13), d, to + 3 * to_stride);
-    return;
-  }
-#endif
-  for (int i = 0; i < 4; ++i) {
-    for (int j = 0; j < 4; ++j) to[j * to_stride + i] = from[i * from_stride + j];
-  }
-}
-
-/// Packs b [depth, cols] as [panel][depth][kPanelCols].
-template <class T>
-void pack_panels(const T* b, int64_t stride, int64_t depth, int64_t cols, T* packed) {
-  constexpr int64_t kCols = kPanelCols<T>;
-  // Several rows at a time: the panels lie a power of two apart, and would share one cache set.
-  constexpr int64_t kRowsAtOnce = 8;
-  for (int64_t first = 0; first < depth; first += kRowsAtOnce) {
-    const int64_t last = std::min(depth, first + kRowsAtOnce);
-    int64_t col = 0;
-    for (; col + kCols <= cols; col += kCols) {
-      for (int64_t k = first; k < last; ++k) {
-        const T* from = b + k * stride + col;
-        if (k + kRowsAtOnce < depth) prefetch(from + kRowsAtOnce * stride, kCols);
-        for_lanes<T>(kCols, [&](auto d, int64_t j) TABIYA_INLINE {
-          hn::StoreU(hn::LoadU(d, from + j), d, packed + col * depth + k * kCols + j);
-        });
-      }
-    }
-    for (int64_t k = first; k < last && col < cols; ++k) {
-      std::copy_n(b + k * stride + col, cols - col, packed + col * depth + k * kCols);
-    }
-  }
-}
-
-/// The same from b [cols, depth].
-template <class T>
-void pack_transposed_panels(const T* b, int64_t stride, int64_t depth, int64_t cols, T* packed) {
-  constexpr int64_t kCols = kPanelCols<T>;
-  const auto column = [&](int64_t col) {
-    return packed + col / kCols * kCols * depth + col % kCols;
-  };
-  const int64_t square_cols = kCols % 4 == 0 ? cols / 4 * 4 : 0;
-  const int64_t square_depth = depth / 4 * 4;
-  for (int64_t col = 0; col < square_cols; col += 4) {
-    const T* from = b + col * stride;
-    T* to = column(col);
-    // Each square asks for one of the lines that the same place needs eight rows on.
-    const T* ahead = col + 12 <= cols ? from + 8 * stride : from;
-    for (int64_t k = 0; k < square_depth; k += 4) {
-      __builtin_prefetch(ahead + (k / 4 % 4) * stride + k);
-      transpose_square(from + k, stride, to + k * kCols, kCols);
-    }
-  }
-  for (int64_t col = square_depth == depth ? square_cols : 0; col < cols; ++col) {
-    T* to = column(col);
-    for (int64_t k = col < square_cols ? square_depth : 0; k < depth; ++k) {
-      to[k * kCols] = b[col * stride + k];
-    }
-  }
-}
-
-/// Packs a [depth, rows] as [strip][depth][kStripRows].
-template <class T>
-void pack_transposed_strips(const T* a, int64_t stride, int64_t depth, int64_t rows, T* packed) {
-  constexpr int64_t kAhead = 8;
-  for (int64_t k = 0; k < depth; ++k) {
-    const T* from = a + k * stride;
-    if (k + kAhead < depth) prefetch(from + kAhead * stride, rows);
-    T* to = packed + k * kStripRows;
-    int64_t row = 0;
-    for (; row + kStripRows <= rows; row += kStripRows) {
-      std::memcpy(to + row * depth, from + row, kStripRows * sizeof(T));
-    }
-    for (int64_t i = row; i < rows; ++i) to[row * depth + i - row] = from[i];
-  }
-}
-
-/// Columns [col, col + cols) of c take the terms [first, first + depth) of their sums.
-template <class T>
-void multiply_block(const Gemm<T>& gemm, int64_t col, int64_t cols, int64_t first, int64_t depth,
-                    bool last_block) {
-  constexpr int64_t kCols = kPanelCols<T>;
-  T* const panels = reinterpret_cast<T*>(packing_space());
-  T* const strips = panels + kBlockBytes / sizeof(T);
-  // The padding of a ragged panel is multiplied too, and must not be a denormal.
-  if (cols % kLanes<T> != 0) std::fill_n(panels + cols / kCols * kCols * depth, kCols * depth, 0);
-  if (gemm.transpose_b) {
-    pack_transposed_panels(gemm.b.row(col) + first, gemm.b.stride, depth, cols, panels);
-  } else {
-    pack_panels(gemm.b.row(first) + col, gemm.b.stride, depth, cols, panels);
-  }
-
-  TileJob<T> job{.a_row_step = gemm.transpose_a ? 1 : gemm.a.stride,
-                 .a_depth_step = gemm.transpose_a ? kStripRows : 1,
-                 .depth = depth,
-                 .scale = gemm.scale,
-                 .c_stride = gemm.c.stride,
-                 .mode = first == 0 ? gemm.mode : Write::kAdd};
-  for (int64_t row = 0; row < gemm.c.rows; row += kStripRows) {
-    const int64_t rows = std::min(kStripRows, gemm.c.rows - row);
-    if (gemm.transpose_a && row % kGroupRows == 0) {
-      pack_transposed_strips(gemm.a.row(first) + row, gemm.a.stride, depth,
-                             std::min(kGroupRows, gemm.c.rows - row), strips);
-    }
-    job.a = gemm.transpose_a ? strips + row % kGroupRows * depth : gemm.a.row(row) + first;
-    for (int64_t j = 0; j < cols; j += kCols) {
-      // The next strip's rows are fetched one to a panel, to spread the misses over the arithmetic.
-      const int64_t next = row + kStripRows + j / kCols;
-      if (!gemm.transpose_a && j < kStripRows * kCols && next < gemm.c.rows) {
-        prefetch(gemm.a.row(next) + first, depth);
-      }
-      job.panel = panels + j * depth;
-      job.bias = gemm.bias && first == 0 ? gemm.bias + col + j : nullptr;
-      job.c = gemm.c.row(row) + col + j;
-      const int64_t width = std::min(kCols, cols - j);
-      if (width % kLanes<T> == 0) {
-        multiply_tile(job, rows, width / kLanes<T>);
-      } else {
-        multiply_ragged_tile(job, rows, width);
-      }
-    }
-    if (last_block && gemm.finished) gemm.finished({row, rows, col, cols});
-  }
-}
-
-template <class T>
-void multiply(const Gemm<T>& gemm) {
+void multiply(const Gemm& gemm) {
   if (gemm.c.rows == 0 || gemm.c.cols == 0) return;
-  const int64_t terms = gemm.transpose_a ? gemm.a.rows : gemm.a.cols;
-  const int64_t depth = even_block(std::max<int64_t>(terms, 1), kBlockDepth, 16);
-  const int64_t most_cols = kBlockBytes / sizeof(T) / depth / kPanelCols<T> * kPanelCols<T>;
-  const int64_t cols = even_block(gemm.c.cols, most_cols, kPanelCols<T>);
-  for (int64_t col = 0; col < gemm.c.cols; col += cols) {
-    // An empty sum still has its bias to write.
-    for (int64_t first = 0; first < std::max<int64_t>(terms, 1); first += depth) {
-      multiply_block(gemm, col, std::min(cols, gemm.c.cols - col), first,
-                     std::min(depth, terms - first), first + depth >= terms);
-    }
-  }
+  const DType dtype = gemm.a.tile.dtype;
+  if (dtype == DType::kF64) return Multiplication<double>(gemm).run();
+  if (dtype == DType::kF32) return Multiplication<float>(gemm).run();
+#if HWY_TARGET == HWY_AVX3
+  if (dtype == DType::kBF16 && bf16_instructions) return Multiplication<BFloat16>(gemm).run();
+#endif
+  throw std::logic_error("Gemm: this CPU has no tiles for that type");
 }
-TABIYA_INSTANTIATE(Gemm, multiply)
 
 }  // namespace
 }  // namespace tabiya::cpu::simd::HWY_NAMESPACE
@@ -300,7 +209,8 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace tabiya::cpu::simd {
 
-TABIYA_DISPATCH(Gemm, multiply)
+HWY_EXPORT(multiply);
+void run(const Gemm& gemm) { HWY_DYNAMIC_DISPATCH(multiply)(gemm); }
 
 }  // namespace tabiya::cpu::simd
 #endif

@@ -20,24 +20,33 @@
 /// For lambdas, which must be compiled for the same instruction set as their callers.
 #define TABIYA_INLINE HWY_ATTR __attribute__((always_inline))
 
-// Highway dispatches on plain functions, so a template `name` gets one for each type. The first
-// macro goes in the instruction set's namespace, and the second under HWY_ONCE.
+// Highway dispatches on plain functions, so a template `name` gets one for each type. The
+// INSTANTIATE macros go in the instruction set's namespace, and the DISPATCH ones under HWY_ONCE.
 // NOLINTBEGIN(bugprone-macro-parentheses)
-#define TABIYA_INSTANTIATE(Args, name)                     \
+#define TABIYA_INSTANTIATE_WIDE(Args, name)                \
   void name##_f32(const Args<float>& args) { name(args); } \
   void name##_f64(const Args<double>& args) { name(args); }
-#define TABIYA_DISPATCH(Args, name)         \
-  HWY_EXPORT(name##_f32);                   \
-  HWY_EXPORT(name##_f64);                   \
+#define TABIYA_INSTANTIATE(Args, name) \
+  TABIYA_INSTANTIATE_WIDE(Args, name)  \
+  void name##_bf16(const Args<BFloat16>& args) { name(args); }
+#define TABIYA_DISPATCH_ONE(Args, function) \
+  HWY_EXPORT(function);                     \
   template <>                               \
-  void run(const Args<float>& args) {       \
-    HWY_DYNAMIC_DISPATCH(name##_f32)(args); \
-  }                                         \
-  template <>                               \
-  void run(const Args<double>& args) {      \
-    HWY_DYNAMIC_DISPATCH(name##_f64)(args); \
+  void run(const Args& args) {              \
+    HWY_DYNAMIC_DISPATCH(function)(args);   \
   }
+#define TABIYA_DISPATCH_WIDE(Args, name)       \
+  TABIYA_DISPATCH_ONE(Args<float>, name##_f32) \
+  TABIYA_DISPATCH_ONE(Args<double>, name##_f64)
+#define TABIYA_DISPATCH(Args, name) \
+  TABIYA_DISPATCH_WIDE(Args, name)  \
+  TABIYA_DISPATCH_ONE(Args<BFloat16>, name##_bf16)
 // NOLINTEND(bugprone-macro-parentheses)
+
+namespace tabiya::cpu::simd {
+/// What has_bf16() returns. Vector code reads it here, since a call would cost it its registers.
+extern bool bf16_instructions;
+}  // namespace tabiya::cpu::simd
 #endif
 
 HWY_BEFORE_NAMESPACE();
@@ -48,11 +57,14 @@ namespace hn = hwy::HWY_NAMESPACE;
 template <class T>
 inline constexpr int64_t kLanes = HWY_LANES(T);
 
-/// Calls `body(d, i)` over [0, count): with whole vectors, and then with one lane at a time.
+/// Calls `body(d, i)` over [0, count): with whole vectors, then with four lanes, then with one.
 template <class T, class Body>
 HWY_INLINE void for_lanes(int64_t count, const Body& body) {
   int64_t i = 0;
   for (; i + kLanes<T> <= count; i += kLanes<T>) body(hn::ScalableTag<T>(), i);
+  if constexpr (kLanes<T> > 4) {
+    for (; i + 4 <= count; i += 4) body(hn::CappedTag<T, 4>(), i);
+  }
   if constexpr (kLanes<T> > 1) {
     for (; i < count; ++i) body(hn::CappedTag<T, 1>(), i);
   }
@@ -93,8 +105,57 @@ HWY_INLINE hn::Vec<D> splat(D d, double value) {
 }
 
 template <class D>
-HWY_INLINE void put(hn::Vec<D> value, D d, hn::TFromD<D>* to, Write mode) {
-  hn::StoreU(mode == Write::kAdd ? value + hn::LoadU(d, to) : value, d, to);
+HWY_INLINE hn::Vec<D> get(D d, const hn::TFromD<D>* from) {
+  return hn::LoadU(d, from);
+}
+
+template <class D>
+HWY_INLINE hn::Vec<D> get(D d, const BFloat16* from) {
+  const auto halves = hn::LoadU(hn::Rebind<uint16_t, D>(), reinterpret_cast<const uint16_t*>(from));
+  return hn::BitCast(d, hn::ShiftLeft<16>(hn::PromoteTo(hn::RebindToUnsigned<D>(), halves)));
+}
+
+/// The bits of each lane as a bf16. Highway's own conversion truncates.
+template <class D>
+HWY_INLINE hn::Vec<hn::Rebind<uint16_t, D>> round_exactly(D, hn::Vec<D> value) {
+  const hn::RebindToUnsigned<D> bits;
+  const auto wide = hn::BitCast(bits, value);
+  const auto odd = hn::And(hn::ShiftRight<16>(wide), hn::Set(bits, 1));
+  const auto rounded =
+      hn::IfThenElse(hn::RebindMask(bits, hn::IsNaN(value)), hn::Or(wide, hn::Set(bits, 0x400000)),
+                     wide + odd + hn::Set(bits, 0x7fff));
+  return hn::DemoteTo(hn::Rebind<uint16_t, D>(),
+                      hn::BitCast(hn::RebindToSigned<D>(), hn::ShiftRight<16>(rounded)));
+}
+
+#if HWY_TARGET == HWY_AVX3
+/// The same in one instruction, which flushes denormals. Highway has no target that holds it.
+template <class D>
+HWY_INLINE hn::Vec<hn::Rebind<uint16_t, D>> round_natively(D, hn::Vec<D> value) {
+  hn::Vec<hn::Rebind<uint16_t, D>> halves;
+  asm volatile("vcvtneps2bf16 %1, %0" : "=v"(halves.raw) : "v"(value.raw));
+  return halves;
+}
+#endif
+
+template <class D>
+HWY_INLINE void put(hn::Vec<D> value, D d, hn::TFromD<D>* to) {
+  hn::StoreU(value, d, to);
+}
+
+template <class D>
+HWY_INLINE void put(hn::Vec<D> value, D d, BFloat16* to) {
+  const hn::Rebind<uint16_t, D> halves;
+  auto* const bits = reinterpret_cast<uint16_t*>(to);
+#if HWY_TARGET == HWY_AVX3
+  if (HWY_LIKELY(bf16_instructions)) return hn::StoreU(round_natively(d, value), halves, bits);
+#endif
+  hn::StoreU(round_exactly(d, value), halves, bits);
+}
+
+template <class D, class S>
+HWY_INLINE void put(hn::Vec<D> value, D d, S* to, Write mode) {
+  put(mode == Write::kAdd ? value + get(d, to) : value, d, to);
 }
 
 /// Applies a scalar function, for the f64 paths, where precision counts and speed does not.

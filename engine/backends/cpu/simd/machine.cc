@@ -39,7 +39,19 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace tabiya::cpu::simd {
 
+bool bf16_instructions = [] {
+#if HWY_ARCH_X86
+  __builtin_cpu_init();
+  return __builtin_cpu_supports("avx512bf16") != 0;
+#else
+  return false;
+#endif
+}();
+
+bool has_bf16() { return bf16_instructions; }
+
 void cap_instruction_set(Isa most) {
+  if (most != Isa::kBest) bf16_instructions = false;
   const int64_t allowed = HWY_STATIC_TARGET | (most == Isa::kAvx2 ? HWY_AVX2 : 0);
   // Unlike DisableTargets, this one lasts past a later call of SupportedTargets.
   if (most != Isa::kBest) hwy::SetSupportedTargetsForTest(hwy::SupportedTargets() & allowed);

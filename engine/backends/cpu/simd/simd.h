@@ -1,12 +1,13 @@
 #pragma once
 
-// The CPU's vector code: single-threaded routines on rows of float or double, each written once in
+// The CPU's vector code: single-threaded routines on rows of floats, each written once in
 // Highway and compiled for every instruction set. An optional matrix or array has null data.
 
 #include <cstdint>
 #include <string>
+#include <type_traits>
 
-#include "tabiya/engine/base/function_ref.h"
+#include "tabiya/engine/backends/cpu/tile.h"
 #include "tabiya/engine/tensor/activation.h"
 #include "tabiya/engine/tensor/tensor.h"
 
@@ -16,84 +17,76 @@ enum class Isa : uint8_t { kPortable, kAvx2, kBest };
 /// Keeps every routine from using more than this. Call it before any of them.
 void cap_instruction_set(Isa most);
 std::string instruction_set();
+/// Whether the routines use AVX-512's bf16 instructions.
+bool has_bf16();
 
 /// Runs `rounds` rounds of independent multiply-adds in registers, and returns their FLOPs.
 double multiply_add_burst(int64_t rounds);
 /// The same with AVX-512's bf16 dot products, which the CPU must have.
 double bf16_multiply_add_burst(int64_t rounds);
 
+/// The type in which elements that are stored as S are computed.
+template <class S>
+using Wide = std::conditional_t<std::is_same_v<S, double>, double, float>;
+
 void widen(const BFloat16* from, int64_t count, float* to);
 void narrow(const float* from, int64_t count, BFloat16* to);
 
-template <class T>
-struct Matrix {
-  T* data = nullptr;
-  int64_t rows = 0;
-  int64_t cols = 0;
-  int64_t stride = 0;
-
-  T* row(int64_t index) const { return data + index * stride; }
-  Matrix<const T> readable() const { return {data, rows, cols, stride}; }
-  explicit operator bool() const { return data != nullptr; }
-};
-
-/// A rectangle of a matrix.
-struct Region {
-  int64_t row = 0;
-  int64_t rows = 0;
-  int64_t col = 0;
-  int64_t cols = 0;
-};
-
-/// c = scale * op(a) op(b) + bias
-template <class T>
+/// c = f(scale * a b + bias), as kernel::Matmul has it. The types are
+///
+///   a     b            c and slope
+///   f64   f64          f64
+///   f32   f32          f32 or bf16
+///   bf16  bf16 or f32  f32 or bf16, if has_bf16()
 struct Gemm {
-  Matrix<const T> a;
-  bool transpose_a = false;
-  Matrix<const T> b;
-  bool transpose_b = false;
-  T scale = 1;
-  const T* bias = nullptr;
-  Matrix<T> c;
+  Factor a;
+  Factor b;
+  double scale = 1;
+  const std::byte* bias = nullptr;  ///< Wide.
+  Activation activation = Activation::kIdentity;
+  Tile c;
   Write mode = Write::kOverwrite;
-  /// Optional. Hears of each region of c as soon as it is final, while it is still in the cache.
-  FunctionRef<void(const Region&)> finished;
+  Tile slope;
+  /// Optional. What the caller will touch next, to be fetched during the arithmetic.
+  Tile upcoming;
 };
+void run(const Gemm& gemm);
 
 /// y may be x.
-template <class T>
+template <class S>
 struct Activate {
   Activation activation;
-  Matrix<const T> x;
-  Matrix<T> y;
-  Matrix<T> slope;  ///< Optional.
+  Matrix<const Wide<S>> x;
+  Matrix<S> y;
+  Matrix<S> slope;  ///< Optional.
 };
 
 /// product = x * factor, and sums += the product's column sums.
-template <class T>
+template <class S>
 struct ColumnSums {
-  Matrix<const T> x;
-  Matrix<const T> factor;  ///< Optional.
-  Matrix<T> product;       ///< Present with `factor`.
-  T* sums;
+  Matrix<const S> x;
+  Matrix<const S> factor;  ///< Optional.
+  Matrix<S> product;       ///< Present with `factor`.
+  Wide<S>* sums;
 };
 
-/// y = softmax(x + bias) over each row. y may be x.
-template <class T>
+/// y = softmax(x + bias) over each row.
+template <class S>
 struct Softmax {
   bool log = false;
-  Matrix<const T> x;
-  Matrix<const T> bias;  ///< Optional.
-  Matrix<T> y;
+  Matrix<const Wide<S>> x;
+  Matrix<const S> bias;  ///< Optional.
+  Matrix<Wide<S>> work;  ///< Overwritten. It may be x or y.
+  Matrix<S> y;
 };
 
 /// dx may be dy.
-template <class T>
+template <class S>
 struct SoftmaxBackward {
   bool log = false;
-  Matrix<const T> y;
-  Matrix<const T> dy;
-  Matrix<T> dx;
+  Matrix<const S> y;
+  Matrix<const Wide<S>> dy;
+  Matrix<S> dx;
   Write mode = Write::kOverwrite;
 };
 
@@ -108,35 +101,35 @@ struct CrossEntropy {
   Matrix<T> gradient;
 };
 
-template <class T>
+template <class S>
 struct LayerNorm {
-  Matrix<const T> x;
-  Matrix<const T> branch;
-  T branch_scale;
-  const T* scale;
-  const T* bias;
-  T epsilon;
-  Matrix<T> y;
-  Matrix<T> normalized;
-  T* inverse_deviation;
+  Matrix<const S> x;
+  Matrix<const S> branch;
+  Wide<S> branch_scale;
+  const Wide<S>* scale;
+  const Wide<S>* bias;
+  Wide<S> epsilon;
+  Matrix<S> y;
+  Matrix<S> normalized;
+  Wide<S>* inverse_deviation;
 };
 
-template <class T>
+template <class S>
 struct LayerNormBackward {
-  Matrix<const T> normalized;
-  const T* inverse_deviation;
-  const T* scale;
-  T branch_scale;
-  Matrix<const T> dy;
-  Matrix<T> dx;
+  Matrix<const S> normalized;
+  const Wide<S>* inverse_deviation;
+  const Wide<S>* scale;
+  Wide<S> branch_scale;
+  Matrix<const S> dy;
+  Matrix<S> dx;
   Write dx_mode;
-  Matrix<T> dbranch;
+  Matrix<S> dbranch;
   Write dbranch_mode;
-  T* dscale;  ///< Added to.
-  T* dbias;   ///< Added to.
+  Wide<S>* dscale;  ///< Added to.
+  Wide<S>* dbias;   ///< Added to.
 };
 
-/// Defined for each of the structs above, of float and of double.
+/// Defined for each of the templates above. T is float or double, and S may also be BFloat16.
 template <class Args>
 void run(const Args& args);
 

@@ -2,76 +2,65 @@
 #define HWY_TARGET_INCLUDE "tabiya/engine/backends/cpu/simd/softmax.cc"
 #include <hwy/foreach_target.h>
 
-#include "tabiya/engine/backends/cpu/simd/lanes-inl.h"
+#include "tabiya/engine/backends/cpu/simd/rows-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tabiya::cpu::simd::HWY_NAMESPACE {
 namespace {
 
-/// Each pass covers several rows, so that one row's sum across lanes overlaps the next row's work.
-constexpr int64_t kRowsAtOnce = 8;
-
-template <class T>
-void softmax(const Softmax<T>& args) {
-  const int64_t n = args.x.cols;
-  const bool log = args.log;
-  for (int64_t first = 0; first < args.x.rows; first += kRowsAtOnce) {
-    const int64_t rows = std::min(kRowsAtOnce, args.x.rows - first);
-    T maxima[kRowsAtOnce];
-    T sums[kRowsAtOnce];
-    for (int64_t r = 0; r < rows; ++r) {
-      const T* x = args.x.row(first + r);
-      const T* bias = args.bias ? args.bias.row(first + r) : nullptr;
-      T* y = args.y.row(first + r);
-      maxima[r] = max_lanes<T>(n, [=](auto d, int64_t i) TABIYA_INLINE {
-        auto value = hn::LoadU(d, x + i);
-        if (bias != nullptr) value = value + hn::LoadU(d, bias + i);
-        hn::StoreU(value, d, y + i);
-        return value;
+template <class S>
+void softmax(const Softmax<S>& args) {
+  using T = Wide<S>;
+  for_row_groups<T>(args.x.rows, args.x.cols, [&](const auto rows) TABIYA_INLINE {
+    const auto x = rows.of(args.x);
+    const auto bias = rows.of(args.bias);
+    const auto work = rows.of(args.work);
+    const auto maxima = rows.maxima(
+        [&](auto d, int r, int64_t i) TABIYA_INLINE {
+          return bias[0] != nullptr ? get(d, x[r] + i) + get(d, bias[r] + i) : get(d, x[r] + i);
+        },
+        work);
+    const auto shifted = [&](auto d, int r, int64_t i)
+                             TABIYA_INLINE { return get(d, work[r] + i) - hn::Set(d, maxima[r]); };
+    auto sums = rows.sums([&](auto d, int r, int64_t i)
+                              TABIYA_INLINE { return exponential(d, shifted(d, r, i)); },
+                          args.log ? decltype(work){} : work);
+    if (args.log) {
+      for (T& sum : sums) sum = std::log(sum);
+      rows.fill(rows.of(args.y), Write::kOverwrite, [&](auto d, int r, int64_t i) TABIYA_INLINE {
+        return shifted(d, r, i) - hn::Set(d, sums[r]);
+      });
+    } else {
+      rows.each_row([&](int r) TABIYA_INLINE { sums[r] = 1 / sums[r]; });
+      rows.fill(rows.of(args.y), Write::kOverwrite, [&](auto d, int r, int64_t i) TABIYA_INLINE {
+        return get(d, work[r] + i) * hn::Set(d, sums[r]);
       });
     }
-    for (int64_t r = 0; r < rows; ++r) {
-      T* y = args.y.row(first + r);
-      sums[r] = sum_lanes<T>(n, [=, most = maxima[r]](auto d, int64_t i) TABIYA_INLINE {
-        const auto shifted = hn::LoadU(d, y + i) - hn::Set(d, most);
-        const auto e = exponential(d, shifted);
-        hn::StoreU(log ? shifted : e, d, y + i);
-        return e;
-      });
-    }
-    for (int64_t r = 0; r < rows; ++r) {
-      T* y = args.y.row(first + r);
-      const T factor = log ? 1 : 1 / sums[r];
-      const T offset = log ? -std::log(sums[r]) : 0;
-      for_lanes<T>(n, [=](auto d, int64_t i) TABIYA_INLINE {
-        hn::StoreU(hn::MulAdd(hn::LoadU(d, y + i), hn::Set(d, factor), hn::Set(d, offset)), d,
-                   y + i);
-      });
-    }
-  }
+  });
 }
 TABIYA_INSTANTIATE(Softmax, softmax)
 
-template <class T>
-void softmax_backward(const SoftmaxBackward<T>& args) {
-  const int64_t n = args.y.cols;
-  const bool log = args.log;
-  const Write mode = args.mode;
-  for (int64_t row = 0; row < args.y.rows; ++row) {
-    const T* y = args.y.row(row);
-    const T* dy = args.dy.row(row);
-    T* dx = args.dx.row(row);
-    const T total = sum_lanes<T>(n, [=](auto d, int64_t i) TABIYA_INLINE {
-      return log ? hn::LoadU(d, dy + i) : hn::LoadU(d, dy + i) * hn::LoadU(d, y + i);
-    });
-    for_lanes<T>(n, [=](auto d, int64_t i) TABIYA_INLINE {
-      const auto output = hn::LoadU(d, y + i);
-      const auto cotangent = hn::LoadU(d, dy + i);
-      put(log ? hn::NegMulAdd(exponential(d, output), hn::Set(d, total), cotangent)
-              : output * (cotangent - hn::Set(d, total)),
-          d, dx + i, mode);
-    });
-  }
+template <class S>
+void softmax_backward(const SoftmaxBackward<S>& args) {
+  for_row_groups<Wide<S>>(args.y.rows, args.y.cols, [&](const auto rows) TABIYA_INLINE {
+    const auto y = rows.of(args.y);
+    const auto dy = rows.of(args.dy);
+    if (args.log) {
+      const auto sums =
+          rows.sums([&](auto d, int r, int64_t i) TABIYA_INLINE { return get(d, dy[r] + i); });
+      rows.fill(rows.of(args.dx), args.mode, [&](auto d, int r, int64_t i) TABIYA_INLINE {
+        return hn::NegMulAdd(exponential(d, get(d, y[r] + i)), hn::Set(d, sums[r]),
+                             get(d, dy[r] + i));
+      });
+    } else {
+      const auto means = rows.sums([&](auto d, int r, int64_t i) TABIYA_INLINE {
+        return get(d, dy[r] + i) * get(d, y[r] + i);
+      });
+      rows.fill(rows.of(args.dx), args.mode, [&](auto d, int r, int64_t i) TABIYA_INLINE {
+        return get(d, y[r] + i) * (get(d, dy[r] + i) - hn::Set(d, means[r]));
+      });
+    }
+  });
 }
 TABIYA_INSTANTIATE(SoftmaxBackward, softmax_backward)
 
@@ -112,7 +101,7 @@ void cross_entropy(const CrossEntropy<T>& args) {
     });
   }
 }
-TABIYA_INSTANTIATE(CrossEntropy, cross_entropy)
+TABIYA_INSTANTIATE_WIDE(CrossEntropy, cross_entropy)
 
 }  // namespace
 }  // namespace tabiya::cpu::simd::HWY_NAMESPACE
@@ -123,7 +112,7 @@ namespace tabiya::cpu::simd {
 
 TABIYA_DISPATCH(Softmax, softmax)
 TABIYA_DISPATCH(SoftmaxBackward, softmax_backward)
-TABIYA_DISPATCH(CrossEntropy, cross_entropy)
+TABIYA_DISPATCH_WIDE(CrossEntropy, cross_entropy)
 
 }  // namespace tabiya::cpu::simd
 #endif

@@ -1,0 +1,85 @@
+#include "tabiya/engine/backends/cpu/product.h"
+
+#include "tabiya/engine/backends/cpu/onednn.h"
+#include "tabiya/engine/backends/cpu/staging.h"
+
+namespace tabiya::cpu {
+namespace {
+
+/// A result that is summed in f32 scratch goes through about this many elements at a time.
+constexpr int64_t kStagedElements = 1 << 17;
+/// oneDNN's cost per call outweighs the matrix units below this many multiply-adds.
+constexpr int64_t kLeastOneDnnWork = 1 << 18;
+
+void multiply_widened(simd::Gemm gemm) {
+  const Input<float> a(gemm.a.tile);
+  const Input<float> b(gemm.b.tile);
+  const Output<float> c(gemm.c, gemm.mode);
+  const Output<float> slope(gemm.slope);
+  gemm.a.tile = Tile::of(a.matrix());
+  gemm.b.tile = Tile::of(b.matrix());
+  gemm.c = Tile::of(c.matrix());
+  gemm.slope = Tile::of(slope.matrix());
+  simd::run(gemm);
+}
+
+void multiply_with_onednn(const simd::Gemm& gemm) {
+  const Output<float> out(gemm.c, gemm.mode);
+  const Output<float> slope(gemm.slope);
+  const Matrix<float>& c = out.matrix();
+  onednn::multiply(gemm.a, gemm.b, c, gemm.mode);
+  for (int64_t row = 0; gemm.bias != nullptr && row < c.rows; ++row) {
+    simd::add_scaled(reinterpret_cast<const float*>(gemm.bias), 1, c.cols, c.row(row));
+  }
+  if (gemm.activation == Activation::kIdentity) return;
+  simd::run(simd::Activate<float>{gemm.activation, c.readable(), c, slope.matrix()});
+}
+
+void in_row_blocks(const simd::Gemm& gemm, FunctionRef<void(const simd::Gemm&)> work) {
+  const Tile& c = gemm.c;
+  const int64_t step =
+      is_half(c.dtype) ? std::max<int64_t>(256, kStagedElements / c.cols / 64 * 64) : c.rows;
+  for (int64_t row = 0; row < c.rows; row += step) {
+    work(part_of(gemm, {row, std::min(step, c.rows - row), 0, c.cols}));
+  }
+}
+
+}  // namespace
+
+Bf16Products& bf16_products() {
+  static Bf16Products choice = !simd::has_bf16()   ? Bf16Products::kWidened
+                               : onednn::has_amx() ? Bf16Products::kOneDnn
+                                                   : Bf16Products::kOwnTiles;
+  return choice;
+}
+
+bool rounds_weights(DType a) {
+  return a == DType::kBF16 && bf16_products() == Bf16Products::kOwnTiles;
+}
+
+void multiply(const simd::Gemm& gemm) {
+  if (gemm.c.rows == 0 || gemm.c.cols == 0) return;
+  const DType a = gemm.a.tile.dtype;
+  if (a == DType::kF16 || gemm.c.dtype == DType::kF16 ||
+      (a == DType::kBF16 && bf16_products() == Bf16Products::kWidened)) {
+    in_row_blocks(gemm, [](const simd::Gemm& block) { multiply_widened(block); });
+  } else if (a == DType::kBF16 && bf16_products() == Bf16Products::kOneDnn && gemm.scale == 1 &&
+             gemm.c.rows * gemm.c.cols * gemm.a.cols() >= kLeastOneDnnWork) {
+    in_row_blocks(gemm, [](const simd::Gemm& block) { multiply_with_onednn(block); });
+  } else {
+    simd::run(gemm);
+  }
+}
+
+simd::Gemm part_of(const simd::Gemm& gemm, const Region& region) {
+  simd::Gemm part = gemm;
+  const int64_t depth = gemm.a.cols();
+  part.a = gemm.a.part({region.row, region.rows, 0, depth});
+  part.b = gemm.b.part({0, depth, region.col, region.cols});
+  if (gemm.bias != nullptr) part.bias += region.col * size_of(widened(gemm.c.dtype));
+  part.c = gemm.c.part(region);
+  part.slope = gemm.slope.part(region);
+  return part;
+}
+
+}  // namespace tabiya::cpu

@@ -1,0 +1,26 @@
+#pragma once
+
+// One matrix product of any float types, on the calling thread.
+
+#include "tabiya/engine/backends/cpu/simd/simd.h"
+
+namespace tabiya::cpu {
+
+/// Who multiplies bf16 matrices. The default is the fastest that the CPU allows.
+enum class Bf16Products : uint8_t {
+  kWidened,   ///< The f32 tiles.
+  kOwnTiles,  ///< Needs simd::has_bf16().
+  kOneDnn,    ///< The same.
+};
+Bf16Products& bf16_products();
+
+/// Whether multiply() takes an f32 `b` beside this `a`, and rounds it on the way.
+bool rounds_weights(DType a);
+
+/// simd::Gemm for every float type.
+void multiply(const simd::Gemm& gemm);
+
+/// The product that gives only this region of the result.
+simd::Gemm part_of(const simd::Gemm& gemm, const Region& region);
+
+}  // namespace tabiya::cpu

@@ -1,0 +1,170 @@
+// Lays a factor out as a tile reads it: a row of words for each step along the sum.
+#if defined(TABIYA_GEMM_PACK_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef TABIYA_GEMM_PACK_INL_H
+#undef TABIYA_GEMM_PACK_INL_H
+#else
+#define TABIYA_GEMM_PACK_INL_H
+#endif
+
+#include "tabiya/engine/backends/cpu/simd/gemm_tile-inl.h"
+#include "tabiya/engine/tensor/allocator.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace tabiya::cpu::simd::HWY_NAMESPACE {
+
+/// Words as [panel][word][width].
+template <class T>
+struct Panels {
+  T* data;
+  int64_t words;
+  int64_t width;  ///< Whole vectors.
+
+  T* column(int64_t col) const { return data + col / width * width * words + col % width; }
+};
+
+/// The bits of a bf16 in each lane's lower half.
+template <class D, class From>
+HWY_INLINE hn::Vec<hn::RebindToUnsigned<D>> half_words(D d, const From* from) {
+  const hn::RebindToUnsigned<D> bits;
+#if HWY_TARGET == HWY_AVX3
+  if constexpr (std::is_same_v<From, float>) {
+    return hn::PromoteTo(bits, round_natively(d, get(d, from)));
+  }
+#endif
+  return hn::PromoteTo(
+      bits, hn::LoadU(hn::Rebind<uint16_t, D>(), reinterpret_cast<const uint16_t*>(from)));
+}
+
+/// From a matrix whose rows are the terms.
+template <class S, class From>
+void pack_rows(const Matrix<const From> from, const Panels<Wide<S>> to) {
+  using T = Wide<S>;
+  // Several rows at a time: the panels lie a power of two apart, and would share one cache set.
+  constexpr int64_t kWordsAtOnce = 8;
+  for (int64_t first = 0; first < to.words; first += kWordsAtOnce) {
+    const int64_t last = std::min(to.words, first + kWordsAtOnce);
+    for (int64_t col = 0; col < from.cols; col += to.width) {
+      const int64_t cols = std::min(to.width, from.cols - col);
+      for (int64_t word = first; word < last; ++word) {
+        const From* const row = from.row(word * kTermsPerWord<S>) + col;
+        const bool has_pair = 2 * word + 1 < from.rows;
+        T* const packed = to.data + col * to.words + word * to.width;
+        for_lanes<T>(cols, [&](auto d, int64_t j) TABIYA_INLINE {
+          if constexpr (kTermsPerWord<S> == 1) {
+            put(get(d, row + j), d, packed + j);
+          } else {
+            auto pair = half_words(d, row + j);
+            if (has_pair)
+              pair = hn::Or(pair, hn::ShiftLeft<16>(half_words(d, row + from.stride + j)));
+            put(hn::BitCast(d, pair), d, packed + j);
+          }
+        });
+      }
+    }
+  }
+}
+
+#if HWY_TARGET != HWY_SCALAR
+/// Four words from each of rows 0, 4, 8 and so on, to fill a vector.
+template <class D>
+HWY_INLINE hn::Vec<D> gather_quads(D d, const std::byte* from, int64_t stride) {
+  if constexpr (hn::MaxLanes(D()) == 4) {
+    return hn::BitCast(
+        d, hn::LoadU(hn::Repartition<uint8_t, D>(), reinterpret_cast<const uint8_t*>(from)));
+  } else {
+    const hn::Half<D> half;
+    const int64_t upper = static_cast<int64_t>(hn::MaxLanes(half)) * stride;
+    return hn::Combine(d, gather_quads(half, from + upper, stride),
+                       gather_quads(half, from, stride));
+  }
+}
+
+/// Transposes four words of as many rows as a vector has lanes.
+HWY_INLINE void transpose_quads(const std::byte* from, int64_t stride, float* to, int64_t width) {
+  const hn::ScalableTag<float> d;
+  const auto r0 = gather_quads(d, from, stride);
+  const auto r1 = gather_quads(d, from + stride, stride);
+  const auto r2 = gather_quads(d, from + 2 * stride, stride);
+  const auto r3 = gather_quads(d, from + 3 * stride, stride);
+  const auto low02 = hn::InterleaveLower(d, r0, r2);
+  const auto low13 = hn::InterleaveLower(d, r1, r3);
+  const auto high02 = hn::InterleaveUpper(d, r0, r2);
+  const auto high13 = hn::InterleaveUpper(d, r1, r3);
+  put(hn::InterleaveLower(d, low02, low13), d, to);
+  put(hn::InterleaveUpper(d, low02, low13), d, to + width);
+  put(hn::InterleaveLower(d, high02, high13), d, to + 2 * width);
+  put(hn::InterleaveUpper(d, high02, high13), d, to + 3 * width);
+}
+#endif
+
+/// Transposes up to a vector's worth of rows of whole words.
+template <class T>
+void transpose_words(const std::byte* from, int64_t stride, int64_t rows, const Panels<T> to) {
+  int64_t word = 0;
+#if HWY_TARGET != HWY_SCALAR
+  if constexpr (std::is_same_v<T, float>) {
+    for (; rows == kLanes<T> && word + 4 <= to.words; word += 4) {
+      transpose_quads(from + word * sizeof(T), stride, to.data + word * to.width, to.width);
+    }
+  }
+#endif
+  for (; word < to.words; ++word) {
+    for (int64_t i = 0; i < rows; ++i) {
+      std::memcpy(to.data + word * to.width + i, from + i * stride + word * sizeof(T), sizeof(T));
+    }
+  }
+}
+
+/// Copies rows as whole words: rounded to bf16, and with a 0 after an odd number of terms.
+template <class From>
+void copy_as_pairs(const Matrix<const From> from, const Matrix<BFloat16> to) {
+  for (int64_t i = 0; i < from.rows; ++i) {
+    if (from.cols < to.cols) to.row(i)[from.cols] = BFloat16(0.0F);
+    for_lanes<float>(from.cols, [&](auto d, int64_t j) TABIYA_INLINE {
+      put(get(d, from.row(i) + j), d, to.row(i) + j);
+    });
+  }
+}
+
+/// From a matrix whose columns are the terms.
+template <class S, class From>
+void pack_columns(const Matrix<const From> from, const Panels<Wide<S>> to) {
+  using T = Wide<S>;
+  const bool whole_words = std::is_same_v<S, From> && from.cols % kTermsPerWord<S> == 0;
+  const int64_t word_bytes = to.words * int64_t{sizeof(T)};
+  const Block pairs = whole_words ? Block() : allocate_host(kLanes<T> * word_bytes);
+  for (int64_t row = 0; row < from.rows; row += kLanes<T>) {
+    const int64_t rows = std::min(kLanes<T>, from.rows - row);
+    const Panels<T> part{to.column(row), to.words, to.width};
+    if (whole_words) {
+      transpose_words(reinterpret_cast<const std::byte*>(from.row(row)),
+                      from.stride * int64_t{sizeof(S)}, rows, part);
+    } else if constexpr (kTermsPerWord<S> == 2) {
+      copy_as_pairs<From>({from.row(row), rows, from.cols, from.stride},
+                          {reinterpret_cast<S*>(pairs.data()), rows, 2 * to.words, 2 * to.words});
+      transpose_words(pairs.data(), word_bytes, rows, part);
+    }
+  }
+}
+
+/// `factor` is [terms, columns].
+template <class S>
+void pack(const Factor& factor, const Panels<Wide<S>>& to) {
+  using T = Wide<S>;
+  // The padding of a ragged vector is multiplied too, and must not be a denormal.
+  if (const int64_t rest = factor.cols() % kLanes<T>; rest != 0) {
+    const hn::ScalableTag<T> d;
+    T* const last = to.column(factor.cols() - rest);
+    for (int64_t word = 0; word < to.words; ++word) put(hn::Zero(d), d, last + word * to.width);
+  }
+  const auto from = [&]<class From>(From) TABIYA_INLINE {
+    const auto matrix = factor.tile.as<const From>();
+    factor.transposed ? pack_columns<S>(matrix, to) : pack_rows<S>(matrix, to);
+  };
+  factor.tile.dtype == dtype_of<S>() ? from(S{}) : from(T{});
+}
+
+}  // namespace tabiya::cpu::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif
