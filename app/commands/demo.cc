@@ -17,8 +17,8 @@ extern "C" [[gnu::visibility("hidden")]] const char kDemoGamesEnd[];
 namespace tabiya::app {
 namespace {
 
-/// The same work on every machine. It is two and a half passes, and more would overfit.
-constexpr int64_t kSteps = 700;
+/// The same work on every machine. It is just under two passes, and a third overfits.
+constexpr int64_t kSteps = 560;
 constexpr int64_t kBatchSize = 64;
 
 Report demo(const Arguments& arguments) {
@@ -41,7 +41,7 @@ Report demo(const Arguments& arguments) {
 Command demo_command() {
   return {
       .name = "demo",
-      .summary = "Train a small net on 200 built-in games, in a minute or so",
+      .summary = "Train a small net on 200 built-in games, within a minute or so",
       .example = "tabiya demo --out demo-run",
       .flags =
           Flags{{"--out", "DIR", "The folder to write to (default: demo-run)"}} + machine_flags(),
