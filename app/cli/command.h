@@ -37,6 +37,11 @@ inline Flags operator+(Flags flags, const Flags& more) {
 struct Report {
   std::string text;  ///< Whole lines.
   Json::Object json;
+
+  void append(const Report& more) {
+    text += more.text;
+    json.insert(json.end(), more.json.begin(), more.json.end());
+  }
 };
 
 struct Command {

@@ -4,6 +4,7 @@
 
 #include "tabiya/app/cli/clock.h"
 #include "tabiya/app/cli/terminal.h"
+#include "tabiya/app/training/profiling.h"
 #include "tabiya/app/training/settings.h"
 #include "tabiya/engine/base/threads.h"
 #include "tabiya/engine/io/file.h"
@@ -23,7 +24,8 @@ struct Timing {
   int64_t steps = 0;
 };
 
-Timing time_steps(leela::Trainer& trainer, const leela::Batch& batch, double seconds) {
+Timing time_steps(leela::Trainer& trainer, const leela::Batch& batch, double seconds,
+                  const Profiling& profiling) {
   const auto timed_step = [&] {
     const double start = seconds_since_start();
     const leela::StepResult result = trainer.step(batch);
@@ -40,6 +42,7 @@ Timing time_steps(leela::Trainer& trainer, const leela::Batch& batch, double sec
   const double first_step = seconds_since_start();
   while (warm_up < kWarmUpShare * seconds) warm_up += timed_step();
 
+  profiling.start();
   std::vector<double> times;
   const double end = seconds_since_start() + seconds;
   while (times.size() < kMinTimedSteps || seconds_since_start() < end) {
@@ -62,6 +65,7 @@ double peak_rss_mb() {
 
 Report bench(const Arguments& arguments) {
   const double seconds = arguments.seconds("--seconds").value_or(kDefaultSeconds);
+  const Profiling profiling(arguments);
   const Settings settings = apply_settings(arguments);
   const leela::Config config = read_config(arguments);
   const leela::Batch batch = leela::synthetic_batch(config.loader.batch_size(), settings.seed);
@@ -70,29 +74,33 @@ Report bench(const Arguments& arguments) {
 
   leela::Trainer trainer(model, config.training,
                          {.parameters = leela::initial_parameters(model, settings.seed)});
-  const Timing timing = time_steps(trainer, batch, seconds);
+  const Timing timing = time_steps(trainer, batch, seconds, profiling);
   const double memory = peak_rss_mb();
+  const Report profile = profiling.finish();
   const double peak = measure_peak_flops(Device{}, model.compute_dtype);
   const double rate = static_cast<double>(batch.size()) / timing.median_step;
   const int64_t flops = leela::training_flops_per_position(model);
   const double share = rate * static_cast<double>(flops) / peak;
 
-  return {.text = fmt::format("speed        {:.1f} positions/s (median of {} steps, batch {})\n"
-                              "arithmetic   {:.1f}% of the peak of {:.0f} GFLOP/s\n"
-                              "first step   {:.2f} s after the start\n"
-                              "peak memory  {:.0f} MiB\n",
-                              rate, timing.steps, batch.size(), 100 * share, peak / 1e9,
-                              timing.first_step, memory),
-          .json = {{"positions_per_s", rate},
-                   {"first_step_s", timing.first_step},
-                   {"peak_rss_mb", memory},
-                   {"matmul_flops_per_position", flops},
-                   {"share_of_peak", share},
-                   {"peak_gflops", peak / 1e9},
-                   {"dtype", std::string(name_of(model.compute_dtype))},
-                   {"threads", thread_count()},
-                   {"batch", batch.size()},
-                   {"steps", timing.steps}}};
+  Report report = {
+      .text = fmt::format("speed        {:.1f} positions/s (median of {} steps, batch {})\n"
+                          "arithmetic   {:.1f}% of the peak of {:.0f} GFLOP/s\n"
+                          "first step   {:.2f} s after the start\n"
+                          "peak memory  {:.0f} MiB\n",
+                          rate, timing.steps, batch.size(), 100 * share, peak / 1e9,
+                          timing.first_step, memory),
+      .json = {{"positions_per_s", rate},
+               {"first_step_s", timing.first_step},
+               {"peak_rss_mb", memory},
+               {"matmul_flops_per_position", flops},
+               {"share_of_peak", share},
+               {"peak_gflops", peak / 1e9},
+               {"dtype", std::string(name_of(model.compute_dtype))},
+               {"threads", thread_count()},
+               {"batch", batch.size()},
+               {"steps", timing.steps}}};
+  report.append(profile);
+  return report;
 }
 
 }  // namespace
@@ -100,9 +108,10 @@ Report bench(const Arguments& arguments) {
 Command bench_command() {
   return {
       .name = "bench",
-      .summary = "Time the training step on a fixed batch, writing nothing",
+      .summary = "Time the training step on a fixed batch",
       .example = "tabiya bench --config configs/tiny.textproto --seconds 5",
-      .flags = config_flags() + Flags{{"--seconds", "S", "How long to time (default: 10)"}},
+      .flags = config_flags() + Flags{{"--seconds", "S", "How long to time (default: 10)"}} +
+               profile_flags(),
       .run = bench,
   };
 }

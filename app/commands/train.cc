@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "tabiya/app/training/preset_run.h"
+#include "tabiya/app/training/profiling.h"
 #include "tabiya/app/training/session.h"
 #include "tabiya/leela/config/nearest.h"
 #include "tabiya/leela/config/preset.h"
@@ -57,7 +58,8 @@ Command train_command() {
                 {"--until", "N", "Train up to step N"},
                 {"--from-step", "N", "Go back to the checkpoint of step N first"},
                 {"--save-every", "DURATION", "The time between checkpoints (default: 10m)"},
-                {"--save-every-steps", "N", "Also checkpoint at each multiple of N steps"}},
+                {"--save-every-steps", "N", "Also checkpoint at each multiple of N steps"}} +
+          profile_flags(),
       .run = train,
   };
 }

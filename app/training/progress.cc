@@ -49,6 +49,7 @@ void Progress::step(const leela::StepEvent& event) {
     tally->seconds += now - last_step_time_;
     tally->data_wait_seconds += event.data_wait_seconds - first_wait;
   }
+  if (total_.steps == 1) first_ = total_;
   last_step_time_ = now;
   step_ = event.step;
   rate_ = event.result.rate;
@@ -90,7 +91,9 @@ void Progress::exported(int64_t step, const std::filesystem::path& file) {
 }
 
 double Progress::positions_per_second() const {
-  return total_.steps > 0 ? static_cast<double>(total_.positions) / total_.seconds : 0;
+  if (total_.steps == 0) return 0;
+  const Tally cold = total_.steps > 1 ? first_ : Tally();
+  return static_cast<double>(total_.positions - cold.positions) / (total_.seconds - cold.seconds);
 }
 
 std::string Progress::line() const {

@@ -40,7 +40,8 @@ class Progress : public LogListener {
   void checkpoint(int64_t step, const std::filesystem::path& folder) override;
   void exported(int64_t step, const std::filesystem::path& file) override;
 
-  /// From the first batch to the last step, with the waits for data and the saves between.
+  /// With the waits for data and the saves, but without the first step, which finds all memory
+  /// cold.
   double positions_per_second() const;
   /// Of the last batch that was not skipped.
   std::optional<double> last_loss() const { return last_loss_; }
@@ -62,6 +63,7 @@ class Progress : public LogListener {
   std::string line() const;
 
   End end_;
+  Tally first_;
   Tally total_;
   Tally recent_;  ///< Since the last line.
   double last_step_time_ = 0;

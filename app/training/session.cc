@@ -7,6 +7,7 @@
 #include "tabiya/app/cli/terminal.h"
 #include "tabiya/app/training/batches.h"
 #include "tabiya/app/training/held_out.h"
+#include "tabiya/app/training/profiling.h"
 #include "tabiya/app/training/progress.h"
 #include "tabiya/app/training/stop_signals.h"
 #include "tabiya/leela/config/preset.h"
@@ -77,6 +78,7 @@ leela::RunOptions run_options_of(const Arguments& arguments, const Settings& set
 
 SessionResult train_session(const Arguments& arguments, const leela::Config& config,
                             leela::RunOptions options, const leela::Goal& goal) {
+  const Profiling profiling(arguments);
   warn(config.training_warnings);
   // A resumed run keeps its seed, and so must its data.
   const auto saved = leela::peek_latest_checkpoint(config.training.checkpoint_path);
@@ -96,13 +98,16 @@ SessionResult train_session(const Arguments& arguments, const leela::Config& con
   held_out.measure(run);
   progress.after_step = [&] { held_out.measure_if_due(run); };
   progress.start({.step = last_step, .seconds = arguments.seconds("--time")});
+  profiling.start();
   const leela::TrainSummary summary = run.train(goal);
   progress.finish();
+  const Report profile = profiling.finish();
   held_out.measure(run);
 
   SessionResult result = {
       .report = report_of(run, summary, progress), .step = run.step(), .stopped = summary.stopped};
   held_out.add_to(result.report);
+  result.report.append(profile);
   if (!progress.last_exports().empty()) result.net = progress.last_exports().front();
   return result;
 }

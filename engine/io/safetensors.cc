@@ -269,6 +269,11 @@ std::string serialize_safetensors(const NamedTensors& tensors) {
   return bytes;
 }
 
+void serialize_safetensors(const NamedTensors& tensors,
+                           FunctionRef<void(std::span<const std::string_view>)> use) {
+  use(Layout(tensors).parts());
+}
+
 void save_safetensors(const std::filesystem::path& path, const NamedTensors& tensors) {
   write_file(path, Layout(tensors).parts());
 }

@@ -1,9 +1,11 @@
 #pragma once
 
 #include <filesystem>
+#include <span>
 #include <string>
 #include <string_view>
 
+#include "tabiya/engine/base/function_ref.h"
 #include "tabiya/engine/tree/tree.h"
 
 namespace tabiya {
@@ -15,6 +17,9 @@ NamedTensors load_safetensors(const std::filesystem::path& path);
 
 /// Equal tensors give equal bytes. Use named_leaves() for a tree.
 std::string serialize_safetensors(const NamedTensors& tensors);
+/// Lends the same bytes to `use` in pieces, without a copy of the elements.
+void serialize_safetensors(const NamedTensors& tensors,
+                           FunctionRef<void(std::span<const std::string_view>)> use);
 /// The file appears whole or not at all.
 void save_safetensors(const std::filesystem::path& path, const NamedTensors& tensors);
 

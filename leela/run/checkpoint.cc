@@ -54,14 +54,17 @@ Manifest write_step(const fs::path& folder, const Checkpoint& checkpoint,
   Manifest manifest = {.header = checkpoint};
   const auto write_tensors = [&](const std::string& part, const NamedTensors& tensors) {
     if (tensors.empty()) return;
-    manifest.write_part(folder, part, serialize_safetensors(tensors), previous);
+    serialize_safetensors(tensors, [&](std::span<const std::string_view> pieces) {
+      manifest.write_part(folder, part, pieces, previous);
+    });
   };
   write_tensors("parameters", checkpoint.state.parameters);
   write_tensors("average", checkpoint.state.average);
   write_tensors("first_moment", checkpoint.state.first_moment);
   write_tensors("second_moment", checkpoint.state.second_moment);
   if (!checkpoint.source_state.empty()) {
-    manifest.write_part(folder, "source", checkpoint.source_state, previous);
+    const std::string_view state = checkpoint.source_state;
+    manifest.write_part(folder, "source", {&state, 1}, previous);
   }
   manifest.write(folder);
   return manifest;

@@ -1,6 +1,7 @@
 #include "tabiya/leela/run/manifest.h"
 
 #include <fmt/core.h>
+#define XXH_INLINE_ALL  // For a state on the stack.
 #include <xxhash.h>
 
 #include <array>
@@ -25,9 +26,15 @@ std::array<std::string, 2> names_of(const std::string& part) {
   return {part + ending, part + ".alt" + ending};
 }
 
-std::string checksum_of(std::string_view bytes) {
-  return fmt::format("{:016x}", XXH3_64bits(bytes.data(), bytes.size()));
+std::string checksum_of(std::span<const std::string_view> pieces) {
+  XXH3_state_t state{};
+  XXH3_64bits_reset(&state);
+  for (const std::string_view piece : pieces)
+    XXH3_64bits_update(&state, piece.data(), piece.size());
+  return fmt::format("{:016x}", XXH3_64bits_digest(&state));
 }
+
+std::string checksum_of(std::string_view bytes) { return checksum_of(std::span(&bytes, 1)); }
 
 std::string text_of(const Json& json) {
   constexpr bool kAsciiOnly = true;
@@ -127,10 +134,11 @@ std::string Manifest::read_part(const fs::path& folder, const std::string& part)
   return bytes;
 }
 
-void Manifest::write_part(const fs::path& folder, const std::string& part, std::string_view bytes,
-                          const Manifest& previous) {
+void Manifest::write_part(const fs::path& folder, const std::string& part,
+                          std::span<const std::string_view> pieces, const Manifest& previous) {
   const auto [usual, other] = names_of(part);
-  File file = {.name = usual, .size = std::ssize(bytes), .checksum = checksum_of(bytes)};
+  File file = {.name = usual, .checksum = checksum_of(pieces)};
+  for (const std::string_view piece : pieces) file.size += std::ssize(piece);
   if (const auto old = previous.files.find(part); old != previous.files.end()) {
     if (old->second.checksum == file.checksum) {
       file.name = old->second.name;
@@ -138,7 +146,7 @@ void Manifest::write_part(const fs::path& folder, const std::string& part, std::
       file.name = other;
     }
   }
-  write_file(folder / file.name, bytes);
+  write_file(folder / file.name, pieces);
   files[part] = std::move(file);
 }
 

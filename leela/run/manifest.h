@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <map>
+#include <span>
 #include <stdexcept>
 #include <string>
 #include <string_view>
@@ -39,7 +40,7 @@ struct Manifest {
   std::string read_part(const std::filesystem::path& folder, const std::string& part) const;
   /// Writes and lists a part, and leaves the bytes that `previous` lists as they are.
   void write_part(const std::filesystem::path& folder, const std::string& part,
-                  std::string_view bytes, const Manifest& previous);
+                  std::span<const std::string_view> pieces, const Manifest& previous);
 };
 
 /// Whether a checkpoint may hold a file of this name.

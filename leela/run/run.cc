@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "tabiya/engine/base/error.h"
+#include "tabiya/engine/base/profile.h"
 #include "tabiya/leela/model/parameters.h"
 #include "tabiya/leela/run/changes.h"
 #include "tabiya/leela/run/checkpoint.h"
@@ -172,9 +173,14 @@ class Run::Driver {
                                  name_of(used), name_of(wanted)));
   }
 
+  Batch next_batch() {
+    const Span span({kWaitingForData});
+    return source_.next();
+  }
+
   void take_step() {
     const Stopwatch wait;
-    const Batch batch = source_.next();
+    const Batch batch = next_batch();
     StepEvent event = {.data_wait_seconds = wait.elapsed().count()};
     inside_step_ = true;
     event.result = trainer_->step(batch);

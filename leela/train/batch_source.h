@@ -7,6 +7,9 @@
 
 namespace tabiya::leela {
 
+/// The name in a profile of the time spent in next().
+inline constexpr const char* kWaitingForData = "waiting for data";
+
 /// A source was told to stop while it waited for data. Its state() is still one to go on from, with
 /// the same batches as if it had been left alone.
 struct Interrupted : std::exception {

@@ -97,5 +97,26 @@ TEST_F(Bench, ReportsItsFiguresAndWritesNothing) {
   EXPECT_FALSE(exists("checkpoints"));
 }
 
+TEST_F(Bench, AProfileCountsTheModelsProducts) {
+  const auto report = json_of(
+      Words{"bench", "--seconds", "0.02", "--batch-size", "3", "--profile", "--trace", "t.json"} +
+      config);
+  double flops = 0;
+  double share = 0;
+  for (const auto& op : report.at("profile").at("ops")) {
+    flops += op["gflops_per_thread"].get<double>() * op["thread_seconds"].get<double>() * 1e9;
+    share += op["share"].get<double>();
+  }
+  // The input needs no gradient, so a step has somewhat fewer products than three forward passes.
+  const double counted =
+      3 * report["steps"].get<double>() * report["matmul_flops_per_position"].get<double>();
+  EXPECT_THAT(flops / counted, ::testing::AllOf(::testing::Gt(2.0 / 3), ::testing::Le(1)));
+  EXPECT_LE(share, 1);
+  EXPECT_TRUE(exists("t.json"));
+
+  EXPECT_THAT(run(train + Words{"--profile"}).out, HasSubstr("waiting for data"));
+  EXPECT_THAT(refusal(2, train + Words{"--trace", "run.textproto"}), HasSubstr("trace.json"));
+}
+
 }  // namespace
 }  // namespace tabiya::app::testing
