@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <chrono>
 #include <exception>
 #include <fstream>
 #include <memory>
@@ -51,10 +52,17 @@ class FlushDenormals {
   uint64_t saved_;
 };
 
-/// Spins for some microseconds, which spans the gap between two ops, and then sleeps.
+/// Spins for the gap between two ops, then yields for the gap between two workers' ends, and then
+/// sleeps. Waking an idle core can take milliseconds, above all in a virtual machine.
 void wait_for_change(const std::atomic<int>& value, int old) {
+  using Clock = std::chrono::steady_clock;
+  const auto changed = [&] { return value.load(std::memory_order_acquire) != old; };
   for (int spin = 0; spin < 20'000; ++spin) {
-    if (value.load(std::memory_order_acquire) != old) return;
+    if (changed()) return;
+  }
+  for (const auto end = Clock::now() + std::chrono::milliseconds(20); Clock::now() < end;) {
+    if (changed()) return;
+    std::this_thread::yield();
   }
   value.wait(old, std::memory_order_acquire);
 }
