@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <chrono>
 #include <system_error>
 #include <utility>
 
@@ -15,8 +14,6 @@
 namespace tabiya::leela {
 namespace {
 
-/// A signal handler sets the stop flag, and cannot wake anyone.
-constexpr std::chrono::milliseconds kStopPoll(50);
 constexpr size_t kListLookAhead = 64;
 
 class UnreadableGame : public BadGame {
@@ -63,6 +60,12 @@ GameRead read_game(const GameLocation& location, const std::vector<RescoreOption
   }
 }
 
+/// A mount that has gone leaves an empty folder, or one that cannot be listed.
+bool has_vanished(const std::filesystem::path& folder) {
+  std::error_code error;
+  return std::filesystem::is_empty(folder, error) || error;
+}
+
 }  // namespace
 
 GameReader::GameReader(const Catalog& catalog, std::vector<RescoreOptions> rescorers,
@@ -99,9 +102,33 @@ GameRead GameReader::take() {
     } while (!finished_.wait_for(lock, kStopPoll, [&] { return job.done; }));
   }
   if (job.failure) std::rethrow_exception(job.failure);
+  if (job.result.may_recover && has_read_a_game_) retry(job);
+  has_read_a_game_ = has_read_a_game_ || job.result.game;
   GameRead result = std::move(job.result);
   jobs_.pop_front();
   return result;
+}
+
+void GameReader::retry(Job& job) {
+  const std::string folder = catalog_.folder();
+  Buffers buffers;
+  bool has_waited = false;
+  // The job may have failed in an outage that is over, so it is read again in any case.
+  for (bool was_there = false; job.result.may_recover;) {
+    if (has_vanished(folder)) {
+      if (!std::exchange(has_waited, true)) {
+        options_.notice(folder +
+                        ": the folder of games is gone or empty; waiting until it is back");
+      }
+      was_there = false;
+      pause_before_retry(options_);
+    } else if (std::exchange(was_there, true)) {
+      break;
+    } else {
+      job.result = read_game(job.location, rescorers_, buffers);
+    }
+  }
+  if (has_waited) options_.notice(folder + ": the folder of games is back");
 }
 
 void GameReader::read_each(const std::vector<GameId>& games,

@@ -33,7 +33,8 @@ class GameReader {
   /// Requests that have not been taken.
   size_t pending() const { return jobs_.size(); }
   bool is_next(GameId game) const { return !jobs_.empty() && jobs_.front()->game == game; }
-  /// Waits for the oldest request. If that is Interrupted, the request stays.
+  /// Waits for the oldest request, and for the folder if that has vanished since a game was read.
+  /// If that is Interrupted, the request stays.
   GameRead take();
 
   /// Requests and takes all of `games`, until `visit` returns false. None may be pending.
@@ -49,6 +50,7 @@ class GameReader {
     bool done = false;
   };
 
+  void retry(Job& job);
   void work();
 
   const Catalog& catalog_;
@@ -56,6 +58,7 @@ class GameReader {
   const LoaderOptions& options_;
   std::deque<std::unique_ptr<Job>> jobs_;
   std::vector<std::thread> threads_;
+  bool has_read_a_game_ = false;
 
   std::mutex mutex_;  ///< Guards what follows, and each job's `done`.
   std::deque<Job*> unstarted_;

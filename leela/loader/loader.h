@@ -36,7 +36,8 @@ class Loader {
 
   /// The stream of one of the spec's outputs; training reads "". It lives as long as the loader,
   /// and does not depend on how much is taken from the others. next() throws an Error with the
-  /// leading cause if no game is usable.
+  /// leading cause if no game is usable, unless games were good before and may come back: then it
+  /// waits.
   BatchSource& stream(const std::string& alias);
 
   /// Calls `visit` with every position of that output's games exactly once, in a fixed order, in

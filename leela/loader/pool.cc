@@ -47,8 +47,9 @@ Pool::Pool(const Catalog& catalog, Window& window, const Chain& chain, RandomKey
 Draw Pool::next() {
   while (true) {
     throw_if_stopped(options_);
-    window_.require_usable_game();
+    if (!window_.is_out_of_reach()) window_.require_usable_game();
     if (drawn_ == order_.size()) {
+      if (window_.is_out_of_reach()) window_.wait_for_games();
       ++pass_;
       shuffle();
     }

@@ -16,6 +16,8 @@ namespace {
 
 /// Reading by larger blocks would read the games too.
 constexpr size_t kHeaderBytes = 512;
+/// More zeros than this are no padding, but space that a download has not filled.
+constexpr int64_t kMostEndBytes = 1 << 20;
 
 bool is_game_name(std::string_view name) {
   while (true) {
@@ -39,6 +41,8 @@ std::string list_tar_games(const std::filesystem::path& path,
   const std::unique_ptr<archive, int (*)(archive*)> tar(archive_read_new(), archive_read_free);
   if (!tar) throw std::bad_alloc();
   archive_read_support_format_tar(tar.get());
+  // Otherwise the first block of zeros ends the archive, whatever follows.
+  archive_read_set_format_option(tar.get(), "tar", "read_concatenated_archives", "1");
   if (archive_read_open_fd(tar.get(), file.get(), kHeaderBytes) != ARCHIVE_OK) {
     return status.st_size == 0 ? "is empty" : "is not an uncompressed tar";
   }
@@ -48,7 +52,10 @@ std::string list_tar_games(const std::filesystem::path& path,
   while (true) {
     archive_entry* entry = nullptr;
     const int result = archive_read_next_header(tar.get(), &entry);
-    if (result == ARCHIVE_EOF) return problem;
+    if (result == ARCHIVE_EOF) {
+      const int64_t zeros = status.st_size - archive_read_header_position(tar.get());
+      return zeros == 0 || zeros > kMostEndBytes ? kDamaged : problem;
+    }
     if (result == ARCHIVE_RETRY) {
       problem = kDamaged;
       continue;

@@ -6,6 +6,7 @@
 
 #include "tabiya/engine/base/error.h"
 #include "tabiya/leela/loader/scan.h"
+#include "tabiya/leela/loader/stop.h"
 
 namespace tabiya::leela {
 namespace {
@@ -43,7 +44,12 @@ std::optional<size_t> Window::find(GameId game) const {
 }
 
 void Window::record(size_t index, const GameRead& read) {
-  if (!read.fault) return set(index, Health::kGood);
+  if (!read.fault) {
+    if (told_of_outage_) options_.notice(catalog_.folder().string() + ": games can be read again");
+    told_of_outage_ = false;
+    had_good_game_ = true;
+    return set(index, Health::kGood);
+  }
   const Health before = health_[index];
   set(index, read.may_recover ? Health::kUnreadable : Health::kDamaged);
   if (before == health_[index]) return;
@@ -54,6 +60,17 @@ void Window::record(size_t index, const GameRead& read) {
 
 void Window::suspect(size_t index) {
   if (health_[index] == Health::kUnread) set(index, Health::kSuspect);
+}
+
+void Window::wait_for_games() {
+  if (!told_of_outage_) {
+    options_.notice(
+        fmt::format("{}: no game can be read any more; trying again until one can. "
+                    "The leading cause: {}",
+                    catalog_.folder().string(), leading_cause()));
+  }
+  told_of_outage_ = true;
+  pause_before_retry(options_);
 }
 
 void Window::require_usable_game() const {

@@ -35,6 +35,12 @@ class Window {
   bool is_worth_reading(size_t index) const { return health_[index] != Health::kDamaged; }
   int64_t bad_games() const { return count(Health::kSuspect) + failed_games(); }
 
+  /// Whether games were good, and now all have failed, some in a way that may pass.
+  bool is_out_of_reach() const {
+    return had_good_game_ && failed_games() == std::ssize(games_) && count(Health::kUnreadable) > 0;
+  }
+  /// Says so, once for each outage, and pauses. It may throw Interrupted.
+  void wait_for_games();
   /// Throws an Error with the leading cause if there is no game, or reading each has failed.
   void require_usable_game() const;
 
@@ -58,6 +64,8 @@ class Window {
   std::map<std::string, int64_t> causes_;
   int64_t named_ = 0;
   bool warned_of_many_ = false;
+  bool had_good_game_ = false;
+  bool told_of_outage_ = false;
 };
 
 }  // namespace tabiya::leela

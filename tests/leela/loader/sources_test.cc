@@ -159,5 +159,60 @@ TEST_F(LoaderSources, CapsAFloodOfWarnings) {
               Contains(HasSubstr("5% of the games are bad. The leading cause: is empty")));
 }
 
+TEST_F(LoaderSources, ReadsPastAnEndMarkerAndWarnsOfDamage) {
+  const std::string tar = tar_of({{"1.gz", game(1)}, {"2.gz", game(2)}, {"3.gz", game(3)}});
+  write("a.tar", tar + tar);
+  EXPECT_EQ(open({}).counts("").games, 6);
+  EXPECT_THAT(warnings, ElementsAre());
+
+  const std::string zeroed = std::string(tar).replace(1024, 512, 512, '\0');
+  const std::string cut = tar.substr(0, 2048);
+  for (const std::string& damaged : {zeroed, cut, cut + std::string(2 << 20, '\0')}) {
+    warnings.clear();
+    write("a.tar", damaged);
+    EXPECT_EQ(open({}).counts("").games, 2);
+    EXPECT_THAT(warnings, ElementsAre(HasSubstr("a.tar: is cut short or damaged")));
+  }
+}
+
+// These have too many games to hold in memory.
+TEST_F(LoaderSources, WaitsForAVanishedFolderAndLosesNothing) {
+  write_games(0, 300, 1);
+  const Seen expected = take(open({}).stream(""), 400);
+  options.notice = [&](const std::string& line) {
+    notices.push_back(line);
+    if (notices.size() == 1) stop = true;
+    if (notices.size() == 2) fs::rename(dir / "away", folder);
+  };
+  Loader loader = open({});
+  Seen seen = take(loader.stream(""), 10);
+  fs::rename(folder, dir / "away");
+  while (seen.size() < expected.size()) {
+    try {
+      add_seen(loader.stream("").next(), seen);
+    } catch (const Interrupted&) {
+      stop = false;
+    }
+  }
+  EXPECT_EQ(seen, expected);
+  EXPECT_THAT(notices,
+              ElementsAre(HasSubstr("waiting"), HasSubstr("waiting"), HasSubstr("is back")));
+  EXPECT_THAT(warnings, ElementsAre());
+}
+
+TEST_F(LoaderSources, WaitsWhileNoGameCanBeRead) {
+  write("notes.txt", "text");
+  write("a.tar", tar_of(std::vector(300, std::pair(std::string("1.gz"), game(1)))));
+  options.notice = [&](const std::string& line) {
+    notices.push_back(line);
+    if (notices.size() == 1) fs::rename(dir / "a.tar", folder / "a.tar");
+  };
+  Loader loader = open({});
+  take(loader.stream(""), 1);
+  fs::rename(folder / "a.tar", dir / "a.tar");
+  EXPECT_EQ(take(loader.stream(""), 400).size(), 400);
+  EXPECT_THAT(notices, ElementsAre(HasSubstr("trying again"), HasSubstr("can be read again")));
+}
+
 }  // namespace
 }  // namespace tabiya::leela::testing
