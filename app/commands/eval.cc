@@ -94,24 +94,33 @@ Games games_of(const Arguments& arguments, const leela::Config& config) {
   if (arguments.has("--net") || config.loader.stages.empty()) {
     arguments.require_one_of({"--data", "--batches"});
   }
+  const std::optional<std::string> trained = training_folder(arguments, config);
+  const auto was_trained_on = [&](const std::string& folder) {
+    return trained && folders_overlap(*trained, folder);
+  };
   if (const auto folder = arguments.text("--data")) {
     const int64_t batch_size = overrides_of(arguments).batch_size.value_or(
         config.loader.stages.empty() ? kUsualBatchSize : config.loader.batch_size());
-    const std::optional<std::string> trained = training_folder(arguments, config);
-    const bool trained_on = trained && folders_overlap(*trained, *folder);
+    const bool trained_on = was_trained_on(*folder);
     return {.loader = all_games_in(*folder, batch_size, config.loader),
             .label = " of " + *folder + (trained_on ? ", which holds training data" : ""),
             .trained_on = trained_on};
   }
+  const std::string folder = folder_of(config.loader, "");
   for (const auto& [alias, port] : config.loader.outputs) {
     if (!is_held_out(config.loader, alias)) continue;
     Games games = {.loader = config.loader, .alias = alias, .label = " of held-out games"};
+    // A folder of its own holds nothing out if --data had the run train on it.
+    const std::string own = folder_of(config.loader, alias);
+    games.trained_on = own != folder && was_trained_on(own);
+    if (games.trained_on) games.label = " of training data";
     // The flag has set the size of the training batch only.
     if (const auto size = overrides_of(arguments).batch_size) {
       games.loader.stages[port.stage].kind = leela::BatcherSpec{*size};
     }
     return games;
   }
+  if (!was_trained_on(folder)) return {.loader = config.loader, .label = " of " + folder};
   return {.loader = config.loader, .label = " of training data", .trained_on = true};
 }
 

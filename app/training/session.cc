@@ -77,7 +77,8 @@ leela::RunOptions run_options_of(const Arguments& arguments, const Settings& set
 }
 
 SessionResult train_session(const Arguments& arguments, const leela::Config& config,
-                            leela::RunOptions options, const leela::Goal& goal) {
+                            leela::RunOptions options, const leela::Goal& goal,
+                            const std::function<void()>& on_start) {
   const Profiling profiling(arguments);
   warn(config.training_warnings);
   // A resumed run keeps its seed, and so must its data.
@@ -88,6 +89,7 @@ SessionResult train_session(const Arguments& arguments, const leela::Config& con
   Progress progress;
   options.stop = &catch_stop_signals();
   leela::Run run(config, options, stream, progress);
+  if (on_start) on_start();
   announce_compute(run.model().compute_dtype);
   const std::optional<int64_t> last_step = run.last_step(goal);
   warn_of_zero_rate(config, last_step, run.step());

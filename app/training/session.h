@@ -3,6 +3,7 @@
 // One call of a command that trains: it ties the data, the run and the terminal together.
 
 #include <cstdint>
+#include <functional>
 
 #include "tabiya/app/training/settings.h"
 #include "tabiya/leela/run/run.h"
@@ -21,8 +22,10 @@ struct SessionResult {
   std::string net;       ///< The first file of the last export, if this call made one.
 };
 
-/// Trains on --batches or on the config's games, until the goal or a signal.
+/// Trains on --batches or on the config's games, until the goal or a signal. `on_start` is called
+/// once the data is found and the run is locked and loaded.
 SessionResult train_session(const Arguments& arguments, const leela::Config& config,
-                            leela::RunOptions options, const leela::Goal& goal);
+                            leela::RunOptions options, const leela::Goal& goal,
+                            const std::function<void()>& on_start = {});
 
 }  // namespace tabiya::app

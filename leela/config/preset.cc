@@ -4,11 +4,13 @@
 
 #include <algorithm>
 #include <array>
+#include <charconv>
 #include <cmath>
 #include <numeric>
 #include <stdexcept>
+#include <string_view>
 
-#include "tabiya/leela/config/config.h"
+#include "tabiya/leela/config/edit.h"
 
 namespace tabiya::leela {
 namespace {
@@ -22,6 +24,8 @@ constexpr std::array kPresets = {
 };
 
 constexpr int64_t kPositionsPerGame = 100;
+/// Each epoch exports a net, and a short trial may be lengthened.
+constexpr int64_t kLeastEpoch = 1000;
 /// The batch size that the configs' rates suit.
 constexpr double kUsualBatch = 64;
 
@@ -34,7 +38,8 @@ data_loader {{
 {stages}}}
 {model}training {{
   schedule {{ steps_per_network: {epoch} }}
-{decay}  checkpoint {{ path: {checkpoints} max_to_keep: 5 }}
+  {decay}
+  checkpoint {{ path: {checkpoints} max_to_keep: 5 }}
   optimizer {{
     nadamw {{
       beta_1: 0.9 beta_2: 0.98 epsilon: 1e-7 weight_decay: {weight_decay:.3g}
@@ -73,17 +78,12 @@ Config base_config(const std::string& name) {
   return parse_config(preset->text, name);
 }
 
-/// With a backslash before each of `special`, or with each of them twice.
-std::string escaped(const std::string& text, std::string_view special, bool doubled) {
+/// As part of a destination's template.
+std::string with_doubled_braces(const std::string& text) {
   std::string result;
-  for (const char c : text) {
-    if (special.find(c) != std::string_view::npos) result += doubled ? c : '\\';
-    result += c;
-  }
+  for (const char c : text) result.append(c == '{' || c == '}' ? 2 : 1, c);
   return result;
 }
-
-std::string literal(const std::string& text) { return '"' + escaped(text, "\"\\", false) + '"'; }
 
 float peak_of(const RateSchedule& schedule) {
   float peak = 0;
@@ -96,8 +96,8 @@ float peak_of(const RateSchedule& schedule) {
 std::string decay_line(double peak, int64_t from, int64_t to) {
   const int64_t warm_up = std::min<int64_t>((to - from) / 10, 1000);
   return fmt::format(
-      "  lr_schedule {{ starting_step: {} duration_steps: [{}, {}] lr: [0, {:.3g}, 0] "
-      "transition: [LINEAR, LINEAR] }}\n",
+      "lr_schedule {{ starting_step: {} duration_steps: [{}, {}] lr: [0, {:.3g}, 0] "
+      "transition: [LINEAR, LINEAR] }}",
       from, warm_up, to - from - warm_up, peak);
 }
 
@@ -113,6 +113,44 @@ std::string stages_of(const PresetPlan& plan) {
   return fmt::format(kSplitter, 1000 - held, held) + training +
          fmt::format(kChain, "held_out_", "split.held_out", rate, reservoir, plan.batch_size,
                      "held_out:");
+}
+
+/// The number in the template's first line, if that is still there.
+std::optional<int64_t> planned_games(std::string_view text) {
+  constexpr std::string_view kBefore = " preset, for ";
+  const size_t at = text.substr(0, text.find('\n')).find(kBefore);
+  if (at == std::string_view::npos) return std::nullopt;
+  int64_t games = 0;
+  std::from_chars(text.data() + at + kBefore.size(), text.data() + text.size(), games);
+  return games > 0 ? std::optional(games) : std::nullopt;
+}
+
+/// What a preset fits to the games and to the length of the run.
+struct Recipe {
+  double held_out_share = 0;
+  int64_t reservoir = 0;
+  std::optional<ValueType> value_type;
+  float weight_decay = 0;
+};
+
+Recipe recipe_of(const Config& config) {
+  Recipe recipe = {.weight_decay = config.training.optimizer.weight_decay};
+  for (Port port = config.loader.outputs.at("");;) {
+    const StageSpec& stage = config.loader.stages[port.stage];
+    if (const auto* sampler = std::get_if<SamplerSpec>(&stage.kind)) {
+      recipe.reservoir += sampler->reservoir;
+    } else if (const auto* splitter = std::get_if<SplitterSpec>(&stage.kind)) {
+      const std::vector<uint64_t>& weights = splitter->weights;
+      const auto all = static_cast<double>(std::reduce(weights.begin(), weights.end()));
+      recipe.held_out_share = 1 - static_cast<double>(weights[port.output]) / all;
+    }
+    if (stage.inputs.empty()) break;
+    port = stage.inputs.front();
+  }
+  const std::vector<HeadLossSpec>& losses = config.training.losses.heads;
+  const auto value = std::ranges::find(losses, HeadLossSpec::Kind::kValue, &HeadLossSpec::kind);
+  if (value != losses.end()) recipe.value_type = value->value_type;
+  return recipe;
 }
 
 }  // namespace
@@ -145,16 +183,39 @@ std::string preset_config_text(const PresetPlan& plan) {
   const double steps_per_pass =
       static_cast<double>(plan.games * kPositionsPerGame) / static_cast<double>(plan.batch_size);
   const double decay = repeats ? std::clamp(1.25 / (peak * steps_per_pass), 0.01, 4.0) : 0.01;
-  const std::string nets = escaped(plan.out / "nets" / plan.name, "{}", true) + "-{step:08d}.pb.gz";
+  const std::string nets = with_doubled_braces(plan.out / "nets" / plan.name) + "-{step:08d}.pb.gz";
   return fmt::format(
       kTemplate, fmt::arg("name", plan.name), fmt::arg("games", plan.games),
-      fmt::arg("data", literal(plan.data)), fmt::arg("stages", stages_of(plan)),
+      fmt::arg("data", config_literal(plan.data)), fmt::arg("stages", stages_of(plan)),
       fmt::arg("model", model_config_text(base.model)),
-      fmt::arg("epoch", std::max((plan.steps + 9) / 10, std::min<int64_t>(plan.steps, 1000))),
+      fmt::arg("epoch", std::max((plan.steps + 9) / 10, kLeastEpoch)),
       fmt::arg("decay", decay_line(peak, 0, plan.steps)),
-      fmt::arg("checkpoints", literal(plan.out / "checkpoints")), fmt::arg("weight_decay", decay),
-      fmt::arg("value_type", repeats ? "BEST" : "RESULT"),
-      fmt::arg("movesleft_weight", repeats ? 0.1 : 1), fmt::arg("nets", literal(nets)));
+      fmt::arg("checkpoints", config_literal(plan.out / "checkpoints")),
+      fmt::arg("weight_decay", decay),
+      fmt::arg("value_type", repeats && plan.has_search_values ? "BEST" : "RESULT"),
+      fmt::arg("movesleft_weight", repeats ? 0.1 : 1), fmt::arg("nets", config_literal(nets)));
+}
+
+std::vector<std::string> large_differences(const std::string& text, const Config& config,
+                                           const PresetPlan& plan) {
+  constexpr int kLargeFactor = 3;
+  const Recipe has = recipe_of(config);
+  const Recipe fresh = recipe_of(parse_config(preset_config_text(plan), plan.name));
+  std::vector<std::string> lines;
+  const auto compare = [&](const char* field, auto now, auto wanted) {
+    if (std::max(now, wanted) <= kLargeFactor * std::min(now, wanted)) return;
+    lines.push_back(fmt::format("{}: {:.7g}, not {:.7g}", field, static_cast<double>(wanted),
+                                static_cast<double>(now)));
+  };
+  compare("games planned for", planned_games(text).value_or(plan.games), plan.games);
+  compare("share of games held out", has.held_out_share, fresh.held_out_share);
+  compare("reservoir_size_per_thread", has.reservoir, fresh.reservoir);
+  if (has.value_type != fresh.value_type) {
+    lines.push_back(
+        fmt::format("value_type: {}", fresh.value_type == ValueType::kBest ? "BEST" : "RESULT"));
+  }
+  compare("weight_decay", has.weight_decay, fresh.weight_decay);
+  return lines;
 }
 
 std::optional<int64_t> end_of(const RateSchedule& schedule) {
@@ -165,14 +226,9 @@ std::optional<int64_t> end_of(const RateSchedule& schedule) {
   return last.starting_step + std::reduce(last.durations.begin(), last.durations.end());
 }
 
-std::optional<std::string> with_further_decay(std::string_view text, const RateSchedule& schedule,
+std::optional<std::string> with_further_decay(const std::string& text, const RateSchedule& schedule,
                                               int64_t from, int64_t to) {
-  for (const std::string_view opening : {"\ntraining {\n", "\ntraining {\r\n"}) {
-    const size_t at = text.find(opening);
-    if (at == std::string_view::npos) continue;
-    return std::string(text).insert(at + opening.size(), decay_line(peak_of(schedule), from, to));
-  }
-  return std::nullopt;
+  return with_last_rule(text, decay_line(peak_of(schedule), from, to));
 }
 
 }  // namespace tabiya::leela

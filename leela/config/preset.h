@@ -7,11 +7,10 @@
 #include <filesystem>
 #include <optional>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "tabiya/engine/tensor/dtype.h"
-#include "tabiya/leela/config/rate_schedule.h"
+#include "tabiya/leela/config/config.h"
 
 namespace tabiya::leela {
 
@@ -25,7 +24,8 @@ struct PresetPlan {
   std::filesystem::path data;
   std::filesystem::path out;
   int64_t games = 1;
-  bool holds_out = false;  ///< Some games go to a second output, "held_out".
+  bool holds_out = false;         ///< Some games go to a second output, "held_out".
+  bool has_search_values = true;  ///< V3 games do not.
   int64_t batch_size = 1;
   DType dtype = DType::kF32;
   int64_t steps = 1;
@@ -38,12 +38,16 @@ int64_t preset_default_steps(const PresetPlan& plan);
 
 std::string preset_config_text(const PresetPlan& plan);
 
+/// Where `config`, read from `text`, is far from what `plan` would give: a line for each field.
+std::vector<std::string> large_differences(const std::string& text, const Config& config,
+                                           const PresetPlan& plan);
+
 /// The step from which the rate is 0 for good, if there is one.
 std::optional<int64_t> end_of(const RateSchedule& schedule);
 
-/// `text`, whose schedule is `schedule`, with one more line: a rule that warms up to the same peak
-/// from step `from`, and decays to 0 at `to`. Nothing if no line opens the training section.
-std::optional<std::string> with_further_decay(std::string_view text, const RateSchedule& schedule,
+/// `text`, whose schedule is `schedule`, with one more line: a last rule that warms up to the same
+/// peak from step `from`, and decays to 0 at `to`. Nothing if it has no rule.
+std::optional<std::string> with_further_decay(const std::string& text, const RateSchedule& schedule,
                                               int64_t from, int64_t to);
 
 }  // namespace tabiya::leela

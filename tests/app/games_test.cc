@@ -58,6 +58,8 @@ TEST_F(Games, EvalTakesEachPositionOnceAndLabelsTrainingData) {
   EXPECT_NEAR(two["loss"].get<double>(), one["loss"].get<double>(), 1e-4);
   EXPECT_EQ(one["training_data"], true);
   EXPECT_EQ(two["training_data"], false);
+  EXPECT_EQ(json_of(eval + Words{"--max-positions", "7"})["training_data"], false);
+  json_of(Words{"train", "--steps", "1"} + config);
   EXPECT_THAT(run(eval + Words{"--max-positions", "7"}).out,
               HasSubstr("7 positions of training data"));
 
@@ -113,7 +115,10 @@ TEST_F(Games, APresetRefusesBadInputBeforeItWrites) {
   EXPECT_THAT(refusal(1, preset("run", "missing")), HasSubstr("missing"));
   EXPECT_THAT(refusal(1, preset("run", "bad")), HasSubstr("bad"));
   EXPECT_THAT(refusal(1, preset("run") + Words{"--set", "nmae=1"}), HasSubstr("nmae"));
-  EXPECT_THAT(refusal(2, preset("run", ".")), HasSubstr("--out lies within --data"));
+  write_file(dir / "zipped/games.tar", "\x1f\x8b" + std::string(2000, 'z'));
+  EXPECT_THAT(refusal(1, preset("run", "zipped")), HasSubstr("is not an uncompressed tar"));
+  EXPECT_THAT(refusal(2, preset("a\nb")), HasSubstr("--out: "));
+  EXPECT_THAT(refusal(2, preset("run", "caf\xe9")), HasSubstr("--data: "));
   EXPECT_THAT(refusal(2, {"train", "--preset", "tiyn"}), HasSubstr("did you mean tiny?"));
   EXPECT_FALSE(exists("run"));
 }
@@ -124,6 +129,49 @@ TEST_F(Games, APresetRefusesAnotherPresetsFolderAndACopiedOne) {
               HasSubstr("is of the preset tiny"));
   fs::copy(dir / "run", dir / "copy", fs::copy_options::recursive);
   EXPECT_THAT(refusal(1, preset("copy")), HasSubstr("moved or copied"));
+}
+
+TEST_F(Games, ARefusedPresetLeavesTheConfigAlone) {
+  refusal(1, preset("run") + Words{"--from-step", "3"});
+  EXPECT_FALSE(exists("run/config.textproto"));
+
+  Process live(dir.path(), preset("run") + Words{"--steps", "100000", "--threads", "1"}, {});
+  live.await("computing in");
+  const std::string text = bytes_of("run/config.textproto");
+  const Words longer = {"--steps", "200000"};
+  unpack("other", 1);
+  refusal(1, preset("run", "other") + longer);
+  live.signal(SIGINT);
+  EXPECT_EQ(live.finish().status, 0);
+  write_file(dir / "bad/game.gz", "not a game");
+  refusal(1, preset("run", "missing") + longer);
+  refusal(1, preset("run", "bad"));
+  EXPECT_EQ(bytes_of("run/config.textproto"), text);
+}
+
+TEST_F(Games, APresetStoresNewDataAndWarnsWhenOutgrown) {
+  unpack("far/one", 1);
+  fs::create_directory(dir / "far/near");
+  fs::create_directory_symlink("far/near", dir / "link");
+  json_of(preset("run", "link/../one") + Words{"--steps", "1", "--set", "name=mine"});
+  EXPECT_THAT(bytes_of("run/config.textproto"), HasSubstr("/far/one\""));
+
+  const Outcome outcome = run(preset("run", ".") + Words{"--steps", "2"});
+  EXPECT_EQ(outcome.status, 0) << outcome.err;
+  EXPECT_THAT(outcome.err,
+              ContainsRegex("games planned for: 13, not 1.*another --out.*--data wins"));
+  EXPECT_THAT(bytes_of("run/config.textproto"),
+              HasSubstr(fs::canonical(dir.path()).string() + "\""));
+}
+
+TEST_F(Games, APresetLearnsTheResultOfV3Games) {
+  std::string record(8276, '\0');
+  record[0] = 3;
+  record.replace(6, 2, "\x80\x3f");  // The first move's probability is 1.
+  write_file(dir / "old/game.gz", record);
+  json_of({"train", "--preset", "tiny", "--data", "old", "--out", "run", "--batch-size", "101",
+           "--steps", "1"});
+  EXPECT_THAT(bytes_of("run/config.textproto"), HasSubstr("value_type: RESULT"));
 }
 
 TEST_F(Games, TheDemoRunsInAnyFolder) {

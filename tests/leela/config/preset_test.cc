@@ -2,12 +2,15 @@
 
 #include <gmock/gmock.h>
 
-#include "tabiya/leela/config/config.h"
+#include "tabiya/leela/config/edit.h"
 
 namespace tabiya::leela {
 namespace {
 
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
 using ::testing::IsEmpty;
+using ::testing::StartsWith;
 
 TEST(Preset, EveryPlanGivesAConfigWithoutWarningsThatEndsOnTime) {
   for (const std::string& name : preset_names()) {
@@ -25,6 +28,7 @@ TEST(Preset, EveryPlanGivesAConfigWithoutWarningsThatEndsOnTime) {
       EXPECT_EQ(std::get<ProviderSpec>(config.loader.stages[0].kind).directory, "a\\b");
       EXPECT_EQ(config.loader.outputs.contains("held_out"), plan.holds_out);
       EXPECT_EQ(end_of(config.training.schedule), size);
+      EXPECT_GE(config.training.steps_per_epoch, 1000);
       EXPECT_GT(config.training.schedule.at(size - 1), 0);
     }
   }
@@ -38,7 +42,42 @@ TEST(Preset, AFurtherDecayReachesTheSamePeak) {
   EXPECT_EQ(after.at(50), before.at(50));
   EXPECT_EQ(after.at(120), before.at(10));
   EXPECT_EQ(end_of(after), 300);
+  EXPECT_EQ(after.rules.back().starting_step, 100);
   EXPECT_EQ(end_of({{{.rates = {0.1F}}}}), std::nullopt);
+}
+
+TEST(Preset, NamesWhatAFreshPlanWouldChange) {
+  PresetPlan plan = {.name = "tiny", .data = "d", .games = 2, .batch_size = 64, .steps = 2};
+  const std::string text = preset_config_text(plan);
+  const Config config = parse_config(text, "c");
+  plan.steps = 3;
+  EXPECT_THAT(large_differences(text, config, plan), IsEmpty());
+  plan.games = 200;
+  plan.holds_out = true;
+  plan.steps = 5000;
+  EXPECT_THAT(large_differences(text, config, plan),
+              ElementsAre("games planned for: 200, not 2", "share of games held out: 0.1, not 0",
+                          StartsWith("reservoir"), "value_type: BEST", StartsWith("weight_decay")));
+  plan.has_search_values = false;
+  EXPECT_THAT(preset_config_text(plan), HasSubstr("value_type: RESULT"));
+}
+
+TEST(ConfigEdit, AddsARuleAfterTheLastInAnyLayout) {
+  EXPECT_EQ(with_last_rule("training { # a\r\n\tlr_schedule {}\tlr_schedule {} # b\r\n}", "R"),
+            "training { # a\r\n\tlr_schedule {}\tlr_schedule {} # b\r\n  R\r\n}");
+  EXPECT_EQ(with_last_rule("\xEF\xBB\xBFtraining{lr_schedule:[{},{}]}", "R"),
+            "\xEF\xBB\xBFtraining{lr_schedule:[{},{}]\n  R}");
+  EXPECT_EQ(with_last_rule("training {}", "R"), std::nullopt);
+}
+
+TEST(ConfigEdit, SetsADirectory) {
+  const auto with = [](const std::string& fields) {
+    return "data_loader { stage { name: '\xc3\xa9' file_path_provider {" + fields + "} } } # a";
+  };
+  const DirectoryEdit edit = with_directory(with("directory:'a' 'b'"), "\xc3\xa9", "\"").value();
+  EXPECT_EQ(edit.text, with("directory: \"\\\"\""));
+  EXPECT_EQ(edit.previous, "ab");
+  EXPECT_EQ(with_directory(with(""), "\xc3\xa9", "c").value().text, with(" directory: \"c\" "));
 }
 
 }  // namespace

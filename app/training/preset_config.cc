@@ -1,0 +1,128 @@
+#include "tabiya/app/training/preset_config.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "tabiya/app/cli/terminal.h"
+#include "tabiya/app/training/batches.h"
+#include "tabiya/app/training/preset_plan.h"
+#include "tabiya/engine/io/file.h"
+#include "tabiya/leela/config/edit.h"
+#include "tabiya/leela/config/preset.h"
+#include "tabiya/leela/run/folder.h"
+
+namespace tabiya::app {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr int64_t kMostConfigBytes = 1 << 20;
+
+/// The flag's folder as the config will name it.
+fs::path resolved(const char* flag, const fs::path& folder) {
+  std::error_code error;
+  fs::path path = fs::weakly_canonical(fs::absolute(folder), error);
+  leela::require_success(error, folder, "find the folder");
+  if (!leela::config_can_hold(path)) {
+    throw UsageError(
+        fmt::format("{}: the folder's full path has a control character or is not UTF-8, so a "
+                    "config cannot name it",
+                    flag),
+        "rename the folder, or choose another");
+  }
+  return path;
+}
+
+}  // namespace
+
+PresetConfig::PresetConfig(const Arguments& arguments, PresetRequest request)
+    : file_(request.out / kPresetConfigName), request_(std::move(request)) {
+  request_.out = resolved("--out", request_.out);
+  request_.data = resolved("--data", request_.data);
+  stored_ = read();
+  if (stored_) {
+    log("using the config " + file_.string());
+    text_ = *stored_;
+    overrides_ = overrides_of(arguments);
+  } else {
+    leela::require_writable(request_.out);
+    text_ = new_config_text(arguments, request_);
+    changes_.push_back("wrote the config " + file_.string());
+  }
+  overrides_.data_directory = request_.data;
+  parse();
+  check_belongs();
+  follow_data();
+  if (request_.steps) lengthen(*request_.steps);
+}
+
+void PresetConfig::store() const {
+  if (changes_.empty()) return;
+  if (read() != stored_) {
+    throw Error(file_.string() + ": was changed while the run was starting", "repeat the command");
+  }
+  write_file(file_, text_);
+  for (const std::string& change : changes_) log(change);
+}
+
+std::optional<std::string> PresetConfig::read() const {
+  std::error_code ignored;
+  if (!fs::exists(file_, ignored)) return std::nullopt;
+  return read_file(file_, kMostConfigBytes);
+}
+
+void PresetConfig::parse() { config_ = leela::parse_config(text_, file_, overrides_); }
+
+void PresetConfig::check_belongs() const {
+  const std::string& name = config_.name;
+  if (name != request_.name && std::ranges::count(leela::preset_names(), name) > 0) {
+    throw Error(fmt::format("{}: is of the preset {}, not {}", config_.source, name, request_.name),
+                "use another --out");
+  }
+  // A copied folder must not train on in the original.
+  const fs::path here = request_.out / "checkpoints";
+  std::error_code ignored;
+  if (fs::exists(here, ignored) && !lies_in(config_.training.checkpoint_path, request_.out)) {
+    throw Error(fmt::format("{}: keeps its checkpoints in {}, not in {}", config_.source,
+                            config_.training.checkpoint_path, here.string()),
+                "if the folder was moved or copied, correct the paths in that file");
+  }
+}
+
+/// Other commands read the file, and must find the games that the run trains on.
+void PresetConfig::follow_data() {
+  const leela::LoaderSpec& loader = config_.loader;
+  const leela::StageSpec* first = &loader.stages[loader.outputs.at("").stage];
+  while (!first->inputs.empty()) first = &loader.stages[first->inputs.front().stage];
+  auto edit = leela::with_directory(text_, first->name, request_.data);
+  std::error_code ignored;
+  if (!edit || fs::equivalent(edit->previous, request_.data, ignored)) return;
+  require_games(request_.data);
+  text_ = std::move(edit->text);
+  changes_.push_back(fmt::format("--data wins: the directory in {} is now \"{}\", and was \"{}\"",
+                                 config_.source, request_.data.string(), edit->previous));
+  parse();
+}
+
+/// Adds a warm-up and decay if the schedule ends short of `steps`.
+void PresetConfig::lengthen(int64_t steps) {
+  const std::optional<int64_t> end = leela::end_of(config_.training.schedule);
+  if (!end) return;
+  const std::vector<int64_t> saved = leela::survey_folder(config_.training.checkpoint_path).steps;
+  const int64_t from = std::max(*end, saved.empty() ? 0 : saved.back());
+  if (steps <= from) return;
+  auto text = leela::with_further_decay(text_, config_.training.schedule, from, steps);
+  if (!text) {
+    throw Error(fmt::format("{}: the rate is 0 from step {} on", config_.source, *end),
+                fmt::format("add an lr_schedule with starting_step: {}", from));
+  }
+  warn_of_outgrown_config(text_, config_, request_);
+  text_ = std::move(*text);
+  changes_.push_back(fmt::format("added a warm-up and decay from step {} to {} to {}", from, steps,
+                                 config_.source));
+  parse();
+}
+
+}  // namespace tabiya::app

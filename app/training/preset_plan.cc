@@ -1,0 +1,157 @@
+#include "tabiya/app/training/preset_plan.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <memory>
+
+#include "tabiya/app/cli/clock.h"
+#include "tabiya/app/cli/terminal.h"
+#include "tabiya/app/training/batches.h"
+#include "tabiya/engine/base/threads.h"
+#include "tabiya/leela/config/preset.h"
+#include "tabiya/leela/model/parameters.h"
+#include "tabiya/leela/train/trainer.h"
+
+namespace tabiya::app {
+namespace {
+
+/// A first look at a folder.
+struct Trial {
+  /// It warns only if it fails, since otherwise the run's own loader names the same bad games.
+  Trial(const std::filesystem::path& folder, int64_t batch_size) {
+    try {
+      loader = std::make_unique<leela::Loader>(
+          all_games_in(folder, batch_size, {}),
+          leela::LoaderOptions{
+              .threads = thread_count(),
+              .notice = [](const std::string& message) { log(message); },
+              .warning = [this](const std::string& message) { warnings.push_back(message); }});
+      values = loader->stream("").next().values.to_vector<float>();
+    } catch (const Error&) {
+      warn(warnings);
+      throw;
+    }
+  }
+  Trial(const Trial&) = delete;
+  Trial& operator=(const Trial&) = delete;
+
+  std::vector<std::string> warnings;
+  std::unique_ptr<leela::Loader> loader;
+  std::vector<float> values;  ///< Of the first batch: [n, 6, 3].
+};
+
+/// V3 records have none, and read as 0.
+bool has_search_values(const std::vector<float>& values) {
+  constexpr size_t kRow = 3;
+  constexpr size_t kBestRow = static_cast<size_t>(leela::ValueType::kBest) * kRow;
+  for (size_t q = kBestRow; q < values.size(); q += leela::kValueRows * kRow) {
+    if (values[q] != 0 || values[q + 1] != 0) return true;
+  }
+  return false;
+}
+
+bool both_shares_have_games(const leela::LoaderSpec& spec) {
+  try {
+    leela::Loader loader(spec, {.threads = thread_count()});
+    return std::ranges::all_of(spec.outputs, [&](const auto& output) {
+      bool has_position = false;
+      loader.each_position_once(output.first, [&](const leela::Batch&) {
+        has_position = true;
+        return false;
+      });
+      return has_position;
+    });
+  } catch (const Error&) {
+    return false;  // The folder as a whole has been read, so one share is empty or all bad.
+  }
+}
+
+/// How many steps fit into what is left of `seconds`, judged by a few on throwaway weights.
+int64_t steps_within(double seconds, const leela::Config& config, leela::BatchSource& batches) {
+  constexpr double kShareForSteps = 0.95;  // The rest goes to saving and to held-out figures.
+  leela::ModelSpec model = config.model;
+  model.compute_dtype = leela::effective_dtype(model.compute_dtype);
+  leela::Trainer trainer(model, config.training,
+                         {.parameters = leela::initial_parameters(model, 0)});
+  trainer.step(batches.next());  // The first one also allocates.
+  const double start = seconds_since_start();
+  double spent = 0;
+  double steps = 0;
+  for (; spent < std::min(seconds / 30, 20.0); ++steps) {
+    trainer.step(batches.next());
+    spent = seconds_since_start() - start;
+  }
+  const double fit = kShareForSteps * (seconds - start - spent) * steps / spent;
+  return static_cast<int64_t>(std::clamp<double>(fit, 1, leela::kMostPresetSteps));
+}
+
+leela::PresetPlan plan_for(const PresetRequest& request, int64_t batch_size) {
+  return {.name = request.name,
+          .data = request.data,
+          .out = request.out,
+          .holds_out = true,
+          .batch_size = batch_size,
+          .dtype = leela::effective_dtype(DType::kBF16)};
+}
+
+leela::Config config_of(const leela::PresetPlan& plan,
+                        const std::vector<std::string>& assignments) {
+  return leela::parse_config(leela::preset_config_text(plan), plan.out / kPresetConfigName,
+                             {.assignments = assignments});
+}
+
+void fit_to_games(leela::PresetPlan& plan, const Trial& trial,
+                  const std::vector<std::string>& assignments) {
+  // From here on, the chance that the hash holds out no game is too small to look into.
+  constexpr int64_t kManyGames = 10'000;
+  plan.games = trial.loader->counts("").games;
+  plan.has_search_values = has_search_values(trial.values);
+  plan.holds_out =
+      plan.games >= kManyGames || both_shares_have_games(config_of(plan, assignments).loader);
+}
+
+}  // namespace
+
+std::string new_config_text(const Arguments& arguments, const PresetRequest& request) {
+  const std::vector<std::string> assignments = overrides_of(arguments).assignments;
+  leela::PresetPlan plan = plan_for(
+      request, request.batch_size.value_or(leela::preset_batch_size(request.name, thread_count())));
+  config_of(plan, assignments);  // A bad --set is refused before the games are read.
+
+  const Trial trial(request.data, plan.batch_size);
+  fit_to_games(plan, trial, assignments);
+  plan.steps = request.steps.value_or(leela::preset_default_steps(plan));
+  if (!plan.holds_out) {
+    log("there are too few games to hold some out, so all are trained on, and every figure is on "
+        "training data");
+  }
+  if (request.seconds) {
+    log("timing some steps, to fit the run into " + format_duration(*request.seconds));
+    plan.steps =
+        steps_within(*request.seconds, config_of(plan, assignments), trial.loader->stream(""));
+  }
+  log(fmt::format("planned {} steps of {} positions on {} game{}", plan.steps, plan.batch_size,
+                  plan.games, plan.games == 1 ? "" : "s"));
+  std::string text = leela::preset_config_text(plan);
+  if (assignments.empty()) return text;
+  const std::string heading = text.substr(0, text.find('\n') + 1);
+  return heading + config_of(plan, assignments).text;
+}
+
+void warn_of_outgrown_config(const std::string& text, const leela::Config& config,
+                             const PresetRequest& request) {
+  leela::PresetPlan plan = plan_for(request, config.loader.batch_size());
+  fit_to_games(plan, Trial(request.data, plan.batch_size), {});
+  plan.steps = request.steps.value();
+  const std::vector<std::string> differences = leela::large_differences(text, config, plan);
+  if (differences.empty()) return;
+  warn(
+      fmt::format("{}: a new run of {} steps on these games would be set up otherwise:\n    {}\n"
+                  "  fix: unless you chose these values, train afresh with another --out",
+                  config.source, plan.steps, fmt::join(differences, "\n    ")));
+}
+
+void require_games(const std::filesystem::path& folder) { const Trial trial(folder, 1); }
+
+}  // namespace tabiya::app

@@ -1,0 +1,27 @@
+#pragma once
+
+// Fits a preset to the games and the machine. It writes nothing.
+
+#include <string>
+
+#include "tabiya/app/training/preset_run.h"
+#include "tabiya/leela/config/config.h"
+
+namespace tabiya::app {
+
+inline constexpr const char* kPresetConfigName = "config.textproto";
+
+// The request's paths go into the config as they are.
+
+/// The config of a new run, with any --set.
+std::string new_config_text(const Arguments& arguments, const PresetRequest& request);
+
+/// Warns if a new run of the request's length would be set up much unlike `config`, read from
+/// `text`.
+void warn_of_outgrown_config(const std::string& text, const leela::Config& config,
+                             const PresetRequest& request);
+
+/// Throws an Error unless the folder has a usable game.
+void require_games(const std::filesystem::path& folder);
+
+}  // namespace tabiya::app
