@@ -17,8 +17,9 @@ extern "C" [[gnu::visibility("hidden")]] const char kDemoGamesEnd[];
 namespace tabiya::app {
 namespace {
 
-/// The same work on every machine. It is just under two passes, and a third overfits.
-constexpr int64_t kSteps = 560;
+constexpr double kSeconds = 60;
+/// A fast machine stops sooner: these few games have no more to teach.
+constexpr int64_t kMostSteps = 4000;
 constexpr int64_t kBatchSize = 64;
 
 Report demo(const Arguments& arguments) {
@@ -32,7 +33,8 @@ Report demo(const Arguments& arguments) {
   return train_preset(arguments, {.name = "tiny",
                                   .data = games.parent_path(),
                                   .out = out,
-                                  .steps = kSteps,
+                                  .seconds = kSeconds,
+                                  .most_steps = kMostSteps,
                                   .batch_size = kBatchSize});
 }
 
@@ -41,7 +43,7 @@ Report demo(const Arguments& arguments) {
 Command demo_command() {
   return {
       .name = "demo",
-      .summary = "Train a small net on 200 built-in games, within a minute or so",
+      .summary = "Train a small net on 200 built-in games, for about a minute",
       .example = "tabiya demo --out demo-run",
       .flags =
           Flags{{"--out", "DIR", "The folder to write to (default: demo-run)"}} + machine_flags(),

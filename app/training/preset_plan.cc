@@ -130,6 +130,7 @@ std::string new_config_text(const Arguments& arguments, const PresetRequest& req
     log("timing some steps, to fit the run into " + format_duration(*request.seconds));
     plan.steps =
         steps_within(*request.seconds, config_of(plan, assignments), trial.loader->stream(""));
+    plan.steps = std::min(plan.steps, request.most_steps.value_or(plan.steps));
   }
   log(fmt::format("planned {} steps of {} positions on {} game{}", plan.steps, plan.batch_size,
                   plan.games, plan.games == 1 ? "" : "s"));

@@ -43,7 +43,7 @@ data_loader {{
   optimizer {{
     nadamw {{
       beta_1: 0.9 beta_2: 0.98 epsilon: 1e-7 weight_decay: {weight_decay:.3g}
-      decay_selector {{ rule {{ match: "**/kernel" include: true }} }}
+      decay_selector {{ {decayed} }}
     }}
   }}
   max_grad_norm: 10
@@ -99,6 +99,29 @@ std::string decay_line(double peak, int64_t from, int64_t to) {
       "lr_schedule {{ starting_step: {} duration_steps: [{}, {}] lr: [0, {:.3g}, 0] "
       "transition: [LINEAR, LINEAR] }}",
       from, warm_up, to - from - warm_up, peak);
+}
+
+/// What keeps a run from learning its games by heart. The numbers are fitted to the held-out loss
+/// of `tiny` on 200 and 800 games.
+struct Restraint {
+  double peak = 0;
+  double weight_decay = 0.01;
+  std::string_view decayed = R"(rule { match: "**/kernel" include: true })";
+};
+
+Restraint restraint_of(const PresetPlan& plan, double peak) {
+  const double steps_per_pass =
+      static_cast<double>(plan.games * kPositionsPerGame) / static_cast<double>(plan.batch_size);
+  const double passes = static_cast<double>(plan.steps) / steps_per_pass;
+  if (passes <= 1) return {peak};
+  // The weights forget a position before it comes again.
+  if (passes <= 3) return {peak, std::clamp(1.25 / (peak * steps_per_pass), 0.01, 4.0)};
+  // It is the layers that see the whole board at once that can tell one game from another. They
+  // alone decay, and much faster.
+  const double lower = peak * std::clamp(4 / passes, 0.25, 1.0);
+  return {lower, std::max(0.01, std::min(20 / steps_per_pass, 0.06) / lower),
+          R"(rule { match: "**/preprocess/kernel" include: true } )"
+          R"(rule { match: "**/dense1/kernel" include: true })"};
 }
 
 std::string stages_of(const PresetPlan& plan) {
@@ -174,24 +197,22 @@ int64_t preset_default_steps(const PresetPlan& plan) {
 std::string preset_config_text(const PresetPlan& plan) {
   Config base = base_config(plan.name);
   base.model.compute_dtype = plan.dtype;
-  const double peak = peak_of(base.training.schedule) *
-                      std::sqrt(std::min(static_cast<double>(plan.batch_size) / kUsualBatch, 1.0));
+  const double usual_peak =
+      peak_of(base.training.schedule) *
+      std::sqrt(std::min(static_cast<double>(plan.batch_size) / kUsualBatch, 1.0));
+  const Restraint restraint = restraint_of(plan, usual_peak);
   // All positions of a game share its outcome and its length, so a net that sees them again learns
   // those by heart. The search's value differs from position to position.
   const bool repeats = plan.steps * plan.batch_size > plan.games * kPositionsPerGame;
-  // Such a run also decays its weights by as much as forgets a position before it comes again.
-  const double steps_per_pass =
-      static_cast<double>(plan.games * kPositionsPerGame) / static_cast<double>(plan.batch_size);
-  const double decay = repeats ? std::clamp(1.25 / (peak * steps_per_pass), 0.01, 4.0) : 0.01;
   const std::string nets = with_doubled_braces(plan.out / "nets" / plan.name) + "-{step:08d}.pb.gz";
   return fmt::format(
       kTemplate, fmt::arg("name", plan.name), fmt::arg("games", plan.games),
       fmt::arg("data", config_literal(plan.data)), fmt::arg("stages", stages_of(plan)),
       fmt::arg("model", model_config_text(base.model)),
       fmt::arg("epoch", std::max((plan.steps + 9) / 10, kLeastEpoch)),
-      fmt::arg("decay", decay_line(peak, 0, plan.steps)),
+      fmt::arg("decay", decay_line(restraint.peak, 0, plan.steps)),
       fmt::arg("checkpoints", config_literal(plan.out / "checkpoints")),
-      fmt::arg("weight_decay", decay),
+      fmt::arg("weight_decay", restraint.weight_decay), fmt::arg("decayed", restraint.decayed),
       fmt::arg("value_type", repeats && plan.has_search_values ? "BEST" : "RESULT"),
       fmt::arg("movesleft_weight", repeats ? 0.1 : 1), fmt::arg("nets", config_literal(nets)));
 }
