@@ -3,6 +3,7 @@
 #include <benchmark/benchmark.h>
 
 #include <functional>
+#include <memory>
 #include <string>
 
 #include "tabiya/engine/backends/backend.h"
@@ -120,11 +121,13 @@ Work cross_entropy(const Shard& s) {
 /// Both sweeps over one feed-forward layer.
 Work update(const Shard& s) {
   struct State {
+    explicit State(Tensor initial) : weight(std::move(initial)) {}
+
     Tensor weight;
     Optimizer optimizer{{.rule = NAdam{}}, weight};
     GradientBuffer gradient{weight};
   };
-  return [state = std::shared_ptr<State>(new State{Shard::wide({s.width, s.hidden})})] {
+  return [state = std::make_shared<State>(Shard::wide({s.width, s.hidden}))] {
     state->optimizer.update(state->weight, {&state->gradient, 1}, 1e-3F);
   };
 }

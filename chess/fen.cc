@@ -101,8 +101,8 @@ std::optional<Square> read_en_passant(std::string_view text) {
 
 int read_counter(std::string_view text, std::string_view name) {
   int count = 0;
-  const char* const last = text.data() + text.size();
-  const auto [end, error] = std::from_chars(text.data(), last, count);
+  const char* const last = text.end();
+  const auto [end, error] = std::from_chars(text.begin(), last, count);
   if (error == std::errc{} && end == last && count >= 0 && count <= kMaxCounter) return count;
   throw Error(
       fmt::format("the {} is \"{}\", not a whole number from 0 to {}", name, text, kMaxCounter));

@@ -18,8 +18,5 @@ file(GLOB plain_kernels CONFIGURE_DEPENDS backends/cpu/*.cc)
 set_source_files_properties(${plain_kernels} PROPERTIES COMPILE_OPTIONS
   "$<$<CONFIG:Release>:-O3;-fno-trapping-math>")
 
-# These hold long chains of dependent steps, which GCC interleaves only on request.
-set_source_files_properties(backends/cpu/simd/activation.cc backends/cpu/simd/softmax.cc PROPERTIES
-  COMPILE_OPTIONS "$<$<AND:$<CONFIG:Release>,$<CXX_COMPILER_ID:GNU>>:-fschedule-insns;-fsched-pressure>")
 # Small structs that are written field by field and copied as vectors stall until the writes land.
 set_source_files_properties(backends/cpu/simd/gemm.cc PROPERTIES COMPILE_OPTIONS -fno-tree-slp-vectorize)

@@ -58,11 +58,11 @@ double elapsed() { return std::chrono::duration<double>(Clock::now() - logs().st
 
 void start_profile() {
   logs().start = Clock::now();
-  Span::wanted_ = true;
+  Span::is_wanted = true;
 }
 
 Profile finish_profile() {
-  Span::wanted_ = false;
+  Span::is_wanted = false;
   Profile profile{.seconds = elapsed(), .threads = thread_count()};
   Totals totals;
   const std::lock_guard lock(logs().mutex);

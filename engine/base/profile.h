@@ -52,12 +52,12 @@ class Span {
   Span(const Span&) = delete;
   Span& operator=(const Span&) = delete;
 
-  static bool wanted() { return wanted_.load(std::memory_order_relaxed); }
+  static bool wanted() { return is_wanted.load(std::memory_order_relaxed); }
 
  private:
   friend void start_profile();
   friend Profile finish_profile();
-  static inline std::atomic<bool> wanted_ = false;
+  static inline std::atomic<bool> is_wanted = false;
 
   Activity activity_;
   double start_;  ///< Negative if no profile is being taken.

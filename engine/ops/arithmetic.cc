@@ -101,7 +101,7 @@ Tensor apply(std::string_view name, UnaryOp op, const Tensor& x) {
 
 /// Records y = f(x), whose gradient is `dy op term()`.
 template <class Term>
-Tensor chain(const Tensor& y, const Tensor& x, BinaryOp op, Term term) {
+Tensor chain(const Tensor& y, const Tensor& x, BinaryOp op, const Term& term) {
   return with_gradient(y, {x}, [op, term](const Tensor& dy, GradientSink& sink) {
     apply(op, dy, term(), sink.destination(0));
   });

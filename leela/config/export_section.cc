@@ -20,8 +20,8 @@ std::optional<std::string> formatted_step(std::string_view format, int64_t step)
   if (format.starts_with("0>")) format.remove_prefix(2);
   unsigned width = 0;
   if (!format.empty()) {
-    const char* end = format.data() + format.size();
-    const auto [rest, error] = std::from_chars(format.data(), end, width);
+    const char* end = format.end();
+    const auto [rest, error] = std::from_chars(format.begin(), end, width);
     if (error != std::errc() || rest != end || width > 99) return std::nullopt;
   }
   return zeros ? fmt::format("{:0>{}}", step, width) : fmt::format("{:>{}}", step, width);

@@ -74,6 +74,7 @@ class GraphReader {
     const auto output = std::ranges::find(block.outputs, output_of(reference));
     if (output == block.outputs.end()) {
       std::vector<std::string> known;
+      known.reserve(block.outputs.size());
       for (const std::string& other : block.outputs) known.push_back(reference_to(stage, other));
       refuse_link(reader, "there is no output " + in_quotes(reference),
                   known.empty() ? "give that stage an output" : suggestion(reference, known));

@@ -128,8 +128,8 @@ std::string stages_of(const PresetPlan& plan) {
   // With many games, a batch can afford to take fewer positions of each.
   const double rate = plan.games < 10'000 ? 0.25 : 0.125;
   const int64_t reservoir = std::min(plan.games * kPositionsPerGame / 4, 256 * plan.batch_size);
-  const std::string training = fmt::format(kChain, "", plan.holds_out ? "split.train" : "sources",
-                                           rate, reservoir, plan.batch_size, "");
+  std::string training = fmt::format(kChain, "", plan.holds_out ? "split.train" : "sources", rate,
+                                     reservoir, plan.batch_size, "");
   if (!plan.holds_out) return training;
   // In thousandths. About 200 games give a steady figure, and more would be wasted.
   const int64_t held = plan.games < 500 ? 100 : std::clamp<int64_t>(200'000 / plan.games, 1, 50);

@@ -101,7 +101,7 @@ class Reader {
 
   const Value& as(const Value& value, Kind kind) const {
     if (value.kind != kind) refuse_structure();
-    return value;
+    return value;  // NOLINT(bugprone-return-const-ref-from-parameter): values outlive the parse.
   }
   const Value& item(const Value& sequence, size_t index, Kind kind) const {
     if (index >= as(sequence, Kind::kSequence).items.size()) refuse_structure();

@@ -13,7 +13,7 @@
 
 namespace pblczero {
 class Weights;
-class Weights_Layer;
+class Weights_Layer;  // NOLINT(readability-identifier-naming): protoc names it.
 }  // namespace pblczero
 
 namespace tabiya::leela {

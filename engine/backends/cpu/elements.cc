@@ -1,6 +1,7 @@
 #include "tabiya/engine/backends/cpu/elements.h"
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 
 #include "tabiya/engine/backends/cpu/simd/simd.h"
@@ -51,7 +52,7 @@ To convert(From value) {
     return {static_cast<uint8_t>(value != 0)};
   } else if constexpr (std::is_integral_v<To> && std::is_floating_point_v<From>) {
     using Limits = std::numeric_limits<int64_t>;
-    if (value != value) return 0;
+    if (std::isnan(value)) return 0;
     if (value >= From{0x1p63}) return static_cast<To>(Limits::max());
     return static_cast<To>(value <= From{-0x1p63} ? Limits::min() : static_cast<int64_t>(value));
   } else {

@@ -127,9 +127,9 @@ void apply(kernel::Binary::Op op, const T* a, const T* b, int64_t count, T* out)
     case kPower:
       return each([](Real x, Real y) { return std::pow(x, y); });
     case kMinimum:
-      return each([](T x, T y) { return x < y || x != x ? x : y; });
+      return each([](T x, T y) { return x < y || std::isnan(x) ? x : y; });
     case kMaximum:
-      return each([](T x, T y) { return x > y || x != x ? x : y; });
+      return each([](T x, T y) { return x > y || std::isnan(x) ? x : y; });
     case kLess:
       return each([](T x, T y) { return x < y ? T{1} : T{0}; });
     case kLessEqual:

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 
 #include "tabiya/engine/backends/cpu/cpu_backend.h"
 #include "tabiya/engine/backends/cpu/elements.h"
@@ -11,7 +12,8 @@ using Op = kernel::Reduce::Op;
 
 template <class T>
 bool beats(T challenger, T best) {
-  return best == best && !(challenger <= best);  // Nothing beats a NaN, and a NaN beats the rest.
+  return !std::isnan(best) &&
+         !(challenger <= best);  // Nothing beats a NaN, and a NaN beats the rest.
 }
 
 /// The sum of a dense run. Blocks are added in double, so the error does not grow with the length.

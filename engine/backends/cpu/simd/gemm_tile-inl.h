@@ -19,7 +19,7 @@ HWY_BEFORE_NAMESPACE();
 namespace tabiya::cpu::simd::HWY_NAMESPACE {
 
 template <class S>
-inline constexpr int64_t kTermsPerWord = sizeof(Wide<S>) / sizeof(S);
+inline constexpr int64_t kTermsPerWord = std::is_same_v<S, BFloat16> ? 2 : 1;
 
 /// Six rows of these make 12 accumulators for AVX2's 16 registers, or 24 for 32.
 inline constexpr int kPanelVectors = HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_SCALAR ? 2 : 4;
