@@ -9,9 +9,10 @@ target_link_libraries(tabiya_engine PRIVATE
   fmt::fmt nlohmann_json::nlohmann_json PkgConfig::hwy Threads::Threads
   ${TABIYA_DNNL} ${OpenMP_CXX_LIBRARIES})
 
-# Vector code is built for AVX2, AVX-512, NEON and one fallback.
+# Vector code is built for AVX2, AVX-512, NEON and one fallback. The bits below HWY_AVX3 are its
+# later variants, which lack our bf16 tiles.
 target_compile_definitions(tabiya_engine PRIVATE
-  "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
+  "HWY_DISABLED_TARGETS=((HWY_AVX3-1)|HWY_SSSE3|HWY_SSE4|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
 
 # The general kernels are plain loops that rely on the compiler's vectorizer.
 file(GLOB plain_kernels CONFIGURE_DEPENDS backends/cpu/*.cc)

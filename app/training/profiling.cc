@@ -22,11 +22,11 @@ std::string label_of(const Activity& activity) {
 
 Report table_of(const Profile& profile) {
   const double all = profile.seconds * profile.threads;
-  std::string text =
-      fmt::format("{:<44} {:>9} {:>9} {:>8} {:>7}\n", "op", "calls", "seconds", "GFLOP/s", "share");
+  std::string text = fmt::format("{:<44} {:>9} {:>9} {:>14} {:>7}\n", "op", "calls", "thread-s",
+                                 "GFLOP/s/thread", "share");
   const auto add_line = [&](const std::string& label, const std::string& calls, double seconds,
                             const std::string& rate) {
-    text += fmt::format("{:<44} {:>9} {:>9.3f} {:>8} {:>6.1f}%\n", label, calls, seconds, rate,
+    text += fmt::format("{:<44} {:>9} {:>9.3f} {:>14} {:>6.1f}%\n", label, calls, seconds, rate,
                         100 * seconds / all);
   };
 

@@ -86,7 +86,7 @@ DType announce_compute(DType wanted) {
   log(fmt::format(
       "computing in {} on {} with {} thread{}{}", name_of(used), describe(Device{}), thread_count(),
       thread_count() == 1 ? "" : "s",
-      used == wanted ? "" : fmt::format("; it has no instructions for {}", name_of(wanted))));
+      used == wanted ? "" : fmt::format("; it has no faster way to multiply {}", name_of(wanted))));
   return used;
 }
 

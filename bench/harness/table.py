@@ -5,8 +5,8 @@ from harness.results import US, Case, Results, Series
 MISSING = "-"
 METHOD = [
     "Speeds are positions/s. Ratios are against the fastest and the leanest peer of the row.",
-    "tabiya's speed is the mean over all steps of `tabiya train` on `data/demo.tar`, the first "
-    "included, with the loader running. A peer's is its median step on one fixed batch, after two "
+    "tabiya's speed is the mean over the steps of `tabiya train` on `data/demo.tar` after the "
+    "first, with the loader running. A peer's is its median step on one fixed batch, after two "
     "steps of warm-up, with tcmalloc.",
     "Memory is the peak resident size of the process. tabiya's includes the loader and the "
     "checkpoint that it writes after the timed steps. A peer's includes its framework, but no "

@@ -6,7 +6,7 @@
 // - Outputs overlap neither themselves nor the inputs. An optional tensor is undefined when absent.
 // - "Wide" is widened(dtype): f64 for f64 data and f32 for the other floats. All arithmetic is
 //   wide, and a half result is rounded once, after adding for Write::kAdd.
-//   Fused kernels may flush denormals to zero.
+//   Kernels may flush denormals to zero.
 // - Equal arguments and thread count give equal bits.
 
 #include <cstdint>

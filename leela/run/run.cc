@@ -169,7 +169,7 @@ class Run::Driver {
     const DType wanted = config_.model.compute_dtype;
     const DType used = config_.model.compute_dtype = effective_dtype(wanted);
     if (used == wanted) return;
-    listener_.notice(fmt::format("computing in {}: this device has no instructions for {}",
+    listener_.notice(fmt::format("computing in {}: this device has no faster way to multiply {}",
                                  name_of(used), name_of(wanted)));
   }
 

@@ -54,7 +54,7 @@ void CpuBackend::execute(const kernel::Matmul& args) {
   if (args.out.tensor.size() == 0) return;
   Run b = run_of(args.b);
   std::shared_ptr<const Storage> rounded;
-  if (b.dtype != args.a.dtype() && !rounds_weights(args.a.dtype())) {
+  if (b.dtype != args.a.dtype() && !rounds_weights(args.a.dtype(), args.out.tensor.dtype())) {
     rounded = rounded_storage(args.b, args.a.dtype());
     const int64_t offset = (b.data - args.b.storage()->data()) / size_of(b.dtype);
     b = Run{rounded->data(), args.a.dtype()} + offset;

@@ -53,8 +53,8 @@ Bf16Products& bf16_products() {
   return choice;
 }
 
-bool rounds_weights(DType a) {
-  return a == DType::kBF16 && bf16_products() == Bf16Products::kOwnTiles;
+bool rounds_weights(DType a, DType c) {
+  return a == DType::kBF16 && c != DType::kF16 && bf16_products() == Bf16Products::kOwnTiles;
 }
 
 void multiply(const simd::Gemm& gemm) {

@@ -14,8 +14,8 @@ enum class Bf16Products : uint8_t {
 };
 Bf16Products& bf16_products();
 
-/// Whether multiply() takes an f32 `b` beside this `a`, and rounds it on the way.
-bool rounds_weights(DType a);
+/// Whether multiply() takes an f32 `b` beside these types, and rounds it on the way.
+bool rounds_weights(DType a, DType c);
 
 /// simd::Gemm for every float type.
 void multiply(const simd::Gemm& gemm);
