@@ -8,18 +8,22 @@
 #include "tabiya/app/cli/clock.h"
 #include "tabiya/app/cli/terminal.h"
 #include "tabiya/app/training/batches.h"
+#include "tabiya/leela/config/preset.h"
 #include "tabiya/leela/model/parameters.h"
 #include "tabiya/leela/train/evaluator.h"
 
 namespace tabiya::app {
 namespace {
 
-/// About a second's work, or more where that is little beside an epoch. It depends on the config
-/// alone, so that a resumed run's figures compare with the earlier ones.
+/// About a second's work, or more where that is little beside an epoch, or beside a schedule that
+/// ends sooner. It depends on the config alone, so that a resumed run's figures compare with the
+/// earlier ones.
 int64_t sample_size(const leela::Config& config) {
   constexpr int64_t kCheapFlops = 400'000'000'000;
   const int64_t cheap = kCheapFlops / leela::training_flops_per_position(config.model);
-  const int64_t epoch = config.training.steps_per_epoch * config.loader.batch_size();
+  const int64_t steps = config.training.steps_per_epoch;
+  const int64_t epoch = std::min(steps, leela::end_of(config.training.schedule).value_or(steps)) *
+                        config.loader.batch_size();
   return std::clamp<int64_t>(std::max(cheap, epoch / 8), 64, 16384);
 }
 
