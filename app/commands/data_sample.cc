@@ -5,9 +5,8 @@
 #include <utility>
 
 #include "tabiya/app/cli/clock.h"
-#include "tabiya/app/cli/terminal.h"
+#include "tabiya/app/training/batches.h"
 #include "tabiya/app/training/settings.h"
-#include "tabiya/engine/base/threads.h"
 #include "tabiya/leela/loader/loader.h"
 #include "tabiya/leela/train/batch_file.h"
 
@@ -43,11 +42,8 @@ Report sample(const Arguments& arguments) {
   const std::optional<std::string> output = arguments.text("--output");
   if (output) check_output(*output, arguments, count * size);
 
-  leela::Loader loader(config.loader, {.seed = settings.seed,
-                                       .threads = thread_count(),
-                                       .notice = [](const std::string& line) { log(line); },
-                                       .warning = [](const std::string& line) { warn(line); }});
-  leela::BatchSource& stream = loader.stream("");
+  const Batches games(arguments, config.loader, settings);
+  leela::BatchSource& stream = games.stream();
   std::vector<leela::Batch> batches;
   double first = 0;
   for (int64_t i = 0; i < count; ++i) {
@@ -61,7 +57,7 @@ Report sample(const Arguments& arguments) {
                  : static_cast<double>((count - 1) * size) / (seconds_since_start() - first);
   if (output) leela::save_batch_file(*output, batches);
 
-  const leela::LoaderCounts counts = loader.counts("");
+  const leela::LoaderCounts counts = games.loader()->counts("");
   Report report = {.text = fmt::format("speed        {:.0f} positions/s\n"
                                        "first batch  {:.2f} s after the start\n"
                                        "games        {} in the window, {} found bad\n",

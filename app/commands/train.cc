@@ -15,10 +15,7 @@ PresetRequest preset_request(const Arguments& arguments) {
   const std::string name = *arguments.text("--preset");
   const std::vector<std::string> known = leela::preset_names();
   if (std::ranges::count(known, name) == 0) {
-    const std::string near = leela::nearest(name, known);
-    throw UsageError(fmt::format("unknown preset \"{}\"", name),
-                     near.empty() ? fmt::format("use one of: {}", fmt::join(known, ", "))
-                                  : fmt::format("did you mean {}?", near));
+    throw UsageError(fmt::format("unknown preset \"{}\"", name), leela::suggestion(name, known));
   }
   arguments.require_one_of({"--data"});
   arguments.require_one_of({"--out"});

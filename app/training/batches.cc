@@ -8,21 +8,8 @@
 #include "tabiya/leela/train/batch_file.h"
 
 namespace tabiya::app {
-namespace {
 
 namespace fs = std::filesystem;
-
-/// The nearest stage of that kind on the way to an output, or null.
-template <typename Kind>
-const Kind* stage_before(const leela::LoaderSpec& spec, const std::string& alias) {
-  const leela::StageSpec* stage = &spec.stages[spec.outputs.at(alias).stage];
-  while (!std::holds_alternative<Kind>(stage->kind) && !stage->inputs.empty()) {
-    stage = &spec.stages[stage->inputs.front().stage];
-  }
-  return std::get_if<Kind>(&stage->kind);
-}
-
-}  // namespace
 
 Batches::Batches(const Arguments& arguments, const leela::LoaderSpec& spec,
                  const Settings& settings) {
@@ -66,16 +53,19 @@ leela::LoaderSpec all_games_in(const std::string& folder, int64_t batch_size,
   add("files", leela::ProviderSpec{folder});
   add("sources", leela::SourceLoaderSpec{});
   add("pool", leela::PoolSpec{kAllGames});
-  const leela::RescorerSpec* rescorer =
-      like.stages.empty() ? &kUsualRescorer : stage_before<leela::RescorerSpec>(like, "");
-  if (rescorer != nullptr) add("rescorer", *rescorer);
+  if (like.stages.empty()) {
+    add("rescorer", kUsualRescorer);
+  } else if (const auto* rescorer = like.stage_before<leela::RescorerSpec>("")) {
+    add("rescorer", rescorer->kind);
+  }
   add("unpacker", leela::UnpackerSpec{});
   add("batches", leela::BatcherSpec{batch_size});
   return spec;
 }
 
 std::string folder_of(const leela::LoaderSpec& spec, const std::string& alias) {
-  return stage_before<leela::ProviderSpec>(spec, alias)->directory;
+  return std::get<leela::ProviderSpec>(spec.stage_before<leela::ProviderSpec>(alias)->kind)
+      .directory;
 }
 
 bool lies_in(const fs::path& path, const fs::path& folder) {
@@ -94,8 +84,8 @@ bool folders_overlap(const fs::path& a, const fs::path& b) {
 bool is_held_out(const leela::LoaderSpec& spec, const std::string& alias) {
   if (alias.empty()) return false;
   // An output has one reader, so two streams can share a provider only through a splitter.
-  return stage_before<leela::ProviderSpec>(spec, alias) ==
-             stage_before<leela::ProviderSpec>(spec, "") ||
+  return spec.stage_before<leela::ProviderSpec>(alias) ==
+             spec.stage_before<leela::ProviderSpec>("") ||
          !folders_overlap(folder_of(spec, alias), folder_of(spec, ""));
 }
 

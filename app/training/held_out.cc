@@ -8,7 +8,6 @@
 #include "tabiya/app/cli/clock.h"
 #include "tabiya/app/cli/terminal.h"
 #include "tabiya/app/training/batches.h"
-#include "tabiya/leela/config/preset.h"
 #include "tabiya/leela/model/parameters.h"
 #include "tabiya/leela/train/evaluator.h"
 

@@ -93,10 +93,8 @@ void PresetConfig::check_belongs() const {
 
 /// Other commands read the file, and must find the games that the run trains on.
 void PresetConfig::follow_data() {
-  const leela::LoaderSpec& loader = config_.loader;
-  const leela::StageSpec* first = &loader.stages[loader.outputs.at("").stage];
-  while (!first->inputs.empty()) first = &loader.stages[first->inputs.front().stage];
-  auto edit = leela::with_directory(text_, first->name, request_.data);
+  const leela::StageSpec* provider = config_.loader.stage_before<leela::ProviderSpec>("");
+  auto edit = leela::with_directory(text_, provider->name, request_.data);
   std::error_code ignored;
   if (!edit || fs::equivalent(edit->previous, request_.data, ignored)) return;
   require_games(request_.data);

@@ -10,7 +10,6 @@
 #include "tabiya/app/training/profiling.h"
 #include "tabiya/app/training/progress.h"
 #include "tabiya/app/training/stop_signals.h"
-#include "tabiya/leela/config/preset.h"
 #include "tabiya/leela/run/checkpoint.h"
 
 namespace tabiya::app {

@@ -17,21 +17,13 @@ bool is_yaml(std::string_view text, const std::string& source) {
          text.starts_with("---");
 }
 
-bool training_data_is_rescored(const LoaderSpec& loader) {
-  const StageSpec* stage = &loader.stages[loader.outputs.at("").stage];
-  while (!std::holds_alternative<RescorerSpec>(stage->kind)) {
-    if (stage->inputs.empty()) return false;
-    stage = &loader.stages[stage->inputs.front().stage];
-  }
-  return true;
-}
-
 void check_short_term_targets(const Config& config, const Field& at) {
   const auto reads_short_term = [](const HeadLossSpec& loss) {
     return loss.value_type == ValueType::kShortTerm ||
            (loss.optimistic && loss.optimistic->value_type == ValueType::kShortTerm);
   };
-  if (config.loader.stages.empty() || training_data_is_rescored(config.loader)) return;
+  if (config.loader.stages.empty() || config.loader.stage_before<RescorerSpec>("") != nullptr)
+    return;
   if (std::ranges::none_of(config.training.losses.heads, reads_short_term)) return;
   (at / "data_loader")
       .warn_training("a loss has value_type ST, which is 0 in V6 games that are not rescored",

@@ -7,7 +7,6 @@
 #include <span>
 
 #include "tabiya/engine/base/error.h"
-#include "tabiya/leela/config/nearest.h"
 
 namespace tabiya::leela {
 namespace {
@@ -99,14 +98,6 @@ void Field::check_path(const std::string& value) const {
 std::string in_quotes(std::string_view text) {
   constexpr size_t kLongest = 200;
   return fmt::format("{:?}{}", text.substr(0, kLongest), text.size() > kLongest ? "..." : "");
-}
-
-std::string suggestion(std::string_view word, const std::vector<std::string>& known) {
-  constexpr size_t kMostListed = 30;
-  const std::string near = nearest(word, known);
-  if (!near.empty()) return fmt::format("did you mean {}?", near);
-  return fmt::format("use one of: {}",
-                     fmt::join(std::span(known).first(std::min(known.size(), kMostListed)), ", "));
 }
 
 }  // namespace tabiya::leela

@@ -9,6 +9,8 @@
 #include <string_view>
 #include <vector>
 
+#include "tabiya/leela/config/nearest.h"
+
 namespace tabiya::leela {
 
 /// Collects a config's errors and warnings. Fields are known by paths such as "a.b[1].c".
@@ -71,8 +73,5 @@ class Field {
 
 /// A user's text in quotes, escaped and cut short for a message.
 std::string in_quotes(std::string_view text);
-
-/// The fix for a word that is none of `known`: the nearest of them, or else the list.
-std::string suggestion(std::string_view word, const std::vector<std::string>& known);
 
 }  // namespace tabiya::leela

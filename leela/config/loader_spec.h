@@ -55,6 +55,17 @@ struct LoaderSpec {
 
   /// Of the training stream. Throws an Error if there is none.
   int64_t batch_size() const;
+
+  /// The nearest stage of that kind on the way to an output, or null.
+  template <class Kind>
+  const StageSpec* stage_before(const std::string& alias) const {
+    const StageSpec* stage = &stages[outputs.at(alias).stage];
+    while (!std::holds_alternative<Kind>(stage->kind)) {
+      if (stage->inputs.empty()) return nullptr;
+      stage = &stages[stage->inputs.front().stage];
+    }
+    return stage;
+  }
 };
 
 }  // namespace tabiya::leela

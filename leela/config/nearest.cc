@@ -1,9 +1,12 @@
 #include "tabiya/leela/config/nearest.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <cctype>
 #include <limits>
 #include <numeric>
+#include <span>
 
 namespace tabiya::leela {
 namespace {
@@ -53,6 +56,14 @@ std::string nearest(std::string_view word, const std::vector<std::string>& candi
     }
   }
   return best;
+}
+
+std::string suggestion(std::string_view word, const std::vector<std::string>& known) {
+  constexpr size_t kMostListed = 30;
+  const std::string near = nearest(word, known);
+  if (!near.empty()) return fmt::format("did you mean {}?", near);
+  return fmt::format("use one of: {}",
+                     fmt::join(std::span(known).first(std::min(known.size(), kMostListed)), ", "));
 }
 
 }  // namespace tabiya::leela

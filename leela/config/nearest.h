@@ -9,4 +9,7 @@ namespace tabiya::leela {
 /// The candidate that `word` most likely is a slip for, or "" if none is close. Case is ignored.
 std::string nearest(std::string_view word, const std::vector<std::string>& candidates);
 
+/// The fix for a word that is none of `known`: the nearest of them, or else the list.
+std::string suggestion(std::string_view word, const std::vector<std::string>& known);
+
 }  // namespace tabiya::leela

@@ -239,14 +239,6 @@ std::vector<std::string> large_differences(const std::string& text, const Config
   return lines;
 }
 
-std::optional<int64_t> end_of(const RateSchedule& schedule) {
-  if (schedule.rules.empty()) return 0;
-  const RateSchedule::Rule& last =
-      *std::ranges::max_element(schedule.rules, {}, &RateSchedule::Rule::starting_step);
-  if (last.loop || (!last.rates.empty() && last.rates.back() > 0)) return std::nullopt;
-  return last.starting_step + std::reduce(last.durations.begin(), last.durations.end());
-}
-
 std::optional<std::string> with_further_decay(const std::string& text, const RateSchedule& schedule,
                                               int64_t from, int64_t to) {
   return with_last_rule(text, decay_line(peak_of(schedule), from, to));

@@ -42,9 +42,6 @@ std::string preset_config_text(const PresetPlan& plan);
 std::vector<std::string> large_differences(const std::string& text, const Config& config,
                                            const PresetPlan& plan);
 
-/// The step from which the rate is 0 for good, if there is one.
-std::optional<int64_t> end_of(const RateSchedule& schedule);
-
 /// `text`, whose schedule is `schedule`, with one more line: a last rule that warms up to the same
 /// peak from step `from`, and decays to 0 at `to`. Nothing if it has no rule.
 std::optional<std::string> with_further_decay(const std::string& text, const RateSchedule& schedule,

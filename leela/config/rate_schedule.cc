@@ -50,4 +50,12 @@ float RateSchedule::at(int64_t step) const {
   return rate_after(*active, step - active->starting_step);
 }
 
+std::optional<int64_t> end_of(const RateSchedule& schedule) {
+  if (schedule.rules.empty()) return 0;
+  const RateSchedule::Rule& last =
+      *std::ranges::max_element(schedule.rules, {}, &RateSchedule::Rule::starting_step);
+  if (last.loop || (!last.rates.empty() && last.rates.back() > 0)) return std::nullopt;
+  return last.starting_step + std::reduce(last.durations.begin(), last.durations.end());
+}
+
 }  // namespace tabiya::leela

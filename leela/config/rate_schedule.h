@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 namespace tabiya::leela {
@@ -20,5 +21,8 @@ struct RateSchedule {
   /// The rate of the update that follows `step` finished ones.
   float at(int64_t step) const;
 };
+
+/// The step from which the rate is 0 for good, if there is one.
+std::optional<int64_t> end_of(const RateSchedule& schedule);
 
 }  // namespace tabiya::leela

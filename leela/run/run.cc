@@ -49,7 +49,6 @@ class Run::Driver {
     resumed_ = saved.has_value();
     prepare_destinations(config_, saved ? saved->state.step : 0);
     TrainingState state = saved ? resume(std::move(*saved)) : start();
-    step_in_epoch_ = state.step_in_epoch;
     choose_dtype();
     trainer_.emplace(config_.model, config_.training, std::move(state));
   }
@@ -87,7 +86,8 @@ class Run::Driver {
     if (std::holds_alternative<ForDuration>(goal)) return std::nullopt;
     if (const auto* until = std::get_if<UntilStep>(&goal)) return std::max(until->step, step());
     // The config may have shortened the epoch to less than what is done of it.
-    int64_t count = std::max<int64_t>(config_.training.steps_per_epoch - step_in_epoch_, 1);
+    int64_t count =
+        std::max<int64_t>(config_.training.steps_per_epoch - trainer_->step_in_epoch(), 1);
     if (const auto* more = std::get_if<MoreSteps>(&goal)) count = more->count;
     return step() + std::clamp<int64_t>(count, 0, std::numeric_limits<int64_t>::max() - step());
   }
@@ -196,7 +196,6 @@ class Run::Driver {
       skips_in_a_row_ = 0;
       unexported_ = true;
       at_epoch_end_ = result.ended_epoch;
-      step_in_epoch_ = result.ended_epoch ? 0 : step_in_epoch_ + 1;
       export_due_ = export_due_ || result.ended_epoch;
     }
     listener_.step(event);
@@ -360,7 +359,6 @@ class Run::Driver {
   bool resumed_ = false;
   bool inside_step_ = false;
 
-  int64_t step_in_epoch_ = 0;
   bool at_epoch_end_ = false;
   int64_t skipped_steps_ = 0;
   int64_t skips_in_a_row_ = 0;

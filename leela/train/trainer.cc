@@ -130,6 +130,7 @@ StepResult Trainer::step(const Batch& batch) {
 }
 
 int64_t Trainer::step_count() const { return parts_->step; }
+int64_t Trainer::step_in_epoch() const { return parts_->step_in_epoch; }
 
 TrainingState Trainer::state() const {
   OptimizerState optimizer = parts_->optimizer.state();

@@ -52,6 +52,7 @@ class Trainer {
   StepResult step(const Batch& batch);
 
   int64_t step_count() const;
+  int64_t step_in_epoch() const;
   TrainingState state() const;
 
  private:
