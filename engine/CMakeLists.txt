@@ -43,6 +43,7 @@ set_source_files_properties(${plain_kernels} PROPERTIES COMPILE_OPTIONS
 # Loops over rows test their options once.
 set_source_files_properties(backends/cpu/simd/activation.cc backends/cpu/simd/elementwise.cc
   backends/cpu/simd/layer_norm.cc backends/cpu/simd/softmax.cc backends/cpu/simd/channels.cc
+  backends/cpu/simd/pixels.cc
   PROPERTIES COMPILE_OPTIONS "$<$<CONFIG:Release>:-O3;-fno-tree-vectorize>")
 
 # Small structs that are written field by field and copied as vectors stall until the writes land.

@@ -18,7 +18,24 @@ Activity attention_activity(const Kernel& args, int64_t passes) {
           2 * passes * scores * (args.q.dim(3) + args.v.dim(3))};
 }
 
+/// The FLOPs are those of the definition, however few a backend needs.
+template <class Kernel>
+Activity convolution_activity(const Kernel& args, int64_t passes) {
+  const int64_t pixels = args.x.size() / args.x.dim(3);
+  return {Kernel::kName,
+          {pixels, args.weights.size() / args.weights.dim(3), args.weights.dim(3)},
+          2 * passes * pixels * args.weights.size()};
+}
+
 }  // namespace
+
+Activity Backend::activity_of(const kernel::Convolution& args) {
+  return convolution_activity(args, 1);
+}
+
+Activity Backend::activity_of(const kernel::ConvolutionBackward& args) {
+  return convolution_activity(args, (args.dx ? 1 : 0) + (args.dweights ? 1 : 0));
+}
 
 Activity Backend::activity_of(const kernel::Matmul& args) {
   const auto transposed = [](const Tensor& x) { return x.strides()[-1] != 1 && x.dim(-1) > 1; };

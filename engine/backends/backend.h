@@ -7,6 +7,7 @@
 #include <string>
 
 #include "tabiya/engine/backends/group_kernels.h"
+#include "tabiya/engine/backends/image_kernels.h"
 #include "tabiya/engine/backends/kernels.h"
 #include "tabiya/engine/base/profile.h"
 #include "tabiya/engine/tensor/allocator.h"
@@ -52,6 +53,8 @@ class Backend {
     return {Kernel::kName};
   }
   static Activity activity_of(const kernel::Matmul& args);
+  static Activity activity_of(const kernel::Convolution& args);
+  static Activity activity_of(const kernel::ConvolutionBackward& args);
   static Activity activity_of(const kernel::Attention& args);
   static Activity activity_of(const kernel::AttentionBackward& args);
 
@@ -92,6 +95,10 @@ class Backend {
   virtual void execute(const kernel::Cluster& args) = 0;
   virtual void execute(const kernel::TopK& args) = 0;
   virtual void execute(const kernel::SortIntoBlocks& args) = 0;
+  virtual void execute(const kernel::Convolution& args) = 0;
+  virtual void execute(const kernel::ConvolutionBackward& args) = 0;
+  virtual void execute(const kernel::PixelSums& args) = 0;
+  virtual void execute(const kernel::ScaleChannels& args) = 0;
 };
 
 Backend& backend_of(Device device);

@@ -33,7 +33,7 @@ BatchNorm::Affine BatchNorm::for_inference() const {
   return {scale, beta - detach(moving_mean) * scale};
 }
 
-Tensor BatchNorm::train(const Tensor& x, BatchNorm& next) const {
+Tensor BatchNorm::train(const Tensor& x, BatchNorm& next, Activation activation) const {
   require_float("BatchNorm", "x", x, 2);
   require(ghost_size == 0 || (!renorm && x.dim(0) % ghost_size == 0),
           "BatchNorm: a ghost size of {} must divide the batch of {}, without renorm", ghost_size,
@@ -49,7 +49,7 @@ Tensor BatchNorm::train(const Tensor& x, BatchNorm& next) const {
     const auto n = static_cast<double>(moments.count());
     next.moving_variance =
         moved(moving_variance, variance * (ghost_size > 0 ? 1 : n / std::max(n - 1, 1.0)));
-    return moments.normalize(scale, beta, kEpsilon);
+    return moments.normalize(scale, beta, kEpsilon, activation);
   }
 
   const Tensor deviation = sqrt(variance + kEpsilon);
@@ -63,7 +63,7 @@ Tensor BatchNorm::train(const Tensor& x, BatchNorm& next) const {
   const Tensor moving_deviation = moved(sqrt(detach(moving_variance) + kEpsilon), deviation);
   next.moving_variance = maximum(square(moving_deviation) - kEpsilon, 0);
   const Tensor shift = d * scale + beta;
-  return moments.normalize(r * scale, shift, kEpsilon);
+  return moments.normalize(r * scale, shift, kEpsilon, activation);
 }
 
 }  // namespace tabiya

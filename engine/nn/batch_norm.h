@@ -6,6 +6,7 @@
 #include <optional>
 #include <string_view>
 
+#include "tabiya/engine/tensor/activation.h"
 #include "tabiya/engine/tensor/tensor.h"
 
 namespace tabiya {
@@ -56,7 +57,8 @@ struct BatchNorm {
   Affine for_inference() const;
 
   /// By the batch's own moments. `next` gets this layer with its statistics moved towards those.
-  Tensor train(const Tensor& x, BatchNorm& next) const;
+  Tensor train(const Tensor& x, BatchNorm& next,
+               Activation activation = Activation::kIdentity) const;
 };
 
 }  // namespace tabiya

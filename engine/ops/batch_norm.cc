@@ -2,22 +2,23 @@
 
 #include "tabiya/engine/autodiff/rule.h"
 #include "tabiya/engine/ops/arithmetic.h"
-#include "tabiya/engine/ops/layout.h"
+#include "tabiya/engine/ops/pixels.h"
 #include "tabiya/engine/ops/reduce.h"
 #include "tabiya/engine/tensor/check.h"
+#include "tabiya/engine/tensor/views.h"
 
 namespace tabiya {
 namespace {
 
 enum Input : uint8_t { kX, kScale, kBias };
 
-/// [m, groups, inner, channels] -> [groups, channels]
-Tensor totals(const Tensor& x) { return sum(sum(x, 0), 1); }
-
-/// The other way, but for the first axis. It is dense, so that arithmetic runs along long rows.
-Tensor spread(const Tensor& by_group, const Tensor& like) {
-  const Tensor rows = reshape(by_group, {-1, 1, like.dim(3)});
-  return contiguous(broadcast_to(rows, {like.dim(1), like.dim(2), like.dim(3)}));
+/// The kernel's two results over all the images of each group: [groups, channels].
+std::pair<Tensor, Tensor> group_sums(const kernel::PixelSums& inputs, int64_t groups) {
+  const auto total = [&](const Tensor& by_image) {
+    return sum(views::reshape(by_image, {by_image.dim(0) / groups, groups, by_image.dim(1)}), 0);
+  };
+  const auto [sums, products] = pixel_sums(inputs);
+  return {total(sums), total(products)};
 }
 
 }  // namespace
@@ -26,34 +27,54 @@ BatchMoments::BatchMoments(const Tensor& x, int64_t groups) : x_(x) {
   require_float("batch norm", "x", x, 2);
   require(x.size() > 0 && groups > 0 && x.dim(0) % groups == 0,
           "batch norm: {} cannot be cut into {} groups", x, groups);
-  centered_ =
-      reshape(cast(detach(x), widened(x.dtype())), {x.dim(0) / groups, groups, -1, x.dim(-1)});
-  mean_ = totals(centered_) / count();
-  centered_ = centered_ - spread(mean_, centered_);
-  variance_ = totals(centered_ * centered_) / count();
+  images_ = as_images(detach(x));
+  count_ = x.size() / x.dim(-1) / groups;
+  // One pass gives both moments. Taken around the first image's mean, they do not cancel.
+  const Tensor centre =
+      pixel_sums({.x = views::slice(images_, 0, 0, groups)}).first / images_.dim(1);
+  const auto [sums, squares] = group_sums({.x = images_, .centre = centre}, groups);
+  const Tensor shift = sums / count_;
+  mean_ = centre + shift;
+  variance_ = maximum(squares / count_ - shift * shift, 0);
 }
 
-Tensor BatchMoments::normalize(const Tensor& scale, const Tensor& bias, double epsilon) const {
-  require_form("batch norm", "scale", scale, {x_.dim(-1)}, centered_.dtype());
-  require_form("batch norm", "bias", bias, {x_.dim(-1)}, centered_.dtype());
+Tensor BatchMoments::normalize(const Tensor& scale, const Tensor& bias, double epsilon,
+                               Activation activation) const {
+  require_form("batch norm", "scale", scale, {x_.dim(-1)}, mean_.dtype());
+  require_form("batch norm", "bias", bias, {x_.dim(-1)}, mean_.dtype());
   const Tensor inverse = 1 / sqrt(variance_ + epsilon);
   const Tensor factor = inverse * detach(scale);
-  const Tensor y = centered_ * spread(factor, centered_) + spread(detach(bias), centered_);
-  return with_gradient(
-      cast(reshape(y, x_.shape()), x_.dtype()), {x_, scale, bias},
-      [centered = centered_, n = count(), inverse, factor](const Tensor& cotangent,
-                                                           GradientSink& sink) {
-        const Tensor dy = reshape(cast(cotangent, centered.dtype()), centered.shape());
-        const Tensor dbias = totals(dy);
-        const Tensor dscale = totals(dy * centered) * inverse;
-        if (sink.wants(kScale)) sink.add(kScale, sum(dscale, 0));
-        if (sink.wants(kBias)) sink.add(kBias, sum(dbias, 0));
-        if (!sink.wants(kX)) return;
-        const Tensor through_moments =
-            centered * spread(dscale * inverse / n, centered) + spread(dbias / n, centered);
-        const Tensor dx = (dy - through_moments) * spread(factor, centered);
-        sink.add(kX, cast(reshape(dx, cotangent.shape()), cotangent.dtype()));
-      });
+  const Tensor offset = detach(bias) - mean_ * factor;
+  const Destination y = {views::empty_like(images_)};
+  const bool keeps_slope = activation != Activation::kIdentity && is_traced(x_, scale, bias);
+  const Tensor slope = keeps_slope ? views::empty_like(images_) : Tensor();
+  backend_of(x_).run(kernel::ScaleChannels{.a = images_,
+                                           .a_scale = factor,
+                                           .offset = offset,
+                                           .activation = activation,
+                                           .y = y,
+                                           .slope = slope});
+  return with_gradient(views::reshape(y.tensor, x_.shape()), {x_, scale, bias},
+                       [x = images_, mean = mean_, n = count_, inverse, factor, slope](
+                           const Tensor& cotangent, GradientSink& sink) {
+                         const Tensor dy = as_images(cotangent);
+                         const auto [dbias, products] =
+                             group_sums({x, mean, dy, slope}, mean.dim(0));
+                         const Tensor dscale = products * inverse;
+                         if (sink.wants(kScale)) sink.add(kScale, sum(dscale, 0));
+                         if (sink.wants(kBias)) sink.add(kBias, sum(dbias, 0));
+                         if (!sink.wants(kX)) return;
+                         const Tensor through_variance = dscale * inverse * factor / -n;
+                         const Tensor rest = dbias * factor / -n - mean * through_variance;
+                         const Destination dx = as_images(sink.destination(kX));
+                         backend_of(dy).run(kernel::ScaleChannels{.a = dy,
+                                                                  .a_slope = slope,
+                                                                  .a_scale = factor,
+                                                                  .b = x,
+                                                                  .b_scale = through_variance,
+                                                                  .offset = rest,
+                                                                  .y = dx});
+                       });
 }
 
 }  // namespace tabiya

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 
+#include "tabiya/engine/tensor/activation.h"
 #include "tabiya/engine/tensor/tensor.h"
 
 namespace tabiya {
@@ -18,15 +19,17 @@ class BatchMoments {
   const Tensor& mean() const { return mean_; }
   const Tensor& variance() const { return variance_; }
   /// The values behind each of their entries.
-  int64_t count() const { return centered_.dim(0) * centered_.dim(2); }
+  int64_t count() const { return count_; }
 
-  /// (x - mean) / sqrt(variance + epsilon) * scale + bias, for wide vectors [channels]. Its
-  /// gradient takes in those of the mean and the variance.
-  Tensor normalize(const Tensor& scale, const Tensor& bias, double epsilon) const;
+  /// activation((x - mean) / sqrt(variance + epsilon) * scale + bias), for wide vectors [channels].
+  /// Its gradient takes in those of the mean and the variance.
+  Tensor normalize(const Tensor& scale, const Tensor& bias, double epsilon,
+                   Activation activation = Activation::kIdentity) const;
 
  private:
   Tensor x_;
-  Tensor centered_;  ///< Wide [n / groups, groups, the rest, channels]
+  Tensor images_;  ///< The same as a constant [n, the rest, channels].
+  int64_t count_;
   Tensor mean_;
   Tensor variance_;
 };

@@ -5,6 +5,7 @@
 #include "tabiya/engine/backends/backend.h"
 #include "tabiya/engine/ops/arithmetic.h"
 #include "tabiya/engine/ops/transfer.h"
+#include "tabiya/engine/optim/muon.h"
 #include "tabiya/engine/tensor/check.h"
 #include "tabiya/engine/tensor/views.h"
 
@@ -40,6 +41,8 @@ void Optimizer::set_up(const Options& options, const std::vector<std::pair<Path,
   require(options.max_grad_norm >= 0, "Optimizer: max_grad_norm must not be negative, found {}",
           options.max_grad_norm);
   max_grad_norm_ = options.max_grad_norm;
+  muon_ = options.muon;
+  require_decay_rate("Muon's momentum", muon_.momentum);
   const bool has_momentum = nadam != nullptr || std::get<Sgd>(rule_).momentum != 0;
 
   for (const auto& [path, weight] : params) {
@@ -50,8 +53,12 @@ void Optimizer::set_up(const Options& options, const std::vector<std::pair<Path,
     if (options.leaf_options) leaf.options = options.leaf_options(path);
     require(nadam != nullptr || leaf.options.weight_decay == 0,
             "Optimizer: Sgd takes no weight_decay, found one for {}; use l2", leaf.name);
+    require(nadam != nullptr || !leaf.options.muon, "Optimizer: Muon needs NAdam, found Sgd for {}",
+            leaf.name);
+    if (leaf.options.frozen || weight.rank() < 2 || weight.size() == 0) leaf.options.muon = false;
     if (!leaf.options.frozen && has_momentum) leaf.first_moment = zero_moment(weight);
-    if (!leaf.options.frozen && nadam != nullptr) leaf.second_moment = zero_moment(weight);
+    if (!leaf.options.frozen && nadam != nullptr && !leaf.options.muon)
+      leaf.second_moment = zero_moment(weight);
     leaves_.push_back(std::move(leaf));
   }
   count_ = Tensor::zeros({}, DType::kI64, params.empty() ? Device{} : params[0].second.device());
@@ -107,6 +114,22 @@ GradientSummary Optimizer::first_sweep(const std::vector<Tensor>& params,
   return summary;
 }
 
+void Optimizer::take_muon_steps(const std::vector<Tensor*>& params, GradientBuffer& sums,
+                                float rate, const GradientSummary& summary) {
+  std::vector<MuonLeaf> matrices;
+  Tensor flat;
+  for (size_t i = 0; i < leaves_.size(); ++i) {
+    Leaf& leaf = leaves_[i];
+    if (!leaf.options.muon) continue;
+    const int64_t offset = sums.offsets()[i];
+    if (!flat.defined()) flat = sums.writable_flat();
+    matrices.push_back({writable(*params[i]), writable(leaf.first_moment),
+                        views::slice(flat, 0, offset, offset + leaf.shape.size()),
+                        leaf.options.weight_decay});
+  }
+  if (!matrices.empty()) muon_steps(muon_, matrices, rate, summary);
+}
+
 GradientSummary Optimizer::both_sweeps(const std::vector<Tensor*>& params,
                                        std::span<GradientBuffer> buffers, float rate,
                                        const std::vector<Tensor*>& averages, float share,
@@ -125,18 +148,19 @@ GradientSummary Optimizer::both_sweeps(const std::vector<Tensor*>& params,
     for (const Tensor* weight : params) weights.push_back(*weight);
     return first_sweep(weights, buffers, loss_scale);
   }();
+  take_muon_steps(params, buffers[0], rate, summary);
 
   std::vector<kernel::Parameter> parameters(leaves_.size());
   for (size_t i = 0; i < leaves_.size(); ++i) {
     Leaf& leaf = leaves_[i];
-    parameters[i] = {
-        .weight = leaf.options.frozen ? views::dense(*params[i]) : writable(*params[i]),
-        .offset = buffers[0].offsets()[i],
-        .frozen = leaf.options.frozen,
-        .weight_decay = leaf.options.weight_decay,
-        .first_moment = writable(leaf.first_moment),
-        .second_moment = writable(leaf.second_moment),
-        .average = averages.empty() ? Tensor() : writable(*averages[i])};
+    const bool is_done = leaf.options.frozen || leaf.options.muon;
+    parameters[i] = {.weight = is_done ? views::dense(*params[i]) : writable(*params[i]),
+                     .offset = buffers[0].offsets()[i],
+                     .frozen = is_done,
+                     .weight_decay = leaf.options.weight_decay,
+                     .first_moment = is_done ? Tensor() : writable(leaf.first_moment),
+                     .second_moment = writable(leaf.second_moment),
+                     .average = averages.empty() ? Tensor() : writable(*averages[i])};
   }
   kernel::Update update{.average_share = share,
                         .gradients = buffers[0].writable_flat(),

@@ -25,6 +25,15 @@ struct Sgd {
   bool rate_in_momentum = false;
 };
 
+/// For the leaves that ask for it, beside NAdam for the rest: steps along the Nesterov momentum,
+/// made nearly orthogonal by five Newton-Schulz iterations. A leaf is a matrix whose columns are
+/// its last axis.
+struct Muon {
+  float momentum = 0.95F;
+  /// With 1, a step's root mean square is about 0.2 of the rate, as NAdam's is.
+  float rate_factor = 1;
+};
+
 /// How an optimizer treats one leaf.
 struct LeafOptions {
   /// It never changes and has no state, and its gradient does not count towards clipping.
@@ -33,6 +42,8 @@ struct LeafOptions {
   float weight_decay = 0;
   /// The loss holds l2 * sum(w^2), whose gradient the optimizer adds.
   float l2 = 0;
+  /// It takes Muon's steps, and has no second moment, unless it is a vector. NAdam only.
+  bool muon = false;
 };
 
 /// All that an optimizer remembers. Moments are kept by slashed path, so they outlast a change in
@@ -77,6 +88,7 @@ class Optimizer {
     float max_grad_norm = 0;
     /// Optional; asked once for each leaf.
     std::function<LeafOptions(const Path&)> leaf_options;
+    Muon muon;
   };
 
   /// A running average that the update moves by share * (new weight - average).
@@ -137,11 +149,14 @@ class Optimizer {
   void require_fit(const char* tree, size_t index, const Tensor& tensor) const;
   GradientSummary first_sweep(const std::vector<Tensor>& params, std::span<GradientBuffer> buffers,
                               const Tensor& loss_scale) const;
+  void take_muon_steps(const std::vector<Tensor*>& params, GradientBuffer& sums, float rate,
+                       const GradientSummary& summary);
   GradientSummary both_sweeps(const std::vector<Tensor*>& params, std::span<GradientBuffer> buffers,
                               float rate, const std::vector<Tensor*>& averages, float share,
                               const Tensor& loss_scale);
 
   std::variant<NAdam, Sgd> rule_;
+  Muon muon_;
   float max_grad_norm_ = 0;
   std::vector<Leaf> leaves_;
   Tensor count_;

@@ -4,7 +4,7 @@
 #include "tabiya/engine/ops/arithmetic.h"
 #include "tabiya/engine/ops/convolution.h"
 #include "tabiya/engine/ops/layout.h"
-#include "tabiya/engine/ops/reduce.h"
+#include "tabiya/engine/ops/pixels.h"
 #include "tabiya/leela/model/batch.h"
 
 namespace tabiya::leela {
@@ -36,20 +36,19 @@ Tensor ConvBlock::operator()(const Tensor& x, Nonlinearity f, TrainingPass* pass
     const auto [scale, offset] = norm.for_inference();
     return convolve(x, kernel * scale, offset, f);
   }
-  const Tensor y = pass->normalize(norm, convolve(x, kernel));
-  return f == Nonlinearity::kNone ? y : activate(y, elementwise(f));
+  return pass->normalize(norm, convolve(x, kernel), elementwise(f));
 }
 
-Tensor SqueezeExcitation::operator()(const Tensor& x, Nonlinearity f) const {
+Tensor SqueezeExcitation::operator()(const Tensor& x, const Tensor& skip, Nonlinearity f) const {
   const int64_t channels = x.dim(2);
-  const Tensor both = reshape(dense2(activated(dense1, mean(x, 1), f)), {-1, 1, 2 * channels});
-  const Tensor scaled = x * activate(slice(both, 2, 0, channels), Activation::kSigmoid);
-  return scaled + slice(both, 2, channels, 2 * channels);
+  const Tensor both = dense2(activated(dense1, pixel_mean(x), f));
+  const Tensor scale = activate(slice(both, 1, 0, channels), Activation::kSigmoid);
+  return excite(x, scale, slice(both, 1, channels, 2 * channels), skip, elementwise(f));
 }
 
 Tensor Residual::operator()(const Tensor& x, Nonlinearity f, TrainingPass* pass) const {
   const Tensor y = conv2(conv1(x, f, pass), Nonlinearity::kNone, pass);
-  return activate(x + (se ? (*se)(y, f) : y), elementwise(f));
+  return se ? (*se)(y, x, f) : activate(x + y, elementwise(f));
 }
 
 Tower Tower::create(const TowerSpec& spec, const Initializer& init) {

@@ -48,7 +48,8 @@ struct SqueezeExcitation {
     visit("dense2", self.dense2);
   }
 
-  Tensor operator()(const Tensor& x, Nonlinearity f) const;
+  /// It also adds the block's input, and activates the sum.
+  Tensor operator()(const Tensor& x, const Tensor& skip, Nonlinearity f) const;
 };
 
 struct Residual {

@@ -13,9 +13,9 @@ Tensor TrainingPass::drop_out(const Tensor& x) {
       .y;
 }
 
-Tensor TrainingPass::normalize(const BatchNorm& norm, const Tensor& x) {
+Tensor TrainingPass::normalize(const BatchNorm& norm, const Tensor& x, Activation activation) {
   BatchNorm next;
-  Tensor y = norm.train(x, next);
+  Tensor y = norm.train(x, next, activation);
   for (const auto statistic : {&BatchNorm::moving_mean, &BatchNorm::moving_variance,
                                &BatchNorm::renorm_mean, &BatchNorm::renorm_stddev}) {
     next_[&(norm.*statistic)] = next.*statistic;

@@ -18,7 +18,7 @@ class TrainingPass {
       : dropout_rate_(dropout_rate), step_(step), first_position_(first_position) {}
 
   Tensor drop_out(const Tensor& x);
-  Tensor normalize(const BatchNorm& norm, const Tensor& x);
+  Tensor normalize(const BatchNorm& norm, const Tensor& x, Activation activation);
 
   /// For each leaf of the very object that was run: its next value if it is a statistic, and else
   /// an undefined tensor.

@@ -6,23 +6,10 @@
 #include <cmath>
 #include <vector>
 
+#include "tests/cuda_stand_in/cudnn_tensor.h"
 #include "tests/cuda_stand_in/internal.h"
 
 using stand_in::demand;
-
-struct cudnnContext {
-  cudaStream_t stream = nullptr;
-};
-
-struct cudnnTensorStruct {
-  bool doubles = false;
-  int64_t n = 0, channels = 0, positions = 0;
-
-  double get(const void* data, int64_t at) const {
-    return doubles ? static_cast<const double*>(data)[at] : static_cast<const float*>(data)[at];
-  }
-  bool operator==(const cudnnTensorStruct&) const = default;
-};
 
 struct cudnnLRNStruct {
   int64_t n = 0;
@@ -56,7 +43,7 @@ cudnnStatus_t map_columns(cudnnHandle_t handle, const void* alpha, const void* b
   if (const int status = tabiya_stand_in.cudnn_status) return static_cast<cudnnStatus_t>(status);
   const cudnnTensorStruct form = *arguments[0].descriptor;
   demand(form.get(alpha, 0) == 1 && form.get(beta, 0) == 0, "the factors are 1 and 0");
-  const int64_t bytes = form.n * form.channels * form.positions * (form.doubles ? 8 : 4);
+  const int64_t bytes = form.size() * (form.doubles() ? 8 : 4);
   for (const Argument& argument : arguments) {
     demand(*argument.descriptor == form, "the tensors have one form");
     demand(stand_in::is_on_device(argument.data, bytes), "a tensor lies within its allocation");
@@ -77,7 +64,7 @@ cudnnStatus_t map_columns(cudnnHandle_t handle, const void* alpha, const void* b
       }
       const Column result = f(inputs);
       for (int64_t c = 0; c < form.channels; ++c) {
-        if (form.doubles) {
+        if (form.doubles()) {
           static_cast<double*>(out)[at(c)] = result[c];
         } else {
           static_cast<float*>(out)[at(c)] = static_cast<float>(result[c]);
@@ -107,11 +94,10 @@ cudnnStatus_t cudnnCreateTensorDescriptor(cudnnTensorDescriptor_t* tensor) {
   return CUDNN_STATUS_SUCCESS;
 }
 
-cudnnStatus_t cudnnSetTensor4dDescriptor(cudnnTensorDescriptor_t tensor,
-                                         cudnnTensorFormat_t /*format*/, cudnnDataType_t type,
-                                         int n, int c, int h, int w) {
+cudnnStatus_t cudnnSetTensor4dDescriptor(cudnnTensorDescriptor_t tensor, cudnnTensorFormat_t format,
+                                         cudnnDataType_t type, int n, int c, int h, int w) {
   demand(std::min({n, c, h, w}) > 0, "no axis of a tensor is empty");
-  *tensor = {type == CUDNN_DATA_DOUBLE, n, c, int64_t{h} * w};
+  *tensor = {type, format == CUDNN_TENSOR_NHWC, n, c, int64_t{h} * w, w};
   return CUDNN_STATUS_SUCCESS;
 }
 

@@ -56,6 +56,10 @@ class CpuBackend final : public Backend {
   void execute(const kernel::Cluster& args) override;
   void execute(const kernel::TopK& args) override;
   void execute(const kernel::SortIntoBlocks& args) override;
+  void execute(const kernel::Convolution& args) override;
+  void execute(const kernel::ConvolutionBackward& args) override;
+  void execute(const kernel::PixelSums& args) override;
+  void execute(const kernel::ScaleChannels& args) override;
 };
 
 }  // namespace tabiya::cpu

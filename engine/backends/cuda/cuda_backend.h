@@ -82,6 +82,10 @@ class CudaBackend final : public Backend,
   void execute(const kernel::Cluster& args) override;
   void execute(const kernel::TopK& args) override;
   void execute(const kernel::SortIntoBlocks& args) override;
+  void execute(const kernel::Convolution& args) override;
+  void execute(const kernel::ConvolutionBackward& args) override;
+  void execute(const kernel::PixelSums& args) override;
+  void execute(const kernel::ScaleChannels& args) override;
 
   void send(const Call& call);
 
@@ -92,6 +96,9 @@ class CudaBackend final : public Backend,
   /// The elements of `x` as `dtype`, with the same strides. They last as long as its storage's
   /// version.
   Array rounded(const Tensor& x, DType dtype);
+  /// One pass of call::Convolution. False if cuDNN has not taken it.
+  bool convolve(call::Convolution::Pass pass, const Destination& x, const Tensor& weights,
+                const Tensor& y);
   bool can_fuse(const Tensor& q, const Tensor& k, const Tensor& v,
                 std::initializer_list<Tensor> others) const;
 

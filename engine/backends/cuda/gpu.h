@@ -248,6 +248,36 @@ struct SortIntoBlocks {
   Array slots, owners;
 };
 
+/// One pass through cuDNN, on arrays of one type other than f64. The weights are [out, k, k, in].
+struct Convolution {
+  /// They write y, x and the weights.
+  enum class Pass : uint8_t { kForward, kInputGradient, kWeightGradient };
+  Pass pass;
+  int64_t n, height, width, in, out, k;
+  bool tf32;
+  Array x, weights, y;
+  bool* is_done;  ///< Left false if cuDNN is not installed, or has no algorithm for it.
+};
+
+/// Wide [groups, channels], or absent.
+struct Coefficients {
+  Array array;
+  int64_t groups;
+};
+
+struct PixelSums {
+  int64_t n, pixels, channels;
+  Coefficients centre;
+  Array x, dy, slope, sums, products;
+};
+
+struct ScaleChannels {
+  Activation activation;
+  int64_t n, pixels, channels;
+  Coefficients a_scale, b_scale, offset;
+  Array a, a_slope, b, y, slope;
+};
+
 }  // namespace call
 
 using Call =
@@ -257,7 +287,8 @@ using Call =
                  call::LayerNormBackward, call::ColumnSums, call::Product, call::FusedAttention,
                  call::FusedAttentionBackward, call::SumGradients, call::Update,
                  call::ChannelSoftmax, call::Lrn, call::GruGates, call::AdamStep, call::Aggregate,
-                 call::Broadcast, call::Hash, call::Cluster, call::TopK, call::SortIntoBlocks>;
+                 call::Broadcast, call::Hash, call::Cluster, call::TopK, call::SortIntoBlocks,
+                 call::Convolution, call::PixelSums, call::ScaleChannels>;
 
 /// The library's OutOfDeviceMemory.
 struct NoRoom {
@@ -304,6 +335,6 @@ struct Library {
 };
 
 /// The number changes with this file, so that a library of another version is refused.
-inline constexpr const char* kLibrarySymbol = "tabiya_cuda_3";
+inline constexpr const char* kLibrarySymbol = "tabiya_cuda_4";
 
 }  // namespace tabiya::cuda

@@ -2,10 +2,13 @@
 
 #include "tabiya/engine/autodiff/grad.h"
 #include "tabiya/engine/ops/arithmetic.h"
+#include "tabiya/engine/ops/batch_norm.h"
 #include "tabiya/engine/ops/layout.h"
 #include "tabiya/engine/ops/linear.h"
+#include "tabiya/engine/ops/pixels.h"
 #include "tabiya/engine/ops/reduce.h"
 #include "tests/support/each_device.h"
+#include "tests/support/gradients.h"
 
 namespace tabiya::testing {
 namespace {
@@ -39,6 +42,23 @@ TEST_P(ConvolutionOn, IsTheSumOfItsTapsOverSeveralParts) {
   const Tensors got = grad([&](const Tensors& x) { return sum(square(ours(x))); }, on(inputs));
   const Tensors want = grad([](const Tensors& x) { return sum(square(by_taps(x))); }, inputs);
   for (const int i : {0, 1}) EXPECT_TRUE(near(to_device(got[i], Device{}), want[i], 1e-10));
+}
+
+Tensor normalized(const Tensors& x, int64_t groups, Activation activation) {
+  return BatchMoments(x[0], groups).normalize(x[1], x[2], 1e-5, activation);
+}
+
+TEST(Convolution, TheLayersAroundItHaveTheirGradients) {
+  CHECK_GRADIENT(normalized(x, 1, Activation::kIdentity), {4, 3, 2}, {2}, {2});
+  CHECK_GRADIENT(normalized(x, 2, Activation::kMish), {4, 3, 2}, {2}, {2});
+  CHECK_GRADIENT(pixel_mean(x[0]), {2, 3, 4});
+  CHECK_GRADIENT(excite(x[0], x[1], x[2], x[3], Activation::kMish), {2, 3, 4}, {2, 4}, {2, 4},
+                 {2, 3, 4});
+}
+
+TEST(BatchMoments, ALargeMeanDoesNotSpoilTheVariance) {
+  const Tensor x = noise(1, {16, 64, 3}, DType::kF32);
+  EXPECT_TRUE(near(BatchMoments(x + 1000).variance(), BatchMoments(x).variance(), 1e-4));
 }
 
 TEST(Convolution, RefusesKernelsThatDoNotFit) {

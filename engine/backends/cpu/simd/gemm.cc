@@ -144,9 +144,8 @@ class Multiplication {
 
     const int64_t strip_steps =
         std::max<int64_t>(1, count_of(block.cols, kPanelCols<T>) * count_of(words, kWordsPerStep));
-    if (next.cols > 0) {
-      job.ahead.b.start(gemm_.b.part(next).tile, strip_steps * count_of(m, kTallStripRows));
-    }
+    job.ahead.b.start(next.cols > 0 ? gemm_.b.part(next).tile : gemm_.wanted_next,
+                      strip_steps * count_of(m, kTallStripRows));
     for (int64_t group = 0; group < m; group += kGroupRows) {
       const std::byte* a = take_rows(a_part(group, block), job);
       const int64_t end = std::min(m, group + kGroupRows);

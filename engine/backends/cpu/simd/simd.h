@@ -49,6 +49,7 @@ struct Gemm {
   Write mode = Write::kOverwrite;
   Tile slope;
   bool sparse_a = false;
+  Tile wanted_next;  ///< Optional. It is fetched into the cache during the last block of b.
 };
 void run(const Gemm& gemm);
 /// The same, passing over the zeros of a. It takes no f64, activation or transposed b.

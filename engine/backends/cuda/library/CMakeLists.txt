@@ -39,8 +39,8 @@ if(TABIYA_CUDNN_INCLUDE)
   target_include_directories(tabiya_cuda SYSTEM PRIVATE ${TABIYA_CUDNN_INCLUDE})
   target_compile_definitions(tabiya_cuda PRIVATE TABIYA_CUDNN_FILE="libcudnn.so.9")
 else()
-  message(WARNING "cuDNN 9 was not found, so a GPU will refuse LRN and softmax across channels. "
-    "Training chess nets does not need them.")
+  message(WARNING "cuDNN 9 was not found, so a GPU will refuse LRN and softmax across channels, "
+    "and train ResNets slowly. Transformers do not need it.")
 endif()
 target_link_options(tabiya_cuda PRIVATE LINKER:--no-undefined)
 # With warnings as errors, a kernel that spills registers fails the build.

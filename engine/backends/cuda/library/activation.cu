@@ -5,22 +5,6 @@
 namespace tabiya::cuda {
 namespace {
 
-/// Replaces `values` with their activations. It branches once for the whole pack.
-template <class W, int N, int kKind = static_cast<int>(Activation::kFastTanh)>
-TABIYA_DEVICE void evaluate_all(Activation activation, Pack<W, N>& values, Pack<W, N>& slopes) {
-  if constexpr (kKind > 0) {
-    if (static_cast<int>(activation) != kKind) {
-      return evaluate_all<W, N, kKind - 1>(activation, values, slopes);
-    }
-  }
-#pragma unroll
-  for (int i = 0; i < N; ++i) {
-    const Activated<W> result = evaluate<static_cast<Activation>(kKind)>(values[i]);
-    values[i] = result.value;
-    slopes[i] = result.slope;
-  }
-}
-
 template <class T, int N>
 __global__ void __launch_bounds__(kThreads) activate(call::Activate args) {
   using W = Wide<T>;

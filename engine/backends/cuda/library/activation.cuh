@@ -100,4 +100,20 @@ TABIYA_DEVICE Activated<W> evaluate(W x) {
   }
 }
 
+/// Replaces `values` with their activations. It branches once for the whole pack.
+template <class W, int N, int kKind = static_cast<int>(Activation::kFastTanh)>
+TABIYA_DEVICE void evaluate_all(Activation activation, Pack<W, N>& values, Pack<W, N>& slopes) {
+  if constexpr (kKind > 0) {
+    if (static_cast<int>(activation) != kKind) {
+      return evaluate_all<W, N, kKind - 1>(activation, values, slopes);
+    }
+  }
+#pragma unroll
+  for (int i = 0; i < N; ++i) {
+    const Activated<W> result = evaluate<static_cast<Activation>(kKind)>(values[i]);
+    values[i] = result.value;
+    slopes[i] = result.slope;
+  }
+}
+
 }  // namespace tabiya::cuda

@@ -1,9 +1,8 @@
-// Softmax and LRN across channels, through cuDNN. It is loaded when first needed, so that a program
-// without these ops runs where it is not installed.
+// Softmax and LRN across channels, through cuDNN.
 
 #include <string>
 
-#include "tabiya/engine/backends/cuda/library/stream.cuh"
+#include "tabiya/engine/backends/cuda/library/cudnn.cuh"
 
 #ifndef TABIYA_CUDNN_FILE
 
@@ -25,67 +24,9 @@ void execute(Stream& /*stream*/, const call::Lrn& /*args*/) { refuse("LRN"); }
 
 #else
 
-#include <cudnn.h>
-#include <dlfcn.h>
-
-#define TABIYA_CUDNN(function) cudnn.find<decltype(&function)>(#function)
-
 namespace tabiya::cuda {
 
-/// The library, and one set of its objects for a stream. It is never destroyed.
-class Cudnn {
- public:
-  explicit Cudnn(cudaStream_t stream)
-      : stream_(stream), library_(dlopen(TABIYA_CUDNN_FILE, RTLD_NOW | RTLD_LOCAL)) {
-    if (library_ == nullptr) refuse(dlerror());
-    const Cudnn& cudnn = *this;
-    check(TABIYA_CUDNN(cudnnCreate)(&handle), "starting");
-    check(TABIYA_CUDNN(cudnnSetStream)(handle, stream), "starting");
-    check(TABIYA_CUDNN(cudnnCreateTensorDescriptor)(&tensor), "starting");
-    check(TABIYA_CUDNN(cudnnCreateLRNDescriptor)(&lrn), "starting");
-  }
-
-  template <class Function>
-  Function find(const char* name) const {
-    void* const function = dlsym(library_, name);
-    if (function == nullptr) refuse(dlerror());
-    return reinterpret_cast<Function>(function);
-  }
-
-  void check(cudnnStatus_t status, const char* what) const {
-    if (status == CUDNN_STATUS_SUCCESS) return;
-    // The cause may be a fault of earlier work, which then is the one to report.
-    cuda::check(cudaStreamSynchronize(stream_), "running its kernels");
-    const Cudnn& cudnn = *this;
-    // A status is its category, in thousands, plus a detail.
-    const bool unsupported = status / 1000 * 1000 == CUDNN_STATUS_NOT_SUPPORTED;
-    throw DeviceError(unsupported ? DeviceError::Kind::kUnsupported : DeviceError::Kind::kLibrary,
-                      "cudnn",
-                      std::string("cuDNN failed while ") + what + ": " +
-                          TABIYA_CUDNN(cudnnGetErrorString)(status));
-  }
-
-  cudnnHandle_t handle = nullptr;
-  cudnnTensorDescriptor_t tensor = nullptr;
-  cudnnLRNDescriptor_t lrn = nullptr;
-
- private:
-  [[noreturn]] static void refuse(const char* reason) {
-    throw DeviceError(DeviceError::Kind::kUnsupported, "cudnn",
-                      std::string("cuDNN cannot be loaded: ") + reason,
-                      "install cuDNN 9, or add its folder to LD_LIBRARY_PATH");
-  }
-
-  cudaStream_t stream_;
-  void* library_;
-};
-
 namespace {
-
-const Cudnn& cudnn_of(Stream& stream) {
-  if (!stream.cudnn()) stream.cudnn() = std::make_shared<Cudnn>(stream.handle());
-  return *stream.cudnn();
-}
 
 /// cuDNN takes its blending factors in the data's type.
 const void* number(bool one, DType dtype) {
@@ -122,7 +63,7 @@ void in_parts(const Cudnn& cudnn, const Call& args, const char* what, const Run&
 }  // namespace
 
 void execute(Stream& stream, const call::ChannelSoftmax& args) {
-  const Cudnn& cudnn = cudnn_of(stream);
+  const Cudnn& cudnn = Cudnn::of(stream);
   const auto kind = args.log ? CUDNN_SOFTMAX_LOG : CUDNN_SOFTMAX_ACCURATE;
   const void* const one = number(true, args.y.dtype);
   const void* const zero = number(false, args.y.dtype);
@@ -139,7 +80,7 @@ void execute(Stream& stream, const call::ChannelSoftmax& args) {
 }
 
 void execute(Stream& stream, const call::Lrn& args) {
-  const Cudnn& cudnn = cudnn_of(stream);
+  const Cudnn& cudnn = Cudnn::of(stream);
   const LrnOptions& lrn = args.options;
   cudnn.check(TABIYA_CUDNN(cudnnSetLRNDescriptor)(cudnn.lrn, lrn.n, lrn.a, lrn.b, lrn.k),
               "setting up LRN");

@@ -235,6 +235,6 @@ Gpu* open_gpu(int index) { return new OpenGpu(index); }
 }  // namespace tabiya::cuda
 
 extern "C" {
-__attribute__((visibility("default"))) tabiya::cuda::Library tabiya_cuda_3 = {
+__attribute__((visibility("default"))) tabiya::cuda::Library tabiya_cuda_4 = {
     tabiya::cuda::find, tabiya::cuda::open_gpu};
 }

@@ -162,5 +162,8 @@ void execute(Stream& stream, const call::Hash& args);
 void execute(Stream& stream, const call::Cluster& args);
 void execute(Stream& stream, const call::TopK& args);
 void execute(Stream& stream, const call::SortIntoBlocks& args);
+void execute(Stream& stream, const call::Convolution& args);
+void execute(Stream& stream, const call::PixelSums& args);
+void execute(Stream& stream, const call::ScaleChannels& args);
 
 }  // namespace tabiya::cuda

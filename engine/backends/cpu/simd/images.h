@@ -1,0 +1,57 @@
+#pragma once
+
+// The vector code of convolutional nets, on the terms of simd.h.
+
+#include "tabiya/engine/backends/cpu/simd/simd.h"
+
+namespace tabiya::cpu::simd {
+
+/// A square of places, each the start of a run of channels. Steps are in elements.
+struct Grid {
+  float* data;
+  int64_t row_step;
+  int64_t col_step;
+};
+
+/// One side of Winograd's F(4×4, 3×3), for `count` channels. In its domain of 6×6 terms, a 4×4 tile
+/// of a convolution is one product for each term.
+struct WinogradTransform {
+  /// Each is a square of this size outside the domain.
+  enum class Side : uint8_t { kWeights = 3, kOutput = 4, kInput = 6 };
+  Side side;
+  /// Into the domain, or out of it by the transposed matrix. So a gradient takes the other way.
+  bool enters;
+  Grid from;
+  Grid to;
+  int64_t count;
+  Write mode = Write::kOverwrite;
+};
+void run(const WinogradTransform& args);
+
+// These mirror the kernels of the same names, for one image.
+
+template <class S>
+struct PixelSums {
+  Matrix<const S> x;
+  const Wide<S>* centre;
+  Matrix<const S> dy;
+  Matrix<const S> slope;
+  Wide<S>* sums;
+  Wide<S>* products;
+};
+
+/// Without the activation. It writes `wide_y` if that is there, and else `y`.
+template <class S>
+struct ScaleChannels {
+  Matrix<const S> a;
+  Matrix<const S> a_slope;
+  const Wide<S>* a_scale;
+  Matrix<const S> b;
+  const Wide<S>* b_scale;
+  const Wide<S>* offset;
+  Matrix<Wide<S>> wide_y;
+  Matrix<S> y;
+  Write mode;
+};
+
+}  // namespace tabiya::cpu::simd

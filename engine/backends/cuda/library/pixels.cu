@@ -1,0 +1,75 @@
+// The kernels that treat all pixels of a channel alike.
+
+#include "tabiya/engine/backends/cuda/library/activation.cuh"
+
+namespace tabiya::cuda {
+namespace {
+
+template <class W>
+TABIYA_DEVICE W coefficient(const call::Coefficients& all, int64_t image, int64_t channel,
+                            int64_t channels, W otherwise) {
+  if (all.array.data == nullptr) return otherwise;
+  return elements<W>(all.array)[divide(image, all.groups).rest * channels + channel];
+}
+
+/// A thread takes one channel of one image.
+template <class T>
+__global__ void __launch_bounds__(kThreads) pixel_sums(call::PixelSums args) {
+  using W = Wide<T>;
+  for (int64_t own = thread_index(); own < args.n * args.channels; own += thread_total()) {
+    const auto [image, channel] = divide(own, args.channels);
+    const W centre = coefficient<W>(args.centre, image, channel, args.channels, 0);
+    W sum = 0;
+    W product = 0;
+    for (int64_t pixel = 0; pixel < args.pixels; ++pixel) {
+      const int64_t at = (image * args.pixels + pixel) * args.channels + channel;
+      const W v = convert<W>(elements<T>(args.x)[at]) - centre;
+      W w = args.dy.data != nullptr ? convert<W>(elements<T>(args.dy)[at]) : v;
+      if (args.slope.data != nullptr) w *= convert<W>(elements<T>(args.slope)[at]);
+      sum += w;
+      product += w * v;
+    }
+    elements<W>(args.sums)[own] = sum;
+    elements<W>(args.products)[own] = product;
+  }
+}
+
+template <class T>
+__global__ void __launch_bounds__(kThreads, 2) scale_channels(call::ScaleChannels args) {
+  using W = Wide<T>;
+  const int64_t count = args.n * args.pixels * args.channels;
+  for (int64_t at = thread_index(); at < count; at += thread_total()) {
+    const auto [row, channel] = divide(at, args.channels);
+    const int64_t image = divide(row, args.pixels).whole;
+    W a = convert<W>(elements<T>(args.a)[at]);
+    if (args.a_slope.data != nullptr) a *= convert<W>(elements<T>(args.a_slope)[at]);
+    Pack<W, 1> value;
+    value[0] = a * coefficient<W>(args.a_scale, image, channel, args.channels, 1) +
+               coefficient<W>(args.offset, image, channel, args.channels, 0);
+    if (args.b.data != nullptr) {
+      value[0] += convert<W>(elements<T>(args.b)[at]) *
+                  coefficient<W>(args.b_scale, image, channel, args.channels, 1);
+    }
+    Pack<W, 1> slope;
+    evaluate_all(args.activation, value, slope);
+    store_one(value[0], elements<T>(args.y) + at, args.y.add);
+    if (args.slope.data != nullptr) store_one(slope[0], elements<T>(args.slope) + at);
+  }
+}
+
+}  // namespace
+
+void execute(Stream& stream, const call::PixelSums& args) {
+  with_float(args.x.dtype, [&]<class T>(T*) {
+    stream.launch(pixel_sums<T>, {stream.blocks_for(args.n * args.channels)}, args);
+  });
+}
+
+void execute(Stream& stream, const call::ScaleChannels& args) {
+  with_float(args.a.dtype, [&]<class T>(T*) {
+    stream.launch(scale_channels<T>, {stream.blocks_for(args.n * args.pixels * args.channels)},
+                  args);
+  });
+}
+
+}  // namespace tabiya::cuda

@@ -1,0 +1,67 @@
+#pragma once
+
+// The kernels of convolutional nets, on the terms of kernels.h.
+
+#include "tabiya/engine/tensor/activation.h"
+#include "tabiya/engine/tensor/destination.h"
+#include "tabiya/engine/tensor/tensor.h"
+
+namespace tabiya::kernel {
+
+/// y = f(x ⋆ weights + bias): a cross-correlation, padded with zeros to keep the height and the
+/// width. A backend may sum other products with the same total, so a NaN or an infinity may spread
+/// over its image. A GPU may round the sums to y's type before the bias.
+struct Convolution {
+  static constexpr const char* kName = "convolution";
+  Tensor x;  ///< Float [n, height, width, in], with no empty axis.
+  /// [k, k, in, out] with an odd k. Of x's type; or f32 beside a half x, and then it may be
+  /// rounded.
+  Tensor weights;
+  Tensor bias;  ///< Optional, wide [out].
+  Activation activation = Activation::kIdentity;
+  Tensor y;      ///< [n, height, width, out], of x's type.
+  Tensor slope;  ///< Optional, like y, with an activation: f' at the same argument.
+};
+
+/// From the gradient of the sums. Both destinations are optional. A GPU may round the sums of each
+/// to x's type.
+struct ConvolutionBackward {
+  static constexpr const char* kName = "convolution backward";
+  Tensor x;
+  Tensor weights;
+  Tensor dz;  ///< Like y.
+  Destination dx;
+  Destination dweights;
+};
+
+// The next two take floats [n, pixels, channels] of one type. Their coefficients are wide
+// [groups, channels], where the groups divide n, and image i takes row i mod groups.
+
+/// With v = x - centre, and w = dy * slope, or w = v if there is no dy: over each image's pixels,
+/// sums = Σ w and products = Σ w v.
+struct PixelSums {
+  static constexpr const char* kName = "pixel sums";
+  Tensor x;
+  Tensor centre;    ///< Optional.
+  Tensor dy;        ///< Optional.
+  Tensor slope;     ///< Optional, with dy.
+  Tensor sums;      ///< Wide [n, channels]
+  Tensor products;  ///< The same.
+};
+
+/// y = f(a * a_slope * a_scale + b * b_scale + offset)
+struct ScaleChannels {
+  static constexpr const char* kName = "scale channels";
+  Tensor a;
+  Tensor a_slope;  ///< Optional, like a.
+  Tensor a_scale;
+  Tensor b;        ///< Optional, like a.
+  Tensor b_scale;  ///< Optional.
+  Tensor offset;   ///< Optional.
+  /// Anything but the identity needs Write::kOverwrite.
+  Activation activation = Activation::kIdentity;
+  Destination y;
+  Tensor slope;  ///< Optional, like y, with an activation: f' at the same argument.
+};
+
+}  // namespace tabiya::kernel
