@@ -1,0 +1,18 @@
+#pragma once
+
+#include <optional>
+#include <string_view>
+
+#include "tabiya/chess/history.h"
+
+namespace tabiya::chess {
+
+struct Ending {
+  std::string_view cause;  ///< As in "stalemate".
+  bool is_mate = false;    ///< The side to move has lost. Otherwise it is a draw.
+};
+
+/// Nothing if the game goes on. A draw that could be claimed counts.
+std::optional<Ending> ending_of(const History& game);
+
+}  // namespace tabiya::chess

@@ -1,0 +1,97 @@
+#pragma once
+
+// Reads the games of a PGN stream as text. It plays no move, so it reads every variant alike.
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace tabiya::chess {
+
+inline constexpr size_t kMostPgnPlies = 10'000;
+inline constexpr int kMostPgnNesting = 256;
+inline constexpr size_t kMostPgnTags = 256;
+/// Of a line of tags' one tag, and of a word.
+inline constexpr size_t kLongestPgnToken = 4096;
+
+struct PgnTags {
+  std::vector<std::pair<std::string, std::string>> all;  ///< Values are the file's bytes.
+
+  /// Empty if it is absent.
+  std::string_view operator[](std::string_view name) const;
+};
+
+/// From an [%eval] in a comment, for White.
+struct PgnEval {
+  float number = 0;  ///< Pawns, or the moves to mate.
+  bool is_mate = false;
+};
+
+struct PgnMove {
+  std::string text;
+  int64_t line = 0;
+  std::optional<PgnEval> eval;  ///< Of the position after it.
+
+  bool is_null() const { return text == "--" || text == "Z0" || text == "0000" || text == "@@@@"; }
+};
+
+/// Why a game is left out.
+struct PgnFault {
+  std::string reason;  ///< The same for all games with this fault, so that they can be counted.
+  int64_t line = 0;
+  std::string particulars;
+};
+
+struct PgnGame {
+  int64_t number = 0;  ///< From 1, like lines.
+  int64_t line = 0;
+  PgnTags tags;
+  std::vector<PgnMove> moves;  ///< The main line.
+  std::string last_word;       ///< 1-0, 0-1, 1/2-1/2 or *, or empty if the moves end without one.
+  std::optional<PgnFault> fault;
+
+  /// One of those four: the tag's, unless that is missing or *.
+  std::string_view result() const;
+};
+
+/// A game ends with its result, or where the next one's tags begin. So a fault, even a comment or a
+/// variation that is never closed, costs only its own game.
+class PgnReader {
+ public:
+  /// It gives the next piece of the stream, which need last only until the next call, and an empty
+  /// one at the end.
+  using Source = std::function<std::string_view()>;
+
+  explicit PgnReader(Source source) : source_(std::move(source)) {}
+
+  /// Nothing at the end. Throws an Error if the stream is not text in UTF-8 or one byte a letter.
+  std::optional<PgnGame> next();
+
+ private:
+  /// What is left, which is at least kLongestPgnToken bytes unless the stream ends sooner.
+  std::string_view ahead() {
+    if (buffer_.size() - at_ <= kLongestPgnToken && !has_ended_) refill();
+    return std::string_view(buffer_).substr(at_);
+  }
+  void refill();
+  void pass_line_end();
+  void pass_rest_of_line();
+  /// False if it belongs to the next game.
+  bool read_tag(PgnGame& game, bool has_movetext);
+  /// False if the next game begins before it ends.
+  bool read_comment(PgnMove* move);
+  std::string_view read_word();
+
+  Source source_;
+  std::string buffer_;
+  size_t at_ = 0;
+  bool has_ended_ = false;
+  int64_t line_ = 1;
+  int64_t games_ = 0;
+};
+
+}  // namespace tabiya::chess

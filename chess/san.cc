@@ -1,0 +1,138 @@
+#include "tabiya/chess/san.h"
+
+#include <fmt/core.h>
+
+#include <cctype>
+
+#include "tabiya/chess/error.h"
+#include "tabiya/chess/fen.h"
+
+namespace tabiya::chess {
+namespace {
+
+constexpr std::string_view kCapitals = "PNBRQK";
+constexpr Bitboard kFirstFile = 0x0101010101010101;
+
+Bitboard file_squares(int file) { return kFirstFile << file; }
+Bitboard rank_squares(int rank) { return Bitboard{0xff} << 8 * rank; }
+
+/// What a move's text says of it.
+struct Description {
+  std::optional<Wing> castling;
+  std::optional<Piece> piece;
+  Bitboard origins = ~Bitboard{0};
+  Square to = 0;
+  std::optional<Piece> promotion;
+};
+
+/// Of "OO" or "OOO", in any spelling.
+std::optional<Wing> castling_of(std::string_view core) {
+  if (core.find_first_not_of("Oo0") != std::string_view::npos) return std::nullopt;
+  if (core.size() == 2) return Wing::kKingside;
+  return core.size() == 3 ? std::optional(Wing::kQueenside) : std::nullopt;
+}
+
+std::optional<Description> describe(std::string_view text) {
+  // Captures, checks, dashes and marks say nothing that the rest does not.
+  if (text.ends_with("e.p.")) text.remove_suffix(4);
+  std::array<char, 8> letters{};
+  size_t count = 0;
+  for (const char letter : text) {
+    const bool counts = (letter >= '0' && letter <= '9') || (letter >= 'A' && letter <= 'W') ||
+                        (letter >= 'a' && letter <= 'w') || letter == '@';
+    if (counts && count == letters.size()) return std::nullopt;
+    if (counts) letters[count++] = letter;
+  }
+  std::string_view core(letters.data(), count);
+  // A figurine in place of the letter must not pass for a pawn's move.
+  if (count < 2 || text.front() != core.front()) return std::nullopt;
+  Description move;
+  if (core.front() == 'O' || core.front() == 'o' || core.front() == '0') {
+    move.castling = castling_of(core);
+    return move.castling ? std::optional(move) : std::nullopt;
+  }
+  if (const size_t piece = kCapitals.find(core.front()); piece != std::string_view::npos) {
+    move.piece = static_cast<Piece>(piece);
+    core.remove_prefix(1);
+  }
+  if (core.back() > '9') {
+    const size_t piece = kCapitals.find(static_cast<char>(std::toupper(core.back())));
+    if (piece == std::string_view::npos) return std::nullopt;
+    move.promotion = static_cast<Piece>(piece);
+    core.remove_suffix(1);
+  }
+  const std::optional<Square> to = parse_square(core.substr(std::max<size_t>(core.size(), 2) - 2));
+  if (!to) return std::nullopt;
+  move.to = *to;
+  core.remove_suffix(2);
+  if (!move.piece && core.size() < 2) move.piece = kPawn;
+  if (move.piece == kPawn && core.empty()) move.origins = file_squares(file_of(*to));
+  for (const char letter : core) {
+    const bool is_file = letter >= 'a' && letter <= 'h';
+    if (!is_file && (letter < '1' || letter > '8')) return std::nullopt;
+    move.origins &= is_file ? file_squares(letter - 'a') : rank_squares(letter - '1');
+  }
+  return move;
+}
+
+bool fits(Move move, const Description& wanted, Bitboard origins, const Position& position) {
+  if (!contains(origins, move.from())) return false;
+  if (!position.is_castling(move))
+    return !wanted.castling && move.to() == wanted.to && move.promotion() == wanted.promotion;
+  if (wanted.castling) return (move.to() > move.from()) == (wanted.castling == Wing::kKingside);
+  // As a king's move: to its rook, or further than it could step.
+  const Square target = castling_targets(move).king;
+  return !wanted.promotion &&
+         (wanted.to == move.to() || (wanted.to == target && std::abs(target - move.from()) > 1));
+}
+
+/// The least that tells a piece's move from the others of its kind to that square.
+std::string origin_of(Move move, Piece piece, const Position& position) {
+  Bitboard rivals = 0;
+  for (const Move other :
+       legal_moves(position, position.board().pieces(piece) ^ bit(move.from()))) {
+    if (other.to() == move.to()) rivals |= bit(other.from());
+  }
+  std::string name = square_name(move.from());
+  if (rivals == 0) return "";
+  if ((rivals & file_squares(file_of(move.from()))) == 0) return name.substr(0, 1);
+  return (rivals & rank_squares(rank_of(move.from()))) == 0 ? name.substr(1) : name;
+}
+
+}  // namespace
+
+std::string to_san(Move move, const Position& position) {
+  const Piece piece = position.board().piece_on(move.from()).value();
+  std::string text;
+  if (position.is_castling(move)) {
+    text = move.to() > move.from() ? "O-O" : "O-O-O";
+  } else if (piece == kPawn) {
+    if (file_of(move.from()) != file_of(move.to())) text = {square_name(move.from())[0], 'x'};
+    text += square_name(move.to());
+    if (const auto promotion = move.promotion()) text += {'=', kCapitals[*promotion]};
+  } else {
+    const bool captures = contains(position.board().occupied(), move.to());
+    text = kCapitals[piece] + origin_of(move, piece, position) + (captures ? "x" : "") +
+           square_name(move.to());
+  }
+  const Position next = position.after(move);
+  if (next.in_check()) text += legal_moves(next).empty() ? '#' : '+';
+  return text;
+}
+
+Move parse_san(std::string_view text, const Position& position, const MoveList& moves) {
+  const std::optional<Description> wanted = describe(text);
+  if (!wanted) throw Error(fmt::format("\"{}\" is not a move", text));
+  const Bitboard origins =
+      wanted->origins & (wanted->piece ? position.board().pieces(*wanted->piece) : ~Bitboard{0});
+  std::optional<Move> found;
+  for (const Move move : moves) {
+    if (!fits(move, *wanted, origins, position)) continue;
+    if (found) throw Error(fmt::format("{} fits several moves in {}", text, to_fen(position)));
+    found = move;
+  }
+  if (!found) throw Error(fmt::format("{} is illegal in {}", text, to_fen(position)));
+  return *found;
+}
+
+}  // namespace tabiya::chess
