@@ -8,6 +8,8 @@
 #include "tabiya/app/training/run_setup.h"
 #include "tabiya/engine/base/threads.h"
 #include "tabiya/leela/model/parameters.h"
+#include "tabiya/leela/play/match.h"
+#include "tabiya/leela/run/beginning.h"
 #include "tabiya/leela/run/changes.h"
 #include "tabiya/leela/run/cycle.h"
 #include "tabiya/leela/run/disk.h"
@@ -38,12 +40,15 @@ Report check_run(const leela::Config& config) {
   for (const leela::MetricSpec& metric : config.metrics.metrics) {
     if (metric.source == leela::MetricSpec::Source::kBatchFile)
       leela::load_batch_file(metric.input);
+    if (metric.source == leela::MetricSpec::Source::kMatch)
+      leela::load_player(metric.input, metric.by_value);
   }
   if (config.exports.upload && leela::upload_password().empty()) {
     warn(
         "the daemon cannot upload without a password\n  fix: set UPLOAD_PWD, in the environment or "
         "in .env");
   }
+  if (!latest) leela::first_parameters(config, 0, listener);
   if (!latest)
     return {fmt::format("run         none yet in {}; `tabiya init` makes one\n", folder)};
   leela::require_same_model(config, *latest);
@@ -108,10 +113,11 @@ Report check_disk(const leela::Config& config, double steps_per_day) {
        {"steps_per_day", steps_per_day}}};
 }
 
-Report check(const Arguments& arguments) {
+Report check(Arguments arguments) {
   constexpr double kSecondsPerDay = 86400;
-  const Settings settings = apply_settings(arguments);
+  Settings settings = apply_settings(arguments);
   leela::Config config = read_config(arguments);
+  settings.device = follow_gpu(config, arguments);
   warn(config.training_warnings);
   warn_of_shared_games(config);
   leela::require_a_counter(config);

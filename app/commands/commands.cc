@@ -18,6 +18,7 @@
   X(describe)              \
   X(eval)                  \
   X(position)              \
+  X(match)                 \
   X(migrate)               \
   X(backfill)              \
   X(overfit)               \
@@ -28,6 +29,7 @@
   X(weights_diff)          \
   X(leela2jax)             \
   X(data_sample)           \
+  X(data_from_pgn)         \
   X(data_check)            \
   X(data_rescore)          \
   X(data_dump)             \

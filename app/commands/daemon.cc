@@ -7,10 +7,10 @@
 namespace tabiya::app {
 namespace {
 
-void serve(const Arguments& arguments, leela::RunOptions options, Monitor& monitor,
-           Channel& channel) {
+void serve(Arguments arguments, leela::RunOptions options, Monitor& monitor, Channel& channel) {
   monitor.begin_setup();
   const leela::Config config = read_config(arguments);
+  options.device = follow_gpu(config, arguments);
   leela::require_a_counter(config);
   const Batches batches(
       arguments, config.loader, {.seed = introduce_run(config, options)},
@@ -24,8 +24,7 @@ void serve(const Arguments& arguments, leela::RunOptions options, Monitor& monit
 
   channel.set_ready();
   monitor.follow(config, run, *batches.loader());
-  leela::run_cycle(run, *batches.loader(), config.training.games_per_epoch,
-                   {stop_flag(), channel.force}, monitor);
+  leela::run_cycle(run, *batches.loader(), config, {stop_flag(), channel.force}, monitor);
   log("stopped at step " + std::to_string(run.step()));
 }
 

@@ -6,7 +6,7 @@
 
 #include "tabiya/app/cli/terminal.h"
 #include "tabiya/app/data/game_walk.h"
-#include "tabiya/app/training/batches.h"
+#include "tabiya/leela/loader/selection.h"
 #include "tabiya/leela/loader/stored_game.h"
 
 namespace tabiya::app {
@@ -30,7 +30,7 @@ class Kept {
     if (!linked_.empty() && linked_.contains(fs::canonical(file.path, broken))) {
       return "a newer link points to it";
     }
-    if (file.path != file.argument && !lies_in(file.path.parent_path(), file.argument)) {
+    if (file.path != file.argument && !leela::lies_in(file.path.parent_path(), file.argument)) {
       return "a link leads to its folder";
     }
     // Names tell the age only among their like.

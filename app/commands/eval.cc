@@ -13,6 +13,7 @@
 #include "tabiya/app/training/progress.h"
 #include "tabiya/app/training/settings.h"
 #include "tabiya/engine/io/safetensors.h"
+#include "tabiya/leela/loader/selection.h"
 #include "tabiya/leela/netfile/weights_file.h"
 #include "tabiya/leela/run/checkpoint.h"
 #include "tabiya/leela/run/export.h"
@@ -67,9 +68,9 @@ Subject subject_of(const Arguments& arguments) {
   return subject;
 }
 
-/// The folder that the weights were trained on, as far as is known.
-std::optional<std::string> training_folder(const Arguments& arguments,
-                                           const leela::Config& config) {
+/// The files that the weights were trained on, as far as is known.
+std::optional<leela::ProviderSpec> training_files(const Arguments& arguments,
+                                                  const leela::Config& config) {
   leela::LoaderSpec loader = config.loader;
   const auto saved = leela::peek_latest_checkpoint(config.training.checkpoint_path);
   if (saved && !arguments.has("--weights")) {
@@ -80,7 +81,7 @@ std::optional<std::string> training_folder(const Arguments& arguments,
     }
   }
   if (loader.stages.empty()) return std::nullopt;
-  return folder_of(loader, "");
+  return provider_of(loader, "");
 }
 
 struct Games {
@@ -96,25 +97,25 @@ Games games_of(const Arguments& arguments, const leela::Config& config) {
   if (arguments.has("--net") || config.loader.stages.empty()) {
     arguments.require_one_of({"--data", "--batches"});
   }
-  const std::optional<std::string> trained = training_folder(arguments, config);
-  const auto was_trained_on = [&](const std::string& folder) {
-    return trained && folders_overlap(*trained, folder);
+  const std::optional<leela::ProviderSpec> trained = training_files(arguments, config);
+  const auto was_trained_on = [&](const leela::ProviderSpec& files) {
+    return trained && leela::share_files(*trained, files);
   };
   if (const auto folder = arguments.text("--data")) {
     const int64_t batch_size = overrides_of(arguments).batch_size.value_or(
         config.loader.stages.empty() ? kUsualBatchSize : config.loader.batch_size());
-    const bool trained_on = was_trained_on(*folder);
+    const bool trained_on = was_trained_on({*folder});
     return {.loader = all_games_in(*folder, batch_size, config.loader),
             .label = " of " + *folder + (trained_on ? ", which holds training data" : ""),
             .trained_on = trained_on};
   }
-  const std::string folder = folder_of(config.loader, "");
+  const leela::ProviderSpec& files = provider_of(config.loader, "");
   for (const auto& [alias, port] : config.loader.outputs) {
     if (arguments.has("--num-samples") || !is_held_out(config.loader, alias)) continue;
     Games games = {.loader = config.loader, .alias = alias, .label = " of held-out games"};
     // A folder of its own holds nothing out if --data had the run train on it.
-    const std::string own = folder_of(config.loader, alias);
-    games.trained_on = own != folder && was_trained_on(own);
+    const leela::ProviderSpec& own = provider_of(config.loader, alias);
+    games.trained_on = &own != &files && was_trained_on(own);
     if (games.trained_on) games.label = " of training data";
     // The flag has set the size of the training batch only.
     if (const auto size = overrides_of(arguments).batch_size) {
@@ -122,7 +123,7 @@ Games games_of(const Arguments& arguments, const leela::Config& config) {
     }
     return games;
   }
-  if (!was_trained_on(folder)) return {.loader = config.loader, .label = " of " + folder};
+  if (!was_trained_on(files)) return {.loader = config.loader, .label = " of " + files.directory};
   return {.loader = config.loader, .label = " of training data", .trained_on = true};
 }
 

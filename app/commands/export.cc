@@ -55,7 +55,7 @@ Command export_command() {
       .flags = config_flags() +
                Flags{{.name = "--output",
                       .value = "FILE",
-                      .help = "A net (.pb.gz, .pb) or a .safetensors",
+                      .help = "A net (.pb.gz, .pb, .txt.gz, .txt) or a .safetensors",
                       .required = true},
                      {"--export-swa", "", "Write the averaged weights"},
                      {"--min-version", "X.Y",

@@ -92,7 +92,7 @@ Report show_position(const Arguments& arguments) {
   for (const std::string& line : leela::missing_heads(net.model)) {
     warn(*arguments.text("--net") + ": " + line);
   }
-  const Opinion opinion = leela::opinions_of(net, {&game, 1}, device).front();
+  const Opinion opinion = leela::Player(net, device).opinions({&game, 1}).front();
   return {.text = table_of(opinion, game.current()), .json = json_of(opinion)};
 }
 

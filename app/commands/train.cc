@@ -2,40 +2,84 @@
 
 #include <algorithm>
 
+#include "tabiya/app/data/pgn_flags.h"
+#include "tabiya/app/training/pgn_games.h"
 #include "tabiya/app/training/preset_run.h"
 #include "tabiya/app/training/profiling.h"
+#include "tabiya/app/training/progress.h"
 #include "tabiya/app/training/session.h"
 #include "tabiya/leela/config/nearest.h"
 #include "tabiya/leela/config/preset.h"
+#include "tabiya/leela/netfile/weights_file.h"
+#include "tabiya/leela/run/checkpoint.h"
+#include "tabiya/leela/run/export.h"
+#include "tabiya/leela/run/folder.h"
 
 namespace tabiya::app {
 namespace {
 
-PresetRequest preset_request(const Arguments& arguments) {
-  const std::string name = *arguments.text("--preset");
+/// For --preset or --from, which is `mode`.
+PresetRequest preset_request(const Arguments& arguments, const std::string& mode) {
+  const std::string name = arguments.text("--preset").value_or(leela::kFineTuning);
   const std::vector<std::string> known = leela::preset_names();
-  if (std::ranges::count(known, name) == 0) {
+  if (mode == "--preset" && std::ranges::count(known, name) == 0) {
     throw UsageError(fmt::format("unknown preset \"{}\"", name), leela::suggestion(name, known));
   }
-  arguments.require_one_of({"--data"});
+  arguments.require_one_of({"--data", "--pgn"});
   arguments.require_one_of({"--out"});
-  arguments.refuse_with("--preset", {"--batches", "--until", "--resume-only", "--no-upload"});
+  arguments.refuse_with(mode, {"--batches", "--until", "--resume-only", "--no-upload", "--output"});
   arguments.allow_one_of({"--steps", "--time"});
+  const std::filesystem::path out = *arguments.text("--out");
   return {.name = name,
-          .data = *arguments.text("--data"),
-          .out = *arguments.text("--out"),
+          .from = arguments.text("--from"),
+          .data = arguments.text("--data").value_or(out / "games"),
+          .out = out,
           .steps = arguments.integer("--steps", {1, leela::kMostPresetSteps}),
           .seconds = arguments.seconds("--time"),
           .batch_size = overrides_of(arguments).batch_size};
 }
 
-Report train(const Arguments& arguments) {
-  arguments.require_one_of({"--config", "--preset"});
-  if (arguments.has("--preset")) return train_preset(arguments, preset_request(arguments));
-  arguments.refuse_without("--preset", {"--out"});
+Report train_without_config(const Arguments& arguments) {
+  const PresetRequest request =
+      preset_request(arguments, arguments.has("--from") ? "--from" : "--preset");
+  if (!arguments.has("--pgn")) return train_preset(arguments, request);
+  // What is quick to refuse comes before the games are read.
+  run_options_of(arguments, apply_settings(arguments));
+  if (request.from) leela::load_net(*request.from);
+  const Json::Object games = convert_pgn_once(arguments, request.data);
+  Report report = train_preset(arguments, request);
+  if (!games.empty()) report.json.push_back({"pgn", games});
+  return report;
+}
+
+Report write_output(const std::string& file, const leela::Config& config) {
+  LogListener listener;
+  const auto copy =
+      config.exports.outputs_swa ? leela::WeightsCopy::kAverage : leela::WeightsCopy::kTrained;
+  leela::save_weights(file, leela::load_latest_weights(config, copy, listener));
+  return {fmt::format("Weights: {}\n", file), {{"output", file}}};
+}
+
+Report train(Arguments arguments) {
+  arguments.require_one_of({"--config", "--preset", "--from"});
+  for (const Flag& flag : pgn_flags()) arguments.refuse_without("--pgn", {flag.name.c_str()});
+  if (!arguments.has("--config")) return train_without_config(arguments);
+  arguments.refuse_with("--config", {"--out", "--pgn"});
   const leela::Goal goal = goal_of(arguments);
-  const leela::RunOptions options = run_options_of(arguments, apply_settings(arguments));
-  return train_session(arguments, read_config(arguments), options, goal).report;
+  leela::RunOptions options = run_options_of(arguments, apply_settings(arguments));
+  std::optional<std::string> output = arguments.text("--output");
+  if (output) {
+    // As the TensorFlow trainer does.
+    if (!std::filesystem::path(*output).has_extension()) *output += ".pb.gz";
+    leela::require_weights_name(*output);
+    leela::refuse_checkpoint_part(*output);
+    leela::require_writable(std::filesystem::absolute(*output).parent_path());
+  }
+  const leela::Config config = read_config(arguments);
+  options.device = follow_gpu(config, arguments);
+  SessionResult result = train_session(arguments, config, options, goal);
+  if (output && !result.stopped) result.report.append(write_output(*output, config));
+  return result.report;
 }
 
 }  // namespace
@@ -43,18 +87,22 @@ Report train(const Arguments& arguments) {
 Command train_command() {
   return {
       .name = "train",
-      .summary = "Resume a run, or start one, from a config or a preset",
+      .summary = "Resume a run, or start one, from a config, a preset or a net",
       .example = "tabiya train --preset tiny --data games --out run --time 10m",
       .flags =
           config_flags() +
           Flags{{"--preset", "NAME", "tiny, medium or bt4, in place of --config; needs --data"},
-                {"--out", "DIR", "With --preset: the folder for the config, checkpoints and nets"},
+                {"--from", "NET", "Train this net further, in place of --config; needs --data"},
+                {"--pgn", "PATH", "Games in PGN, in place of --data", Flag::Count::kList},
+                {"--out", "DIR",
+                 "With --preset or --from: the folder for the config, checkpoints and nets"},
+                {"--output", "NET", "With --config: also write the last weights there"},
                 {"--batches", "FILE", "Train on these batches, in order and cycling"},
-                {"--steps", "N", "Train N more steps; with --preset, N in all"},
+                {"--steps", "N", "Train N more steps; with --out, N in all"},
                 {"--time", "DURATION", "Train for this long, as in 90s, 20m or 2h30m"},
                 {"--until", "N", "Train up to step N"},
                 {"--resume-only", "", "Fail if there is no checkpoint, and do not start a run"}} +
-          run_flags() + profile_flags(),
+          pgn_flags() + run_flags() + profile_flags(),
       .run = train,
   };
 }

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "tabiya/app/data/pgn_flags.h"
+
 namespace tabiya::app {
 namespace {
 
@@ -126,10 +128,11 @@ std::vector<Command> upstream_names(const std::vector<Command>& commands) {
   const Command sample = with_fixed(
       without(ours("data sample"), {"--overwrite"}),
       [](Arguments& arguments) { arguments.set("--overwrite", arguments.texts("--output")); });
+  Command train = without(ours("train"), {"--preset", "--from", "--pgn", "--out"});
+  for (const Flag& flag : pgn_flags()) train = without(train, {flag.name});
   return {
       renamed(init, "lc0-init", config + " --lczero_model net.pb.gz"),
-      renamed(resuming_only(without(ours("train"), {"--preset", "--out"}), "Resume a run"),
-              "lc0-train", config),
+      renamed(resuming_only(train, "Resume a run"), "lc0-train", config),
       renamed(refusing(ours("daemon"), "--memory-profile-dir", "DIR",
                        "`tabiya check --json` estimates the memory"),
               "lc0-daemon", config),

@@ -29,6 +29,10 @@ Flags output_flags() {
       overwrite_flag()};
 }
 
+bool is_message(const std::string& file) {
+  return !file.ends_with(".safetensors") && !file.ends_with(".txt") && !file.ends_with(".txt.gz");
+}
+
 void check_output(const Arguments& arguments) {
   std::vector<InputFile> inputs = {{.path = arguments.text("--from").value_or("")}};
   for (const std::string& file : arguments.texts("NET")) inputs.push_back({.path = file});
@@ -47,8 +51,8 @@ class Output {
       throw UsageError(fmt::format("--encoding: there is no \"{}\"", encoding_),
                        leela::suggestion(encoding_, known));
     }
-    if (file_.ends_with(".safetensors"))
-      throw UsageError("--output: only `weights convert` writes a .safetensors");
+    if (!is_message(file_))
+      throw UsageError("--output: only `weights convert` writes a .safetensors or text");
     check_output(arguments);
   }
 
@@ -113,11 +117,12 @@ Report convert(const Arguments& arguments) {
     throw UsageError("a .safetensors does not say what its model is, so it needs a config",
                      "use `tabiya init --weights` and then `tabiya export`");
   }
-  if (!file.ends_with(".safetensors")) {
+  if (is_message(file)) {
     const Output output(arguments);
     return output.write(StoredNet(*arguments.text("NET")));
   }
-  if (arguments.has("--encoding")) throw UsageError("--encoding has no effect on a .safetensors");
+  if (arguments.has("--encoding"))
+    throw UsageError("--encoding has no effect on a .safetensors or text");
   check_output(arguments);
   const leela::LoadedNet loaded = leela::load_net(*arguments.text("NET"));
   warn(loaded.warnings);
@@ -210,7 +215,7 @@ Command weights_graft_command() {
 Command weights_convert_command() {
   return {
       .name = "weights convert",
-      .summary = "Write a net in another encoding, or as a .safetensors",
+      .summary = "Write a net in another encoding, or as text or a .safetensors",
       .example = "tabiya weights convert net.pb.gz --encoding FLOAT16 --output half.pb.gz",
       .flags = nets_flag("The net") + output_flags(),
       .run = convert,

@@ -6,6 +6,7 @@
 #include "tabiya/app/cli/terminal.h"
 #include "tabiya/app/training/stop_signals.h"
 #include "tabiya/engine/base/threads.h"
+#include "tabiya/leela/loader/selection.h"
 #include "tabiya/leela/train/batch_file.h"
 
 namespace tabiya::app {
@@ -111,22 +112,8 @@ leela::LoaderSpec all_games_in(const std::string& folder, int64_t batch_size,
   return spec;
 }
 
-std::string folder_of(const leela::LoaderSpec& spec, const std::string& alias) {
-  return std::get<leela::ProviderSpec>(spec.stage_before<leela::ProviderSpec>(alias)->kind)
-      .directory;
-}
-
-bool lies_in(const fs::path& path, const fs::path& folder) {
-  const auto resolved = [](const fs::path& name) {
-    std::error_code ignored;
-    return (fs::weakly_canonical(fs::absolute(name), ignored) / "").string();
-  };
-  const std::string outer = resolved(folder);
-  return !outer.empty() && resolved(path).starts_with(outer);
-}
-
-bool folders_overlap(const fs::path& a, const fs::path& b) {
-  return lies_in(a, b) || lies_in(b, a);
+const leela::ProviderSpec& provider_of(const leela::LoaderSpec& spec, const std::string& alias) {
+  return std::get<leela::ProviderSpec>(spec.stage_before<leela::ProviderSpec>(alias)->kind);
 }
 
 bool is_held_out(const leela::LoaderSpec& spec, const std::string& alias) {
@@ -136,12 +123,12 @@ bool is_held_out(const leela::LoaderSpec& spec, const std::string& alias) {
     if (std::ranges::count(sources, trained) > 0) return false;
   }
   // Pools that share a provider never share a game.
-  const auto folder = [](const leela::StageSpec* provider) {
-    return std::get<leela::ProviderSpec>(provider->kind).directory;
+  const auto files = [](const leela::StageSpec* provider) {
+    return std::get<leela::ProviderSpec>(provider->kind);
   };
   for (const auto* own : spec.stages_before<leela::ProviderSpec>(alias)) {
     for (const auto* trained : spec.stages_before<leela::ProviderSpec>("")) {
-      if (own != trained && folders_overlap(folder(own), folder(trained))) return false;
+      if (own != trained && leela::share_files(files(own), files(trained))) return false;
     }
   }
   return true;

@@ -50,12 +50,8 @@ class Batches {
 leela::LoaderSpec all_games_in(const std::string& folder, int64_t batch_size,
                                const leela::LoaderSpec& like);
 
-/// The first folder that an output's games come from.
-std::string folder_of(const leela::LoaderSpec& spec, const std::string& alias);
-
-/// Whether `path` is `folder` or lies within it.
-bool lies_in(const std::filesystem::path& path, const std::filesystem::path& folder);
-bool folders_overlap(const std::filesystem::path& a, const std::filesystem::path& b);
+/// The first place that an output's games come from.
+const leela::ProviderSpec& provider_of(const leela::LoaderSpec& spec, const std::string& alias);
 
 /// Whether an output's games are kept from training, by a splitter or by being in another folder.
 bool is_held_out(const leela::LoaderSpec& spec, const std::string& alias);

@@ -87,6 +87,18 @@ Device choose_device(const Arguments& arguments) {
   return device;
 }
 
+Device follow_gpu(const leela::Config& config, Arguments& arguments) {
+  if (config.gpu.empty() || arguments.has("--device")) return choose_device(arguments);
+  const bool is_any = config.gpu == "all";
+  if (has_nvidia_gpu() && (is_any ? 0 : std::stoi(config.gpu)) < find_gpus().count) {
+    arguments.set("--device", {is_any ? "cuda" : "cuda:" + config.gpu});
+  } else {
+    log(fmt::format("{} has gpu: {}, but this machine has no such GPU to use, so the CPU trains",
+                    config.source, config.gpu));
+  }
+  return choose_device(arguments);
+}
+
 DType announce_compute(const Arguments& arguments, DType wanted) {
   const Device device = choose_device(arguments);
   const DType used = leela::effective_dtype(wanted, device);

@@ -4,6 +4,7 @@
 
 #include "tabiya/app/cli/command.h"
 #include "tabiya/engine/tensor/device.h"
+#include "tabiya/leela/config/config.h"
 
 namespace tabiya::app {
 
@@ -11,6 +12,10 @@ Flags device_flags();
 
 /// The device of those flags, ready to use. One that is asked for and cannot be used is an Error.
 Device choose_device(const Arguments& arguments);
+
+/// Without --device, sets that flag to the config's `gpu`, or says that there is no such GPU.
+/// Returns the device to train on.
+Device follow_gpu(const leela::Config& config, Arguments& arguments);
 
 /// Says which device, threads and type will compute a model that asks for `wanted`, and returns
 /// that type. It also tells of a GPU that those flags leave idle unasked.

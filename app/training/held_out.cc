@@ -9,10 +9,11 @@
 #include "tabiya/app/cli/terminal.h"
 #include "tabiya/app/training/batches.h"
 #include "tabiya/leela/model/parameters.h"
-#include "tabiya/leela/train/evaluator.h"
 
 namespace tabiya::app {
 namespace {
+
+constexpr int64_t kMostPositions = 16384;
 
 /// About a second's work, or more where that is little beside an epoch, or beside a schedule that
 /// ends sooner. It depends on the config alone, so that a resumed run's figures compare with the
@@ -23,7 +24,7 @@ int64_t sample_size(const leela::Config& config) {
   const int64_t steps = config.training.steps_per_epoch;
   const int64_t epoch = std::min(steps, leela::end_of(config.training.schedule).value_or(steps)) *
                         config.loader.batch_size();
-  return std::clamp<int64_t>(std::max(cheap, epoch / 8), 64, 16384);
+  return std::clamp<int64_t>(std::max(cheap, epoch / 8), 64, kMostPositions);
 }
 
 std::string text_of(const leela::Scores& scores) {
@@ -39,7 +40,8 @@ std::string text_of(const leela::Scores& scores) {
 
 }  // namespace
 
-HeldOut::HeldOut(const leela::Config& config, leela::Loader* loader, const std::atomic<bool>& stop)
+HeldOut::HeldOut(const leela::Config& config, leela::Loader* loader, const std::atomic<bool>& stop,
+                 bool is_thorough)
     : losses_(config.training.losses), stop_(stop) {
   if (loader == nullptr) return;
   for (const auto& [alias, port] : config.loader.outputs) {
@@ -47,7 +49,7 @@ HeldOut::HeldOut(const leela::Config& config, leela::Loader* loader, const std::
     Sample sample = {.alias = alias,
                      .label = is_held_out(config.loader, alias) ? "held-out" : "training-data"};
     if (config.loader.outputs.size() > 2) sample.label += " " + alias;
-    const int64_t wanted = sample_size(config);
+    const int64_t wanted = is_thorough ? kMostPositions : sample_size(config);
     int64_t positions = 0;
     std::string cause = "it has no games";
     try {
@@ -70,16 +72,14 @@ HeldOut::HeldOut(const leela::Config& config, leela::Loader* loader, const std::
   }
 }
 
-void HeldOut::measure(const leela::Run& run) {
-  if (samples_.empty() || measured_step_ == run.step()) return;
+std::optional<leela::Scores> HeldOut::measure(const leela::Run& run) {
+  if (samples_.empty() || measured_step_ == run.step()) return std::nullopt;
   const double start = seconds_since_start();
   const leela::Evaluator evaluator(run.model(), losses_, run.state().parameters, run.device());
   for (Sample& sample : samples_) {
-    Figures figures = {.step = run.step()};
-    for (const leela::Batch& batch : sample.batches) {
-      if (stop_) return;
-      figures.scores.merge(evaluator.score(batch));
-    }
+    const std::optional<leela::Scores> scores = score(evaluator, sample);
+    if (!scores) return std::nullopt;
+    Figures figures = {run.step(), *scores};
     log(fmt::format("step {}  {} {}", figures.step, sample.label, text_of(figures.scores)));
     if (sample.ends.size() == 2) sample.ends.pop_back();
     sample.ends.push_back(std::move(figures));
@@ -87,10 +87,28 @@ void HeldOut::measure(const leela::Run& run) {
   measured_step_ = run.step();
   const double now = seconds_since_start();
   due_at_ = now + std::max(20 * (now - start), std::clamp(now / 10, 10.0, 600.0));
+  return samples_[0].ends.back().scores;
 }
 
-void HeldOut::measure_if_due(const leela::Run& run) {
-  if (seconds_since_start() >= due_at_) measure(run);
+bool HeldOut::is_due() const { return seconds_since_start() >= due_at_; }
+
+bool HeldOut::has_held_out_games() const {
+  return !samples_.empty() && samples_[0].label.starts_with("held-out");
+}
+
+std::optional<leela::Scores> HeldOut::score(const leela::Run& run,
+                                            const NamedTensors& parameters) const {
+  return score(leela::Evaluator(run.model(), losses_, parameters, run.device()), samples_.at(0));
+}
+
+std::optional<leela::Scores> HeldOut::score(const leela::Evaluator& evaluator,
+                                            const Sample& sample) const {
+  leela::Scores scores;
+  for (const leela::Batch& batch : sample.batches) {
+    if (stop_) return std::nullopt;
+    scores.merge(evaluator.score(batch));
+  }
+  return scores;
 }
 
 void HeldOut::add_to(Report& report) const {

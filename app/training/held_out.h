@@ -9,6 +9,7 @@
 #include "tabiya/app/cli/command.h"
 #include "tabiya/leela/loader/loader.h"
 #include "tabiya/leela/run/run.h"
+#include "tabiya/leela/train/evaluator.h"
 
 namespace tabiya::app {
 
@@ -17,12 +18,19 @@ namespace tabiya::app {
 class HeldOut {
  public:
   /// With no loader it measures nothing. Once `stop` is true, it gives up what it is doing.
-  HeldOut(const leela::Config& config, leela::Loader* loader, const std::atomic<bool>& stop);
+  /// If it is thorough, it takes as many positions as it may, whatever they cost.
+  HeldOut(const leela::Config& config, leela::Loader* loader, const std::atomic<bool>& stop,
+          bool is_thorough);
 
-  /// Unless that step has been measured.
-  void measure(const leela::Run& run);
-  /// Keeps to a twentieth of the run's time.
-  void measure_if_due(const leela::Run& run);
+  /// Unless that step has been measured. Returns the first output's scores.
+  std::optional<leela::Scores> measure(const leela::Run& run);
+  /// Measuring whenever it is keeps to a twentieth of the run's time.
+  bool is_due() const;
+
+  /// Whether the first output is that.
+  bool has_held_out_games() const;
+  /// Of other weights for the run's model, on the first output. Nothing after a stop.
+  std::optional<leela::Scores> score(const leela::Run& run, const NamedTensors& parameters) const;
 
   /// Adds each output's first and last figures.
   void add_to(Report& report) const;
@@ -38,6 +46,8 @@ class HeldOut {
     std::vector<leela::Batch> batches;
     std::vector<Figures> ends;  ///< The first, and the last if there is another.
   };
+
+  std::optional<leela::Scores> score(const leela::Evaluator& evaluator, const Sample& sample) const;
 
   leela::LossSpec losses_;
   const std::atomic<bool>& stop_;

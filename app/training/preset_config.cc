@@ -6,11 +6,12 @@
 #include <utility>
 
 #include "tabiya/app/cli/terminal.h"
-#include "tabiya/app/training/batches.h"
 #include "tabiya/app/training/preset_plan.h"
+#include "tabiya/app/training/settings.h"
 #include "tabiya/engine/io/file.h"
 #include "tabiya/leela/config/edit.h"
 #include "tabiya/leela/config/preset.h"
+#include "tabiya/leela/loader/selection.h"
 #include "tabiya/leela/run/folder.h"
 
 namespace tabiya::app {
@@ -20,17 +21,16 @@ namespace fs = std::filesystem;
 
 constexpr int64_t kMostConfigBytes = 1 << 20;
 
-/// The flag's folder as the config will name it.
+/// The flag's path as the config will name it.
 fs::path resolved(const char* flag, const fs::path& folder) {
   std::error_code error;
   fs::path path = fs::weakly_canonical(fs::absolute(folder), error);
   leela::require_success(error, folder, "find the folder");
   if (!leela::config_can_hold(path)) {
-    throw UsageError(
-        fmt::format("{}: the folder's full path has a control character or is not UTF-8, so a "
-                    "config cannot name it",
-                    flag),
-        "rename the folder, or choose another");
+    throw UsageError(fmt::format("{}: its full path has a control character or is not UTF-8, so a "
+                                 "config cannot name it",
+                                 flag),
+                     "rename it, or choose another");
   }
   return path;
 }
@@ -41,6 +41,7 @@ PresetConfig::PresetConfig(const Arguments& arguments, PresetRequest request)
     : file_(request.out / kPresetConfigName), request_(std::move(request)) {
   request_.out = resolved("--out", request_.out);
   request_.data = resolved("--data", request_.data);
+  if (request_.from) request_.from = resolved("--from", *request_.from);
   stored_ = read();
   if (stored_) {
     log("using the config " + file_.string());
@@ -77,6 +78,12 @@ void PresetConfig::parse() { config_ = leela::parse_config(text_, file_, overrid
 
 void PresetConfig::check_belongs() const {
   const std::string& name = config_.name;
+  const std::string& first = config_.training.initial_weights;
+  if (request_.from ? first != *request_.from : name == leela::kFineTuning) {
+    throw Error(fmt::format("{}: is of a run that began with {}", config_.source,
+                            first.empty() ? "random weights" : first),
+                "use another --out");
+  }
   if (name != request_.name && std::ranges::count(leela::preset_names(), name) > 0) {
     throw Error(fmt::format("{}: is of the preset {}, not {}", config_.source, name, request_.name),
                 "use another --out");
@@ -84,7 +91,8 @@ void PresetConfig::check_belongs() const {
   // A copied folder must not train on in the original.
   const fs::path here = request_.out / "checkpoints";
   std::error_code ignored;
-  if (fs::exists(here, ignored) && !lies_in(config_.training.checkpoint_path, request_.out)) {
+  if (fs::exists(here, ignored) &&
+      !leela::lies_in(config_.training.checkpoint_path, request_.out)) {
     throw Error(fmt::format("{}: keeps its checkpoints in {}, not in {}", config_.source,
                             config_.training.checkpoint_path, here.string()),
                 "if the folder was moved or copied, correct the paths in that file");

@@ -11,6 +11,7 @@
 #include "tabiya/engine/base/threads.h"
 #include "tabiya/leela/config/preset.h"
 #include "tabiya/leela/model/parameters.h"
+#include "tabiya/leela/netfile/net_file.h"
 #include "tabiya/leela/train/trainer.h"
 
 namespace tabiya::app {
@@ -21,7 +22,7 @@ struct Trial {
   /// It warns only if it fails, since otherwise the run's own loader names the same bad games.
   Trial(const std::filesystem::path& folder, int64_t batch_size) {
     try {
-      const leela::LoaderSpec spec = all_games_in(folder, batch_size, {});
+      spec = all_games_in(folder, batch_size, {});
       rescores = spec.stage_before<leela::RescorerSpec>("") != nullptr;
       loader = std::make_unique<leela::Loader>(
           spec,
@@ -39,6 +40,15 @@ struct Trial {
   Trial(const Trial&) = delete;
   Trial& operator=(const Trial&) = delete;
 
+  leela::LoaderSpec newest_games(int64_t count) const {
+    leela::LoaderSpec newest = spec;
+    for (leela::StageSpec& stage : newest.stages) {
+      if (stage.is<leela::PoolSpec>()) stage.kind = leela::PoolSpec{count};
+    }
+    return newest;
+  }
+
+  leela::LoaderSpec spec;
   bool rescores = true;
   std::vector<std::string> warnings;
   std::unique_ptr<leela::Loader> loader;
@@ -101,12 +111,25 @@ int64_t steps_within(double seconds, const leela::Config& config, Device device)
   return static_cast<int64_t>(std::clamp<double>(fit, 1, leela::kMostPresetSteps));
 }
 
-leela::PresetPlan plan_for(const PresetRequest& request, int64_t batch_size) {
-  return {.name = request.name,
-          .data = request.data,
-          .out = request.out,
-          .holds_out = true,
-          .batch_size = batch_size};
+leela::PresetPlan plan_for(const PresetRequest& request, std::optional<int64_t> batch_size) {
+  leela::PresetPlan plan = {
+      .name = request.name, .data = request.data, .out = request.out, .holds_out = true};
+  if (request.from) plan.start = {*request.from, leela::load_net(*request.from).net.model};
+  plan.batch_size = batch_size.value_or(leela::preset_batch_size(plan, thread_count()));
+  return plan;
+}
+
+/// That are trained on, judged by the newest games. One player's games have far fewer than lc0's.
+int64_t positions_per_game(const Trial& trial, int64_t games) {
+  constexpr int64_t kSample = 1000;
+  leela::Loader loader(trial.newest_games(kSample),
+                       {.threads = thread_count(), .index_cache = tar_index_cache()});
+  int64_t positions = 0;
+  loader.each_position_once("", [&](const leela::Batch& batch) {
+    positions += batch.size();
+    return true;
+  });
+  return std::max<int64_t>(positions / std::min(games, kSample), 1);
 }
 
 DType fastest_dtype(Device device) {
@@ -124,6 +147,7 @@ void fit_to_games(leela::PresetPlan& plan, const Trial& trial,
   // From here on, the chance that the hash holds out no game is too small to look into.
   constexpr int64_t kManyGames = 10'000;
   plan.games = trial.loader->counts("").games;
+  if (plan.start) plan.positions_per_game = positions_per_game(trial, plan.games);
   plan.rescores = trial.rescores;
   plan.has_search_values = has_search_values(trial.values);
   plan.holds_out =
@@ -134,14 +158,13 @@ void fit_to_games(leela::PresetPlan& plan, const Trial& trial,
 
 std::string new_config_text(const Arguments& arguments, const PresetRequest& request) {
   const leela::ConfigOverrides overrides = {.assignments = overrides_of(arguments).assignments};
-  leela::PresetPlan plan = plan_for(
-      request, request.batch_size.value_or(leela::preset_batch_size(request.name, thread_count())));
+  leela::PresetPlan plan = plan_for(request, request.batch_size);
   const Device device = choose_device(arguments);
   plan.dtype = fastest_dtype(device);
   config_of(plan, overrides);  // A bad --set is refused before the games are read.
 
   fit_to_games(plan, Trial(request.data, plan.batch_size), overrides);
-  if (device.kind != Device::Kind::kCpu && !request.batch_size) {
+  if (device.kind != Device::Kind::kCpu && !request.batch_size && !plan.start) {
     plan.batch_size = leela::preset_gpu_batch_size(plan);
   }
   plan.steps = request.steps.value_or(leela::preset_default_steps(plan));

@@ -12,6 +12,9 @@
 namespace tabiya::app {
 namespace {
 
+/// With one node, lc0 then draws each move with the policy's own probability.
+constexpr const char* kLikeAPerson = " --temperature=1 --policy-softmax-temp=1";
+
 /// As one word of a POSIX shell.
 std::string shell_word(const std::string& text) {
   constexpr const char* kPlain =
@@ -55,7 +58,8 @@ Report train_preset(const Arguments& arguments, const PresetRequest& request) {
   }
   SessionResult result =
       train_session(arguments, config, options, last ? leela::UntilStep{*last} : goal_of(arguments),
-                    [&] { file.store(); });
+                    {.on_start = [&] { file.store(); },
+                     .best_net = request.from ? request.out / "best.pb.gz" : ""});
 
   Report& report = result.report;
   report.json.push_back({"config", config.source});
@@ -65,16 +69,22 @@ Report train_preset(const Arguments& arguments, const PresetRequest& request) {
   } else if (end) {
     report.text += fmt::format(
         "The schedule is finished. To train further:\n"
-        "  tabiya train --preset {} --data {} --out {} --steps {}{}\n",
-        request.name, shell_word(request.data), shell_word(request.out),
+        "  tabiya train {} --data {} --out {} --steps {}{}\n",
+        request.from ? "--from " + shell_word(*request.from) : "--preset " + request.name,
+        shell_word(request.data), shell_word(request.out),
         std::min(2 * result.step, leela::kMostPresetSteps), device_words(arguments));
   }
   if (const std::string net = net_of(result, config); !net.empty()) {
     report.text += fmt::format("Net: {}\n", net);
     report.json.push_back({"net", net});
     if (net.ends_with(".safetensors")) return report;
-    const std::string command = "lc0 --weights=" + shell_word(net);
-    report.text += fmt::format("Play it with:\n  {}\n", command);
+    const bool imitates = arguments.has("--pgn");
+    const std::string command = "lc0 --weights=" + shell_word(net) + (imitates ? kLikeAPerson : "");
+    report.text += fmt::format(
+        "{}:\n  {}\n",
+        imitates ? "To play like the games, limit the search to one node (`go nodes 1`), and start"
+                 : "Play it with",
+        command);
     report.json.push_back({"lc0_command", command});
   }
   return report;

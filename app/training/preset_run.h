@@ -11,6 +11,7 @@ namespace tabiya::app {
 
 struct PresetRequest {
   std::string name;
+  std::optional<std::filesystem::path> from;  ///< The net to train further.
   std::filesystem::path data;
   std::filesystem::path out;
   std::optional<int64_t> steps;  ///< Of the whole run.

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <functional>
 
 #include "tabiya/app/cli/terminal.h"
 #include "tabiya/app/training/stop_signals.h"
@@ -47,8 +48,9 @@ void warn_of_shared_games(const leela::Config& config) {
     warn(
         fmt::format("{}: the loader's output \"{}\" has games that are trained on, so its figures "
                     "flatter the net\n"
-                    "  fix: give it a share of a chunk_source_splitter, or a folder of its own",
-                    config.source, alias));
+                    "  fix: give it a folder of its own, or a share of {}",
+                    config.source, alias,
+                    config.metrics.reports ? "dataset.input" : "a chunk_source_splitter"));
   }
 }
 
@@ -67,7 +69,10 @@ void complete_options(leela::RunOptions& options, const leela::Config& config,
   options.saves_in_background = needs.least() + needs.snapshot <= free - free / 4;
   if (!options.saves_in_background) log("training will pause for each save, since memory is short");
   if (leela::Loader* loader = batches.loader()) {
-    options.other_batch = [loader](const std::string& alias) { return loader->try_next(alias); };
+    options.other_outputs = {
+        .next = [loader](const std::string& alias) { return loader->try_next(alias); },
+        .games = [loader](const std::string& alias) { return loader->counts(alias).games; },
+        .each_once = std::bind_front(&leela::Loader::each_position_once, loader)};
   }
   options.stop = &catch_stop_signals();
 }

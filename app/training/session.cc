@@ -4,6 +4,7 @@
 
 #include "tabiya/app/cli/terminal.h"
 #include "tabiya/app/training/batches.h"
+#include "tabiya/app/training/best_net.h"
 #include "tabiya/app/training/held_out.h"
 #include "tabiya/app/training/profiling.h"
 #include "tabiya/app/training/progress.h"
@@ -52,7 +53,7 @@ leela::Goal goal_of(const Arguments& arguments) {
 
 SessionResult train_session(const Arguments& arguments, const leela::Config& config,
                             leela::RunOptions options, const leela::Goal& goal,
-                            const std::function<void()>& on_start) {
+                            const SessionOptions& session) {
   const Profiling profiling(arguments, options.device);
   const Batches batches(arguments, config.loader, {.seed = introduce_run(config, options)});
   leela::BatchSource& stream = batches.run_stream();
@@ -60,7 +61,7 @@ SessionResult train_session(const Arguments& arguments, const leela::Config& con
   Progress progress;
   complete_options(options, config, batches);
   leela::Run run(config, options, stream, progress);
-  if (on_start) on_start();
+  if (session.on_start) session.on_start();
   announce_compute(arguments, config.model.compute_dtype);
   const std::optional<int64_t> last_step = run.last_step(goal);
   warn_of_zero_rate(config, last_step, run.step());
@@ -69,24 +70,33 @@ SessionResult train_session(const Arguments& arguments, const leela::Config& con
 
   if (config.exports.upload) log("no net is uploaded, since only the daemon does that");
 
-  HeldOut held_out(config, batches.loader(), *options.stop);
-  held_out.measure(run);
+  HeldOut held_out(config, batches.loader(), *options.stop,
+                   /*is_thorough=*/!session.best_net.empty());
+  std::optional<BestNet> best;
+  if (!session.best_net.empty() && held_out.has_held_out_games())
+    best.emplace(session.best_net, config, held_out, run);
+  const auto measure = [&] {
+    const std::optional<leela::Scores> scores = held_out.measure(run);
+    if (best && scores) best->offer(run, *scores);
+  };
+  measure();
   progress.after_step = [&] {
     warn_of_slow_products(run.device());
-    held_out.measure_if_due(run);
+    if (best ? run.step_in_epoch() == 0 : held_out.is_due()) measure();
   };
   progress.start({.step = last_step, .seconds = arguments.seconds("--time")});
   profiling.start();
   const leela::TrainSummary summary = run.train(goal);
   progress.finish();
   const Report profile = profiling.finish();
-  held_out.measure(run);
+  measure();
 
   SessionResult result = {
       .report = report_of(run, summary, progress), .step = run.step(), .stopped = summary.stopped};
   held_out.add_to(result.report);
   result.report.append(profile);
   if (!progress.last_exports().empty()) result.net = progress.last_exports().front();
+  if (best && best->add_to(result.report)) result.net = session.best_net;
   return result;
 }
 

@@ -16,13 +16,19 @@ struct SessionResult {
   Report report;
   int64_t step = 0;
   bool stopped = false;  ///< Short of the goal.
-  std::string net;       ///< The first file of the last export, if this call made one.
+  std::string net;       ///< The best one, or else the first of this call's last export, if any.
 };
 
-/// Trains on --batches or on the config's games, until the goal or a signal. `on_start` is called
-/// once the data is found and the run is locked and loaded.
+struct SessionOptions {
+  /// Called once the data is found and the run is locked and loaded.
+  std::function<void()> on_start;
+  /// For a run with initial weights: the file for those that do best on held-out games.
+  std::filesystem::path best_net;
+};
+
+/// Trains on --batches or on the config's games, until the goal or a signal.
 SessionResult train_session(const Arguments& arguments, const leela::Config& config,
                             leela::RunOptions options, const leela::Goal& goal,
-                            const std::function<void()>& on_start = {});
+                            const SessionOptions& session = {});
 
 }  // namespace tabiya::app

@@ -24,7 +24,10 @@ Flags machine_flags() {
 }
 
 Flags config_flags() {
-  return Flags{{"--config", "FILE", "The run's config"},
+  return Flags{{.name = "--config",
+                .value = "FILE",
+                .help = "The run's config: textproto or YAML",
+                .alias = "--cfg"},
                {"--set", "PATH=VALUE", "Change a field of the config; repeatable",
                 Flag::Count::kRepeated},
                {"--data", "DIR", "The folder of games, in place of the config's"},

@@ -8,6 +8,7 @@
 #include "tabiya/engine/io/file.h"
 #include "tabiya/leela/config/sections.h"
 #include "tabiya/leela/config/text_format.h"
+#include "tabiya/leela/config/yaml/translation.h"
 #include "tabiya/leela/records/input_format.h"
 
 namespace tabiya::leela {
@@ -15,29 +16,51 @@ namespace {
 
 constexpr int64_t kMostBytes = 1 << 20;
 
+/// By the name, or else by a line that no textproto has.
 bool is_yaml(std::string_view text, const std::string& source) {
-  return source.ends_with(".yaml") || source.ends_with(".yml") || text.starts_with("%YAML") ||
-         text.starts_with("---");
+  if (source.ends_with(".yaml") || source.ends_with(".yml")) return true;
+  if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
+  while (!text.empty()) {
+    const std::string_view line = text.substr(0, text.find_first_of("\r\n"));
+    if (line.starts_with("%YAML") || line.starts_with("---") || line.starts_with("dataset:"))
+      return true;
+    text.remove_prefix(std::min(line.size() + 1, text.size()));
+  }
+  return false;
 }
 
-void check_short_term_targets(const Config& config, const Field& at) {
-  const auto reads_short_term = [](const HeadLossSpec& loss) {
-    return loss.value_type == ValueType::kShortTerm ||
-           (loss.optimistic && loss.optimistic->value_type == ValueType::kShortTerm);
-  };
+std::string read_gpu(const schema::RootConfig& root, const Field& at) {
+  const std::string& gpu = root.gpu();
+  const bool is_index =
+      !gpu.empty() && gpu.size() <= 3 && gpu.find_first_not_of("0123456789") == std::string::npos;
+  if (root.has_gpu() && !is_index && gpu != "all")
+    at.refuse(in_quotes(gpu) + " names no GPU", "use an index such as 0, or all");
+  return gpu;
+}
+
+void check_rescored_targets(const Config& config, const Field& at) {
   if (config.loader.stages.empty() || config.loader.stage_before<RescorerSpec>("") != nullptr) {
     return;
   }
-  if (std::ranges::none_of(config.training.losses.heads, reads_short_term)) return;
-  (at / "data_loader")
-      .warn_training("a loss has value_type ST, which is 0 in V6 games that are not rescored",
-                     "add a chunk_rescorer stage, unless the games are V7");
+  const auto check = [&](const char* cause, const auto& reads_it) {
+    if (std::ranges::none_of(config.training.losses.heads, reads_it)) return;
+    (at / "data_loader")
+        .warn_training(cause, "add a chunk_rescorer stage, unless the games are V7");
+  };
+  check("a loss has value_type ST, which is 0 in V6 games that are not rescored",
+        [](const HeadLossSpec& loss) {
+          return loss.value_type == ValueType::kShortTerm ||
+                 (loss.optimistic && loss.optimistic->value_type == ValueType::kShortTerm);
+        });
+  check("a loss has opponent_reply, which V6 games that are not rescored lack",
+        [](const HeadLossSpec& loss) { return loss.opponent_reply; });
 }
 
 /// The loader makes batches for the model.
 void fit_loader(Config& config, const Field& at) {
   LoaderSpec& loader = config.loader;
   loader.input_format = config.model.input_format;
+  if (config.training.teacher) loader.teacher = config.training.teacher->net;
   for (size_t i = 0; i < loader.stages.size(); ++i) {
     auto* rescorer = std::get_if<RescorerSpec>(&loader.stages[i].kind);
     // Told of such a format, it gives the offset only to the moves that the conversion keeps.
@@ -80,21 +103,23 @@ Config parse_config(std::string_view text, const std::string& source,
   if (std::ssize(text) > kMostBytes) {
     throw Error(source + ": a config may have at most 1 MiB", "check that this is the config");
   }
-  if (is_yaml(text, source)) {
-    throw Error(source + ": YAML configs are not supported yet",
-                "write it in protobuf's text format, like configs/tiny.textproto");
-  }
   Findings findings(source);
   const Field at(findings);
   schema::RootConfig root;
-  parse_file_text(text, root, findings);
+  ConfigOverrides left = overrides;
+  if (is_yaml(text, source)) {
+    left = translate_yaml(text, source, overrides, root, findings);
+  } else {
+    parse_file_text(text, root, findings);
+  }
   findings.throw_if_refused();
-  apply_overrides(overrides, root, at);
+  apply_overrides(left, root, at);
   check_values(root, at);
 
   Config config;
   config.source = source;
   config.name = root.name();
+  config.gpu = read_gpu(root, at / "gpu");
   config.log_file = root.log_filename();
   (at / "log_filename").check_path(config.log_file);
   if (root.has_data_loader()) config.loader = read_loader(root.data_loader(), at / "data_loader");
@@ -118,7 +143,7 @@ Config parse_config(std::string_view text, const std::string& source,
   if (findings.error_count() == 0) check_splits(config, at);
   findings.throw_if_refused();
 
-  check_short_term_targets(config, at);
+  check_rescored_targets(config, at);
   config.text = canonical_text(root);
   config.warnings = std::move(findings.warnings);
   config.training_warnings = std::move(findings.training_warnings);

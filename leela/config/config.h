@@ -25,29 +25,48 @@ struct ExportSpec {
   std::vector<std::string> destinations;  ///< Templates for expand_destination().
   bool use_swa = false;
   std::optional<UploadSpec> upload;
+  std::vector<std::string> swa_destinations;  ///< These get the averaged weights in any case.
+  bool outputs_swa = false;                   ///< For `train --output`.
+
+  std::vector<std::string> all_destinations() const;
 };
 
+inline constexpr int64_t kMostMatchGames = 1'000'000;
+
 struct MetricSpec {
-  enum class Source : uint8_t { kTrainingBatch, kLoaderOutput, kBatchFile, kWeights };
+  enum class Source : uint8_t { kTrainingBatch, kLoaderOutput, kBatchFile, kWeights, kMatch };
   std::string name;
   Source source = Source::kTrainingBatch;
-  std::string input;  ///< The output's alias, or the file.
+  std::string input;  ///< The output's alias, or the file, which for a match is the opponent.
   bool use_swa = false;
   int64_t period = 1;
   bool counts_from_step_0 = false;  ///< And not from the epoch's start.
   bool after_epoch = false;
+  // For a match.
+  int64_t games = 0;
+  bool by_value = false;
+};
+
+struct ReportsSpec {
+  int64_t train_steps = 1;
+  int64_t test_steps = 1;
+  int64_t validation_steps = 0;
+  std::optional<int64_t> test_positions;
 };
 
 struct MetricsSpec {
   std::string folder;
   std::vector<MetricSpec> metrics;
+  std::optional<ReportsSpec> reports;
 };
 
 /// All that a config file says, validated.
 struct Config {
   std::string source;  ///< The file's name, for messages.
   std::string name;
-  std::string text;  ///< With the overrides applied, as canonical text that parses to the same.
+  /// With the overrides applied, as canonical textproto that parses to the same.
+  std::string text;
+  std::string gpu;  ///< An index, "all", or empty.
   ModelSpec model;
   TrainingSpec training;
   LoaderSpec loader;
@@ -70,7 +89,8 @@ struct ConfigOverrides {
 /// Only a command that uses just the loader can do without a model. Config::model is then empty.
 enum class ModelSection : uint8_t { kRequired, kOptional };
 
-/// They throw one Error that lists every problem, each with its file, line, cause and fix.
+/// They take either dialect, and throw one Error that lists every problem, each with its file,
+/// line, cause and fix.
 Config load_config(const std::filesystem::path& path, const ConfigOverrides& overrides = {},
                    ModelSection model_section = ModelSection::kRequired);
 Config parse_config(std::string_view text, const std::string& source,

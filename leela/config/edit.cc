@@ -84,6 +84,12 @@ std::string config_literal(const std::string& value) {
   return literal + '"';
 }
 
+std::string as_template(const std::string& path) {
+  std::string result;
+  for (const char c : path) result.append(c == '{' || c == '}' ? 2 : 1, c);
+  return result;
+}
+
 std::optional<std::string> with_last_rule(const std::string& text, const std::string& rule) {
   const Document document(text);
   const auto& section = document.root().training();

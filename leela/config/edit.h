@@ -12,6 +12,9 @@ bool config_can_hold(const std::string& value);
 /// Such a value as a string of the text format.
 std::string config_literal(const std::string& value);
 
+/// As part of a destination's template.
+std::string as_template(const std::string& path);
+
 /// With `rule` on a line of its own after the last lr_schedule. Nothing if there is none.
 std::optional<std::string> with_last_rule(const std::string& text, const std::string& rule);
 

@@ -107,22 +107,36 @@ std::optional<UploadSpec> read_upload(const schema::ExportConfig& config, const 
 
 ExportSpec read_exports(const schema::RootConfig& root, const Field& at) {
   const schema::ExportConfig& config = root.export_();
-  const auto& patterns = config.destination_filename();
-  for (int i = 0; i < patterns.size(); ++i) {
-    check_destination(patterns[i], (at / "destination_filename")[i]);
+  const auto destinations = [&](const auto& patterns, const char* name) {
+    for (int i = 0; i < patterns.size(); ++i) check_destination(patterns[i], (at / name)[i]);
+    return std::vector<std::string>(patterns.begin(), patterns.end());
+  };
+  ExportSpec spec = {
+      .destinations = destinations(config.destination_filename(), "destination_filename"),
+      .use_swa = config.export_swa_model(),
+      .upload = read_upload(config, at),
+      .swa_destinations =
+          destinations(config.swa_destination_filename(), "swa_destination_filename"),
+      .outputs_swa = config.output_swa_model() || config.export_swa_model()};
+  for (const auto& [name, is_set] : {std::pair("export_swa_model", spec.use_swa),
+                                     {"swa_destination_filename", !spec.swa_destinations.empty()},
+                                     {"output_swa_model", config.output_swa_model()}}) {
+    if (!is_set || root.training().has_swa()) continue;
+    (at / name).refuse("there are no averaged weights without training.swa",
+                       "add that, or remove this");
   }
-  if (config.export_swa_model() && !root.training().has_swa()) {
-    (at / "export_swa_model")
-        .refuse("there are no averaged weights without training.swa", "add that, or remove this");
-  }
-  if (patterns.empty() && !config.has_upload_training_run()) {
+  if (spec.all_destinations().empty() && !config.has_upload_training_run()) {
     (at / "destination_filename")
         .warn_training("is missing, so training writes no net",
                        "add one, or make a net from a checkpoint with `tabiya export`");
   }
-  return {.destinations = {patterns.begin(), patterns.end()},
-          .use_swa = config.export_swa_model(),
-          .upload = read_upload(config, at)};
+  return spec;
+}
+
+std::vector<std::string> ExportSpec::all_destinations() const {
+  std::vector<std::string> all = destinations;
+  all.insert(all.end(), swa_destinations.begin(), swa_destinations.end());
+  return all;
 }
 
 bool has_changing_name(const std::string& pattern) {

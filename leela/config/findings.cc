@@ -27,21 +27,32 @@ void Findings::set_place(const std::string& path, std::string place) {
     auto entry = places_.lower_bound(within);
     while (entry != places_.end() && entry->first.starts_with(within)) entry = places_.erase(entry);
   }
-  places_[path] = std::move(place);
+  places_[path] = {std::move(place)};
 }
 
-std::string Findings::place_of(std::string_view path) const {
+const Findings::Origin* Findings::origin_of(std::string_view path) const {
   while (true) {
-    if (const auto entry = places_.find(path); entry != places_.end()) return entry->second;
+    if (const auto entry = places_.find(path); entry != places_.end()) return &entry->second;
     const size_t last = path.find_last_of(".[");
-    if (last == std::string_view::npos) return source_;
+    if (last == std::string_view::npos) return nullptr;
     path = path.substr(0, last);
   }
 }
 
+std::string Findings::place_of(std::string_view path) const {
+  const Origin* origin = origin_of(path);
+  return origin != nullptr ? origin->place : source_;
+}
+
+std::string Findings::name_of(const std::string& path) const {
+  const Origin* origin = origin_of(path);
+  return origin != nullptr && !origin->name.empty() ? origin->name : path;
+}
+
 void Findings::refuse_at(const std::string& place, const std::string& path,
                          const std::string& cause, const std::string& fix) {
-  if (refused_.emplace(place, path).second) errors_.push_back(message(place, path, cause, fix));
+  const std::string name = name_of(path);
+  if (refused_.emplace(place, name).second) errors_.push_back(message(place, name, cause, fix));
 }
 
 void Findings::throw_if_refused() const {
@@ -75,11 +86,11 @@ void Field::refuse_at(const std::string& place, const std::string& cause,
 }
 
 void Field::warn(const std::string& cause, const std::string& fix) const {
-  findings_->warnings.push_back(message(place(), path_, cause, fix));
+  findings_->warnings.push_back(message(place(), findings_->name_of(path_), cause, fix));
 }
 
 void Field::warn_training(const std::string& cause, const std::string& fix) const {
-  findings_->training_warnings.push_back(message(place(), path_, cause, fix));
+  findings_->training_warnings.push_back(message(place(), findings_->name_of(path_), cause, fix));
 }
 
 int64_t Field::positive(uint64_t value, int64_t most) const {

@@ -25,6 +25,13 @@ class Findings {
   /// That of the field, or else of the closest one around it that was written, or else the file.
   std::string place_of(std::string_view path) const;
 
+  /// After set_place(): messages call that field, and all within it, by another name.
+  void rename(const std::string& path, std::string name) {
+    places_.at(path).name = std::move(name);
+  }
+  /// That name, or else the path.
+  std::string name_of(const std::string& path) const;
+
   /// A second error for one place and path follows from the first, and is dropped.
   void refuse_at(const std::string& place, const std::string& path, const std::string& cause,
                  const std::string& fix);
@@ -36,8 +43,14 @@ class Findings {
   std::vector<std::string> training_warnings;
 
  private:
+  struct Origin {
+    std::string place;
+    std::string name;
+  };
+  const Origin* origin_of(std::string_view path) const;
+
   std::string source_;
-  std::map<std::string, std::string, std::less<>> places_;
+  std::map<std::string, Origin, std::less<>> places_;
   std::set<std::pair<std::string, std::string>> refused_;
   std::vector<std::string> errors_;
 };
@@ -54,6 +67,11 @@ class Field {
   const std::string& path() const { return path_; }
   std::string place() const { return findings_->place_of(path_); }
   void set_place(std::string place) const { findings_->set_place(path_, std::move(place)); }
+  /// For a field that was made from another dialect's.
+  void stand_for(const Field& original) const {
+    set_place(original.place());
+    findings_->rename(path_, original.path_);
+  }
 
   void refuse(const std::string& cause, const std::string& fix) const;
   void refuse_at(const std::string& place, const std::string& cause, const std::string& fix) const;

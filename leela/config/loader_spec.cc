@@ -18,13 +18,13 @@ void add_with_inputs(const LoaderSpec& spec, size_t stage, std::vector<bool>& en
 
 }  // namespace
 
-int64_t LoaderSpec::batch_size() const {
-  const auto training = outputs.find("");
-  if (training == outputs.end()) {
+int64_t LoaderSpec::batch_size(const std::string& alias) const {
+  const auto output = outputs.find(alias);
+  if (output == outputs.end()) {
     throw Error("the config has no data_loader, which sets the batch size",
                 "add one, as in configs/tiny.textproto");
   }
-  return std::get<BatcherSpec>(stages.at(training->second.stage).kind).batch_size;
+  return std::get<BatcherSpec>(stages.at(output->second.stage).kind).batch_size;
 }
 
 std::vector<size_t> LoaderSpec::stages_to(size_t stage) const {

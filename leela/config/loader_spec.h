@@ -12,10 +12,21 @@
 
 namespace tabiya::leela {
 
+/// Games that are chosen at the start, in place of all that a folder has and gets.
+struct FileSelection {
+  enum class Order : uint8_t { kNatural, kTime, kName, kNumber };
+
+  std::vector<std::string> globs;  ///< For the start of a path within the folder. Empty: all files.
+  Order order = Order::kNatural;
+  int64_t newest_games = 0;  ///< 0 for all.
+  bool allows_fewer = false;
+  std::string place;  ///< For messages.
+};
 struct ProviderSpec {
   std::string directory;
   double rescan_seconds = 60;
   bool inotify = true;
+  std::optional<FileSelection> selection;
 };
 struct SourceLoaderSpec {};
 struct SplitterSpec {
@@ -39,6 +50,9 @@ struct UnpackerSpec {
   /// Positions offered to the pool's cache. With it, the second output is the offers.
   std::optional<int64_t> prefetch;
   PositionWeights weights;  ///< For the count.
+  /// For the rate: the chance that a position stays, if it has a policy_kld.
+  std::optional<PositionWeights> focus;
+  bool uses_old_ply_counts = false;
 };
 struct SamplerSpec {
   int64_t reservoir = 0;  ///< In positions: the size per thread times the threads.
@@ -90,9 +104,10 @@ struct LoaderSpec {
   /// Streams of batches by alias. If there are stages, training reads "".
   std::map<std::string, Port> outputs;
   uint32_t input_format = 1;  ///< Of the batches, to which games are converted.
+  std::string teacher;        ///< A net. If it has another format, batches have twins in that one.
 
-  /// Of the training stream. Throws an Error if there is none.
-  int64_t batch_size() const;
+  /// Throws an Error if there is no such output.
+  int64_t batch_size(const std::string& alias = "") const;
 
   /// That stage and all that feed it, each once and after its inputs.
   std::vector<size_t> stages_to(size_t stage) const;

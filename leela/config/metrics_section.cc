@@ -21,6 +21,16 @@ void check_alias(const std::string& alias, const schema::DataLoaderConfig& loade
       known.empty() ? R"(add one there, as in output: "ALIAS:STAGE")" : suggestion(alias, known));
 }
 
+void check_match(const schema::MatchMetric& match, const schema::ModelConfig& model,
+                 const Field& at) {
+  if (match.opponent().empty()) (at / "opponent").refuse("is missing", "name a net");
+  (at / "opponent").check_path(match.opponent());
+  if ((at / "games").positive(match.games(), kMostMatchGames) % 2 != 0)
+    (at / "games").refuse("is odd, but each opening is played with both colours", "add one");
+  if (model.policy_head().empty() || (match.by_value() && model.value_head().empty()))
+    at.refuse("the model lacks a head to play with", "add it, or remove this metric");
+}
+
 void check_sample(const schema::MetricConfig& metric, const schema::RootConfig& root,
                   const Field& at) {
   switch (metric.sample_case()) {
@@ -37,31 +47,66 @@ void check_sample(const schema::MetricConfig& metric, const schema::RootConfig& 
     case schema::MetricConfig::kWeights:
       if (metric.weights().rms()) return;
       return (at / "weights.rms").refuse("is not true, so nothing is measured", "add rms: true");
+    case schema::MetricConfig::kMatch:
+      return check_match(metric.match(), root.model(), at / "match");
     case schema::MetricConfig::SAMPLE_NOT_SET:
-      return at.refuse("has nothing to measure",
-                       "add one of: training_batch, dataloader_output, npz_filename, weights");
+      return at.refuse(
+          "has nothing to measure",
+          "add one of: training_batch, dataloader_output, npz_filename, weights, match");
   }
 }
 
-MetricSpec spec_of(const schema::MetricConfig& metric) {
+MetricSpec spec_of(const schema::MetricConfig& metric, const schema::RootConfig& root) {
   using Source = MetricSpec::Source;
-  return {.name = metric.name(),
-          .source = metric.has_dataloader_output() ? Source::kLoaderOutput
-                    : metric.has_npz_filename()    ? Source::kBatchFile
-                    : metric.has_weights()         ? Source::kWeights
-                                                   : Source::kTrainingBatch,
-          .input = metric.has_npz_filename() ? metric.npz_filename() : metric.dataloader_output(),
-          .use_swa = metric.use_swa_model(),
-          .period = metric.period(),
-          .counts_from_step_0 = metric.use_global_steps(),
-          .after_epoch = metric.after_epoch()};
+  MetricSpec spec = {
+      .name = metric.name(),
+      .source = metric.has_dataloader_output() ? Source::kLoaderOutput
+                : metric.has_npz_filename()    ? Source::kBatchFile
+                : metric.has_weights()         ? Source::kWeights
+                                               : Source::kTrainingBatch,
+      .input = metric.has_npz_filename() ? metric.npz_filename() : metric.dataloader_output(),
+      .use_swa = metric.use_swa_model(),
+      .period = metric.period(),
+      .counts_from_step_0 = metric.use_global_steps(),
+      .after_epoch = metric.after_epoch()};
+  if (!metric.has_match()) return spec;
+  spec.source = Source::kMatch;
+  spec.input = metric.match().opponent();
+  spec.games = metric.match().games();
+  spec.by_value = metric.match().by_value();
+  if (metric.has_period()) return spec;
+  const int64_t between_nets = root.training().checkpoint().period_steps();
+  spec.period = between_nets > 0 ? between_nets : INT64_MAX;
+  spec.counts_from_step_0 = spec.after_epoch = true;
+  return spec;
+}
+
+ReportsSpec read_reports(const schema::RootConfig& root, const Field& at) {
+  const schema::ReportsConfig& config = root.metrics().reports();
+  const auto count = [&](const char* name, uint64_t value) {
+    return (at / name).positive(value, INT32_MAX);
+  };
+  ReportsSpec spec = {count("train_steps", config.train_steps()),
+                      count("test_steps", config.test_steps())};
+  if (config.has_test_positions())
+    spec.test_positions = count("test_positions", config.test_positions());
+  if (std::ranges::count(root.data_loader().output(), "validation", alias_of) > 0) {
+    spec.validation_steps = count("validation_steps", config.validation_steps());
+  } else if (config.has_validation_steps()) {
+    (at / "validation_steps")
+        .warn("has no effect without the loader's output \"validation\"", "remove it");
+  }
+  if (root.name().find('/') != std::string::npos)
+    at.refuse("the config's name has a slash, and cannot name their folders", "change the name");
+  return spec;
 }
 
 }  // namespace
 
 MetricsSpec read_metrics(const schema::RootConfig& root, const Field& at) {
   const schema::MetricsConfig& config = root.metrics();
-  if (config.metric().empty() && config.tensorboard_path().empty()) return {};
+  if (config.metric().empty() && !config.has_reports() && config.tensorboard_path().empty())
+    return {};
   if (config.tensorboard_path().empty()) {
     (at / "tensorboard_path").refuse("is missing", "name the folder for the metrics");
   }
@@ -89,9 +134,10 @@ MetricsSpec read_metrics(const schema::RootConfig& root, const Field& at) {
       (field / "use_swa_model")
           .refuse("there are no averaged weights without training.swa", "add that, or remove this");
     }
-    spec.metrics.push_back(spec_of(metric));
+    spec.metrics.push_back(spec_of(metric, root));
   }
-  if (spec.metrics.empty()) spec.metrics = {{.name = "train"}};
+  if (config.has_reports()) spec.reports = read_reports(root, at / "reports");
+  if (spec.metrics.empty() && !spec.reports) spec.metrics = {{.name = "train"}};
   return spec;
 }
 

@@ -17,7 +17,8 @@ std::string lowered(std::string_view text) {
   return result;
 }
 
-/// The fewest insertions, deletions, replacements and swaps of neighbours that turn `a` into `b`.
+}  // namespace
+
 size_t edit_distance(std::string_view a, std::string_view b) {
   std::vector<size_t> row(b.size() + 1);
   std::iota(row.begin(), row.end(), size_t{0});
@@ -37,8 +38,6 @@ size_t edit_distance(std::string_view a, std::string_view b) {
   }
   return row.back();
 }
-
-}  // namespace
 
 std::string nearest(std::string_view word, const std::vector<std::string>& candidates) {
   const std::string given = lowered(word);

@@ -6,6 +6,9 @@
 
 namespace tabiya::leela {
 
+/// The fewest insertions, deletions, replacements and swaps of neighbours that turn `a` into `b`.
+size_t edit_distance(std::string_view a, std::string_view b);
+
 /// The candidate that `word` most likely is a slip for, or "" if none is close. Case is ignored.
 std::string nearest(std::string_view word, const std::vector<std::string>& candidates);
 

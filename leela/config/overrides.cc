@@ -109,26 +109,6 @@ void replace(const Step& step, const std::string& value, pb::Message& owner, con
   step.within(at).set_place(flag);
 }
 
-void assign(const std::string& assignment, pb::Message& root, Field at) {
-  const std::string flag = "--set " + in_quotes(assignment);
-  const size_t equals = assignment.find('=');
-  if (equals == std::string::npos) {
-    return at.refuse_at(flag, "has no =", "write PATH=VALUE, as in training.max_grad_norm=10");
-  }
-  std::string_view path = std::string_view(assignment).substr(0, equals);
-  for (pb::Message* owner = &root; owner != nullptr;) {
-    const size_t dot = path.find('.');
-    const std::optional<Step> step = find_step(path.substr(0, dot), *owner, at, flag);
-    if (!step) return;
-    if (dot == std::string_view::npos) {
-      return replace(*step, assignment.substr(equals + 1), *owner, at, flag);
-    }
-    owner = enter(*step, *owner, at, flag);
-    at = step->within(at);
-    path.remove_prefix(dot + 1);
-  }
-}
-
 /// The indices of the stages on the way to the training stream for which `is_wanted` holds.
 std::vector<int> training_stages(const schema::DataLoaderConfig& loader,
                                  bool (schema::StageConfig::*is_wanted)() const) {
@@ -162,6 +142,7 @@ void set_directory(const std::string& directory, schema::RootConfig& root, const
   }
   schema::StageConfig& stage = *root.mutable_data_loader()->mutable_stage(stages.front());
   stage.mutable_file_path_provider()->set_directory(directory);
+  stage.mutable_file_path_provider()->clear_glob();
   ((at / "stage")[stages.front()] / "file_path_provider.directory").set_place("--data");
 }
 
@@ -181,8 +162,28 @@ void set_batch_size(int64_t size, schema::RootConfig& root, const Field& at) {
 
 }  // namespace
 
+void assign(const std::string& assignment, pb::Message& root, Field at, const std::string& flag) {
+  const size_t equals = assignment.find('=');
+  if (equals == std::string::npos) {
+    return at.refuse_at(flag, "has no =", "write PATH=VALUE, as in training.max_grad_norm=10");
+  }
+  std::string_view path = std::string_view(assignment).substr(0, equals);
+  for (pb::Message* owner = &root; owner != nullptr;) {
+    const size_t dot = path.find('.');
+    const std::optional<Step> step = find_step(path.substr(0, dot), *owner, at, flag);
+    if (!step) return;
+    if (dot == std::string_view::npos) {
+      return replace(*step, assignment.substr(equals + 1), *owner, at, flag);
+    }
+    owner = enter(*step, *owner, at, flag);
+    at = step->within(at);
+    path.remove_prefix(dot + 1);
+  }
+}
+
 void apply_overrides(const ConfigOverrides& overrides, schema::RootConfig& root, const Field& at) {
-  for (const std::string& assignment : overrides.assignments) assign(assignment, root, at);
+  for (const std::string& assignment : overrides.assignments)
+    assign(assignment, root, at, "--set " + in_quotes(assignment));
   if (overrides.data_directory) set_directory(*overrides.data_directory, root, at / "data_loader");
   if (overrides.batch_size) set_batch_size(*overrides.batch_size, root, at / "data_loader");
 }

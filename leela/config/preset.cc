@@ -24,11 +24,13 @@ constexpr std::array kPresets = {
 #include "preset_texts.inc"
 };
 
-constexpr int64_t kPositionsPerGame = 100;
 /// Each epoch exports a net, and a short trial may be lengthened.
 constexpr int64_t kLeastEpoch = 1000;
 /// The batch size that the configs' rates suit.
 constexpr double kUsualBatch = 64;
+/// For that batch. Much more makes a net forget what it knew.
+constexpr double kFineTuningRate = 1e-4;
+constexpr int64_t kLeastFineTuningEpoch = 20;
 
 constexpr std::string_view kTemplate =
     R"(# The {name} preset, for {games} games. Edit it as you like: a repeated command reads this file.
@@ -39,7 +41,7 @@ data_loader {{
 {stages}}}
 {model}training {{
   schedule {{ steps_per_network: {epoch} }}
-  {decay}
+  {start}{decay}
   checkpoint {{ path: {checkpoints} max_to_keep: 5 }}
   optimizer {{
     nadamw {{
@@ -49,10 +51,7 @@ data_loader {{
   }}
   max_grad_norm: 10
   losses {{
-    policy {{ head_name: "vanilla" weight: 1 illegal_moves: MASK type: CROSS_ENTROPY }}
-    value {{ head_name: "winner" weight: 1 value_type: {value_type} }}
-    movesleft {{ head_name: "main" weight: {movesleft_weight} }}
-  }}
+{losses}  }}
 }}
 metrics {{
   tensorboard_path: {metrics}
@@ -84,13 +83,6 @@ Config base_config(const std::string& name) {
   return parse_config(preset->text, name);
 }
 
-/// As part of a destination's template.
-std::string with_doubled_braces(const std::string& text) {
-  std::string result;
-  for (const char c : text) result.append(c == '{' || c == '}' ? 2 : 1, c);
-  return result;
-}
-
 float peak_of(const RateSchedule& schedule) {
   float peak = 0;
   for (const RateSchedule::Rule& rule : schedule.rules) {
@@ -117,7 +109,7 @@ struct Restraint {
 
 Restraint restraint_of(const PresetPlan& plan, double peak) {
   const double steps_per_pass =
-      static_cast<double>(plan.games * kPositionsPerGame) / static_cast<double>(plan.batch_size);
+      static_cast<double>(plan.positions()) / static_cast<double>(plan.batch_size);
   const double passes = static_cast<double>(plan.steps) / steps_per_pass;
   if (passes <= 1) return {peak};
   // The weights forget a position before it comes again.
@@ -130,10 +122,39 @@ Restraint restraint_of(const PresetPlan& plan, double peak) {
           R"(rule { match: "**/dense1/kernel" include: true })"};
 }
 
+Restraint restraint_of(const PresetPlan& plan) {
+  const double batch = std::sqrt(std::min(static_cast<double>(plan.batch_size) / kUsualBatch, 1.0));
+  if (plan.start) return {kFineTuningRate * batch};
+  return restraint_of(plan, peak_of(base_config(plan.name).training.schedule) * batch);
+}
+
+/// A line for the head that lc0 plays with, or else for the first.
+std::string loss_line(const char* kind, const auto& heads, const char* usual,
+                      const std::string& rest) {
+  if (heads.empty()) return "";
+  const bool has_usual =
+      std::ranges::any_of(heads, [&](const auto& head) { return head.name == usual; });
+  return fmt::format("    {} {{ head_name: {} weight: {} }}\n", kind,
+                     config_literal(has_usual ? usual : heads[0].name), rest);
+}
+
+/// All positions of a game share its outcome and its length, so a net that sees them again learns
+/// those by heart. The search's value differs from position to position.
+std::string losses_of(const PresetPlan& plan, const ModelSpec& model) {
+  const bool repeats = plan.steps * plan.batch_size > plan.positions();
+  const bool searches = repeats && plan.has_search_values;
+  return loss_line("policy", model.policy_heads, "vanilla",
+                   "1 illegal_moves: MASK type: CROSS_ENTROPY") +
+         loss_line("value", model.value_heads, "winner",
+                   fmt::format("{} value_type: {}", plan.start && repeats ? 0.1 : 1,
+                               searches ? "BEST" : "RESULT")) +
+         loss_line("movesleft", model.movesleft_heads, "main", repeats ? "0.1" : "1");
+}
+
 std::string stages_of(const PresetPlan& plan) {
   // With many games, a batch can afford to take fewer positions of each.
   const double rate = plan.games < 10'000 ? 0.25 : 0.125;
-  const int64_t reservoir = std::min(plan.games * kPositionsPerGame / 4, 256 * plan.batch_size);
+  const int64_t reservoir = std::min(plan.positions() / 4, 256 * plan.batch_size);
   const auto chain = [&](const char* prefix, const char* input, const char* alias) {
     return fmt::format(kChain, prefix, input, rate, reservoir, plan.batch_size, alias,
                        plan.rescores ? fmt::format(kRescorer, prefix) : "",
@@ -142,7 +163,9 @@ std::string stages_of(const PresetPlan& plan) {
   std::string training = chain("", plan.holds_out ? "split.train" : "sources", "");
   if (!plan.holds_out) return training;
   // In thousandths. About 200 games give a steady figure, and more would be wasted.
-  const int64_t held = plan.games < 500 ? 100 : std::clamp<int64_t>(200'000 / plan.games, 1, 50);
+  const int64_t held = plan.games < (plan.start ? 4000 : 500)
+                           ? 100
+                           : std::clamp<int64_t>(200'000 / plan.games, 1, 50);
   return fmt::format(kSplitter, 1000 - held, held) + training +
          chain("held_out_", "split.held_out", "held_out:");
 }
@@ -194,44 +217,41 @@ std::vector<std::string> preset_names() {
   return names;
 }
 
-int64_t preset_batch_size(const std::string& name, int threads) {
-  const int64_t least = base_config(name).loader.batch_size();
+int64_t preset_batch_size(const PresetPlan& plan, int threads) {
+  if (plan.start) return static_cast<int64_t>(kUsualBatch);
+  const int64_t least = base_config(plan.name).loader.batch_size();
   return std::clamp(std::min<int64_t>(least, 16) * threads, least, 16 * least);
 }
 
 int64_t preset_gpu_batch_size(const PresetPlan& plan) {
   constexpr int64_t kMost = 1024;
   constexpr int64_t kLeastStepsPerPass = 256;
-  const auto per_step = static_cast<uint64_t>(plan.games * kPositionsPerGame / kLeastStepsPerPass);
+  const auto per_step = static_cast<uint64_t>(plan.positions() / kLeastStepsPerPass);
   return std::clamp(static_cast<int64_t>(std::bit_floor(per_step)),
                     static_cast<int64_t>(kUsualBatch), kMost);
 }
 
 int64_t preset_default_steps(const PresetPlan& plan) {
-  return std::clamp<int64_t>(4 * plan.games * kPositionsPerGame / plan.batch_size, 100, 100'000);
+  return std::clamp<int64_t>(4 * plan.positions() / plan.batch_size, 100, 100'000);
 }
 
 std::string preset_config_text(const PresetPlan& plan) {
-  Config base = base_config(plan.name);
-  base.model.compute_dtype = plan.dtype;
-  const double usual_peak =
-      peak_of(base.training.schedule) *
-      std::sqrt(std::min(static_cast<double>(plan.batch_size) / kUsualBatch, 1.0));
-  const Restraint restraint = restraint_of(plan, usual_peak);
-  // All positions of a game share its outcome and its length, so a net that sees them again learns
-  // those by heart. The search's value differs from position to position.
-  const bool repeats = plan.steps * plan.batch_size > plan.games * kPositionsPerGame;
-  const std::string nets = with_doubled_braces(plan.out / "nets" / plan.name) + "-{step:08d}.pb.gz";
+  ModelSpec model = plan.start ? plan.start->model : base_config(plan.name).model;
+  model.compute_dtype = plan.dtype;
+  const Restraint restraint = restraint_of(plan);
+  const std::string nets = as_template(plan.out / "nets" / plan.name) + "-{step:08d}.pb.gz";
   return fmt::format(
       kTemplate, fmt::arg("name", plan.name), fmt::arg("games", plan.games),
       fmt::arg("data", config_literal(plan.data)), fmt::arg("stages", stages_of(plan)),
-      fmt::arg("model", model_config_text(base.model)),
-      fmt::arg("epoch", std::max((plan.steps + 9) / 10, kLeastEpoch)),
+      fmt::arg("model", model_config_text(model)),
+      fmt::arg("epoch",
+               std::max((plan.steps + 9) / 10, plan.start ? kLeastFineTuningEpoch : kLeastEpoch)),
+      fmt::arg("start",
+               plan.start ? "initial_weights: " + config_literal(plan.start->net) + "\n  " : ""),
       fmt::arg("decay", decay_line(restraint.peak, 0, plan.steps)),
       fmt::arg("checkpoints", config_literal(plan.out / "checkpoints")),
       fmt::arg("weight_decay", restraint.weight_decay), fmt::arg("decayed", restraint.decayed),
-      fmt::arg("value_type", repeats && plan.has_search_values ? "BEST" : "RESULT"),
-      fmt::arg("movesleft_weight", repeats ? 0.1 : 1), fmt::arg("nets", config_literal(nets)),
+      fmt::arg("losses", losses_of(plan, model)), fmt::arg("nets", config_literal(nets)),
       fmt::arg("metrics", config_literal(plan.out / "metrics")),
       fmt::arg("metric_period", std::clamp<int64_t>(plan.steps / 1000, 1, 100)));
 }

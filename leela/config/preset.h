@@ -19,8 +19,18 @@ inline constexpr int64_t kMostPresetSteps = 2'000'000'000;
 
 std::vector<std::string> preset_names();
 
+/// The name of the preset that trains a given net further.
+inline constexpr const char* kFineTuning = "fine-tuned";
+
 struct PresetPlan {
-  std::string name;  ///< One of preset_names().
+  struct Start {
+    std::filesystem::path net;
+    ModelSpec model;
+  };
+
+  std::string name;            ///< One of preset_names(), or kFineTuning.
+  std::optional<Start> start;  ///< For kFineTuning.
+  int64_t positions_per_game = 100;
   std::filesystem::path data;
   std::filesystem::path out;
   int64_t games = 1;
@@ -30,10 +40,12 @@ struct PresetPlan {
   int64_t batch_size = 1;
   DType dtype = DType::kF32;
   int64_t steps = 1;
+
+  int64_t positions() const { return games * positions_per_game; }
 };
 
 /// Enough positions to keep that many threads busy.
-int64_t preset_batch_size(const std::string& name, int threads);
+int64_t preset_batch_size(const PresetPlan& plan, int threads);
 /// Enough to keep a GPU busy, if the plan's games then still make many batches.
 int64_t preset_gpu_batch_size(const PresetPlan& plan);
 /// For a run that is given no length: a few passes over the plan's games.

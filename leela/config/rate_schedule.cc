@@ -43,11 +43,14 @@ float rate_after(const Rule& rule, int64_t steps) {
 float RateSchedule::at(int64_t step) const {
   if (rules.empty()) return 0;
   const Rule* active = &*std::ranges::min_element(rules, {}, &Rule::starting_step);
-  if (step < active->starting_step) return active->rates.empty() ? 0 : active->rates.front();
+  const float warmth =
+      step < warmup_steps ? static_cast<float>(step + 1) / static_cast<float>(warmup_steps) : 1;
+  if (step < active->starting_step)
+    return active->rates.empty() ? 0 : warmth * active->rates.front();
   for (const Rule& rule : rules) {
     if (rule.starting_step <= step && rule.starting_step > active->starting_step) active = &rule;
   }
-  return rate_after(*active, step - active->starting_step);
+  return warmth * rate_after(*active, step - active->starting_step);
 }
 
 std::optional<int64_t> end_of(const RateSchedule& schedule) {

@@ -17,6 +17,7 @@ struct RateSchedule {
     bool loop = false;
   };
   std::vector<Rule> rules;
+  int64_t warmup_steps = 0;
 
   /// The rate of the update that follows `step` finished ones.
   float at(int64_t step) const;

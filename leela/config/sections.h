@@ -11,6 +11,9 @@
 
 namespace tabiya::leela {
 
+/// Sets a field of either dialect's message from PATH=VALUE. Errors give `flag` as their place.
+void assign(const std::string& assignment, google::protobuf::Message& root, Field at,
+            const std::string& flag);
 /// `at` is the whole config.
 void apply_overrides(const ConfigOverrides& overrides, schema::RootConfig& root, const Field& at);
 

@@ -84,6 +84,23 @@ PositionWeights read_weights(const auto& stage, const char* needed, const Field&
   return weights;
 }
 
+std::optional<FileSelection> read_selection(const schema::FilePathProviderConfig& config,
+                                            const Field& at) {
+  if (config.allow_fewer_games() && config.newest_games() == 0)
+    warn_unused("newest_games", at / "allow_fewer_games");
+  if (config.glob().empty() && !config.has_sort_type() && config.newest_games() == 0)
+    return std::nullopt;
+  if (config.has_rescan_seconds() || config.has_inotify())
+    at.warn("games that are chosen at the start are not watched",
+            "remove rescan_seconds and inotify");
+  return FileSelection{.globs = {config.glob().begin(), config.glob().end()},
+                       .order = static_cast<FileSelection::Order>(config.sort_type()),
+                       .newest_games = static_cast<int64_t>(
+                           std::min<uint64_t>(config.newest_games(), kLargestWindow)),
+                       .allows_fewer = config.allow_fewer_games(),
+                       .place = (at / "directory").place()};
+}
+
 StageBlock read_provider(const schema::FilePathProviderConfig& config, const Field& at) {
   if (config.directory().empty()) {
     (at / "directory").refuse("is missing", "name the folder of games, here or with --data");
@@ -91,7 +108,8 @@ StageBlock read_provider(const schema::FilePathProviderConfig& config, const Fie
   (at / "directory").check_path(config.directory());
   refuse_unless(config.rescan_seconds() > 0, config.rescan_seconds(), at / "rescan_seconds",
                 "use more than 0");
-  return {.kind = ProviderSpec{config.directory(), config.rescan_seconds(), config.inotify()},
+  return {.kind = ProviderSpec{config.directory(), config.rescan_seconds(), config.inotify(),
+                               read_selection(config, at)},
           .outputs = {read_queue(config.output(), StageItem::kPaths, at / "output")}};
 }
 
@@ -187,11 +205,26 @@ StageBlock read_rescorer(const schema::ChunkRescorerConfig& config, const Field&
           .outputs = read_threads_and_output(config, StageItem::kGames, at)};
 }
 
+PositionWeights read_focus(const schema::DiffFocusConfig& config, const Field& at) {
+  if (config.q_weight() + config.pol_scale() <= 0)
+    at.refuse("the focus's q_weight and pol_scale sum to 0 or less", "make the sum positive");
+  if (config.min() <= 0 && config.slope() <= 0)
+    at.refuse("the focus keeps no position", "make its min or its slope positive");
+  return {.diff_focus = true,
+          .q_weight = config.q_weight(),
+          .policy_scale = config.pol_scale(),
+          .alpha = config.slope(),
+          .beta = config.min()};
+}
+
 StageBlock read_unpacker(const schema::ChunkUnpackerConfig& config, const Field& at) {
   const bool counts = config.has_position_count();
-  UnpackerSpec unpacker = {
-      .rate = config.position_sampling_rate(),
-      .weights = read_weights(config, counts ? nullptr : "position_count", at)};
+  UnpackerSpec unpacker = {.rate = config.position_sampling_rate(),
+                           .weights = read_weights(config, counts ? nullptr : "position_count", at),
+                           .uses_old_ply_counts = config.use_old_ply_counts()};
+  if (config.has_diff_focus()) unpacker.focus = read_focus(config.diff_focus(), at / "diff_focus");
+  if (counts && unpacker.focus)
+    (at / "diff_focus").refuse("excludes position_count", "use position_sampling with that");
   refuse_unless(unpacker.rate > 0 && unpacker.rate <= 1, unpacker.rate,
                 at / "position_sampling_rate", "use more than 0 and at most 1");
   if (counts)

@@ -211,16 +211,6 @@ void record_places(const pb::Descriptor& type, const TextFormat::ParseInfoTree& 
   }
 }
 
-/// Without a byte order mark, and with every line ended by \n.
-std::string normalized(std::string_view text) {
-  if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
-  std::string result;
-  for (size_t i = 0; i < text.size(); ++i) {
-    if (!text.substr(i).starts_with("\r\n")) result += text[i] == '\r' ? '\n' : text[i];
-  }
-  return result;
-}
-
 bool is_utf8(const std::string& text) {
   using Decoder = std::codecvt<char32_t, char8_t, std::mbstate_t>;
   const std::u8string bytes(text.begin(), text.end());
@@ -280,16 +270,29 @@ void check_value(const pb::Message& message, const FieldDescriptor* field, std::
 
 }  // namespace
 
-void parse_file_text(std::string_view text, pb::Message& root, Findings& findings) {
-  const Field at(findings);
+std::optional<std::string> plain_text(std::string_view text, const Field& at) {
   if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) {
-    return at.refuse("the file is UTF-16", "save it as UTF-8");
+    at.refuse("the file is UTF-16", "save it as UTF-8");
+    return std::nullopt;
   }
   if (text.find('\0') != std::string_view::npos) {
-    return at.refuse("the file has NUL bytes, so it is UTF-16 or not text",
-                     "give a config in protobuf's text format, saved as UTF-8");
+    at.refuse("the file has NUL bytes, so it is UTF-16 or not text",
+              "give a config in protobuf's text format or in YAML, saved as UTF-8");
+    return std::nullopt;
   }
-  const std::string clean = normalized(text);
+  if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
+  std::string result;
+  for (size_t i = 0; i < text.size(); ++i) {
+    if (!text.substr(i).starts_with("\r\n")) result += text[i] == '\r' ? '\n' : text[i];
+  }
+  return result;
+}
+
+void parse_file_text(std::string_view text, pb::Message& root, Findings& findings) {
+  const Field at(findings);
+  const std::optional<std::string> plain = plain_text(text, at);
+  if (!plain) return;
+  const std::string& clean = *plain;
   TextFormat::ParseInfoTree tree;
   const std::vector<Complaint> complaints = parse(clean, root, &tree);
   for (const Complaint& complaint : complaints) {

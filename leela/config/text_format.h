@@ -4,12 +4,16 @@
 
 #include <google/protobuf/message.h>
 
+#include <optional>
 #include <string>
 #include <string_view>
 
 #include "tabiya/leela/config/findings.h"
 
 namespace tabiya::leela {
+
+/// Without a byte order mark, and with every line ended by \n. Nothing if it is refused.
+std::optional<std::string> plain_text(std::string_view text, const Field& at);
 
 /// Reads a file's text into `root`, and records each field's place or what is wrong.
 void parse_file_text(std::string_view text, google::protobuf::Message& root, Findings& findings);

@@ -34,12 +34,20 @@ struct HeadLossSpec {
   ValueType value_type = ValueType::kResult;  ///< For every kind but kPolicy.
   bool propagate_value_gradients = false;     ///< For kValueError.
 
+  // For kValue.
+  bool squared_error = false;  ///< A scalar head's loss is that in any case.
+  float q_ratio = 0;           ///< The share of kBest in the target.
+
   // For kPolicy.
   bool mask_illegal_moves = false;
   bool kl_divergence = false;
   float temperature = 1;  ///< Positive.
   std::optional<OptimisticSpec> optimistic;
+  bool opponent_reply = false;
 };
+
+/// The TensorFlow trainer's `Reg term` is this times a sum of squares.
+inline constexpr double kRegTermFactor = 5e-5;
 
 struct L2LossSpec {
   std::string key;  ///< As in "regularization/l2"; unique.
@@ -58,11 +66,36 @@ struct OptimizerSpec {
   Selector decayed;
   Selector frozen;
   float max_grad_norm = 0;  ///< 0 for no clipping.
+  Muon muon;
+  std::optional<Selector> orthogonalized;  ///< The matrices among these take Muon's steps.
+  bool lookahead = false;
+
+  /// How many times the weights' size its state takes, at most.
+  int copies() const {
+    const auto* sgd = std::get_if<Sgd>(&rule);
+    return sgd == nullptr ? 2 : (sgd->momentum != 0 ? 1 : 0) + (lookahead ? 1 : 0);
+  }
 };
 
 struct SwaSpec {
   int64_t period_steps = 1;
   int64_t num_averages = 0;
+  bool counts_from_step_0 = false;
+};
+
+struct TeacherSpec {
+  std::string net;
+  float policy_share = 1;
+  float value_share = 1;
+};
+
+/// Which checkpoints stay, besides the newest two.
+struct KeepingSpec {
+  int64_t count = 0;   ///< Of those that end an epoch or a period. 0 keeps all.
+  int64_t period = 0;  ///< Each multiple of it is saved and exported. 0 for none.
+  bool one_a_day = false;
+
+  bool ends_period(int64_t step) const { return period > 0 && step % period == 0; }
 };
 
 struct TrainingSpec {
@@ -73,7 +106,12 @@ struct TrainingSpec {
   LossSpec losses;
   std::optional<SwaSpec> swa;
   std::string checkpoint_path;
-  int64_t checkpoints_to_keep = 0;  ///< 0 keeps all.
+  KeepingSpec keeping;
+  bool aligns_epochs = false;       ///< They end at the multiples of their length.
+  float max_uses_per_position = 0;  ///< For the daemon. 0 for no cap.
+  float loss_scale = 0;             ///< A power of two, or 0 for one that follows the gradients.
+  std::optional<TeacherSpec> teacher;
+  std::string initial_weights;  ///< A file, or empty for random ones.
 };
 
 }  // namespace tabiya::leela

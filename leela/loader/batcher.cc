@@ -75,6 +75,27 @@ void write_values(const Record& record, float* values) {
   }
 }
 
+Tensor replies_of(std::span<const Position> positions) {
+  std::vector<int32_t> replies;
+  replies.reserve(positions.size());
+  for (const Position& position : positions) {
+    const Record& record = *position.record;
+    // A game from before V6 does not say which moves were played.
+    const bool has_one = record.version >= 7 && record.visits > 0 && record.opp_played_idx < kMoves;
+    replies.push_back(has_one ? record.opp_played_idx : -1);
+  }
+  return Tensor::from(replies, {std::ssize(replies), 1});
+}
+
+std::shared_ptr<const Batch> twin_of(std::span<const Position> positions) {
+  std::vector<Position> twins;
+  for (const Position& position : positions) {
+    if (!position.record->twin) return nullptr;
+    twins.push_back({.record = position.record->twin});
+  }
+  return twins.empty() ? nullptr : std::make_shared<const Batch>(make_batch(twins));
+}
+
 }  // namespace
 
 Batch make_batch(std::span<const Position> positions) {
@@ -103,7 +124,10 @@ Batch make_batch(std::span<const Position> positions) {
                  probabilities.subspan(i * width, width));
     write_values(record, &values[i * kValueRows * 3]);
   }
-  return {.positions = std::move(compact), .values = std::move(targets)};
+  return {.positions = std::move(compact),
+          .values = std::move(targets),
+          .replies = replies_of(positions),
+          .twin = twin_of(positions)};
 }
 
 std::optional<Batch> Batcher::next() {

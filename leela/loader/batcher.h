@@ -10,7 +10,7 @@
 
 namespace tabiya::leela {
 
-/// The compact tensors of positions in input format 1.
+/// The compact tensors of positions of one input format.
 Batch make_batch(std::span<const Position> positions);
 
 /// Gathers consecutive positions into batches.

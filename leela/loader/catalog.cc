@@ -7,6 +7,8 @@
 #include <map>
 #include <utility>
 
+#include "tabiya/engine/base/error.h"
+#include "tabiya/leela/loader/selection.h"
 #include "tabiya/leela/loader/stop.h"
 
 namespace tabiya::leela {
@@ -23,16 +25,38 @@ Catalog::Catalog(const ProviderSpec& spec, const LoaderOptions& options, Workers
   FolderScan scan;
   {
     const Timer timer(tally_.scan_seconds);
-    if (options.watch) watcher_ = std::make_unique<Watcher>(spec, options);
-    scan = watcher_ ? watcher_->start() : scan_folder(folder_, options);
+    if (options.watch && !spec.selection) watcher_ = std::make_unique<Watcher>(spec, options);
+    scan = watcher_         ? watcher_->start()
+           : spec.selection ? select_files(spec, options)
+                            : scan_folder(folder_, options);
   }
   by_name_hash_.reserve(scan.sources.size());
   const std::chrono::nanoseconds now = std::chrono::system_clock::now().time_since_epoch();
   for (std::string& name : scan.sources) add(std::move(name), now.count());
   uint32_t unseen = size();
   while (unseen > 0 && count_games(unseen - 1) == 0) --unseen;
-  if (unseen == 0 && !options.wait_for_games) refuse_folder_without_games(folder_, scan);
+  if (unseen == 0 && (spec.selection || !options.wait_for_games))
+    refuse_folder_without_games(folder_, scan);
   skip(scan);
+  if (spec.selection && spec.selection->newest_games > 0) keep_newest(*spec.selection);
+}
+
+void Catalog::keep_newest(const FileSelection& selection) {
+  int64_t wanted = selection.newest_games;
+  uint32_t oldest = 0;
+  each_source_backwards([&](uint32_t source) { return wanted -= count_games(oldest = source); });
+  if (wanted > 0 && !selection.allows_fewer) {
+    throw Error(
+        fmt::format("{}: {} has {} of the {} games that the config asks for", selection.place,
+                    folder_.string(), selection.newest_games - wanted, selection.newest_games),
+        "lower num_chunks or set allow_less_chunks, which a textproto calls newest_games and "
+        "allow_fewer_games");
+  }
+  games_left_out_ = static_cast<uint32_t>(std::max<int64_t>(-wanted, 0));
+  sources_.erase(sources_.begin(), sources_.begin() + oldest);
+  by_name_hash_.clear();
+  for (uint32_t source = 0; source < size(); ++source)
+    by_name_hash_[sources_[source].name_hash] = source;
 }
 
 FolderNews Catalog::refresh() {

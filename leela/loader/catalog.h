@@ -65,6 +65,8 @@ class Catalog {
 
   /// The first call for a tar indexes it, and may throw Interrupted.
   uint32_t count_games(uint32_t source);
+  /// The first of its games that counts: a selection may begin inside the oldest tar.
+  uint32_t first_game(uint32_t source) const { return source == 0 ? games_left_out_ : 0; }
   /// Visits the sources from the newest back, and indexes tars ahead on all threads. `visit`
   /// returns how many more games it wants.
   void each_source_backwards(FunctionRef<int64_t(uint32_t source)> visit);
@@ -100,6 +102,7 @@ class Catalog {
 
   /// It replaces a source of that name.
   uint32_t add(std::string name, int64_t known_since);
+  void keep_newest(const FileSelection& selection);
   void skip(const FolderScan& scan);
   Job<TarIndex> start_indexing(const std::string& name);
   TarIndex read_index(const std::string& name);
@@ -115,6 +118,7 @@ class Catalog {
   FolderNews news_;
   std::deque<Source> sources_;
   std::unordered_map<uint64_t, uint32_t> by_name_hash_;
+  uint32_t games_left_out_ = 0;
   Tally tally_;
   size_t named_others_ = 0;
   size_t named_zipped_tars_ = 0;

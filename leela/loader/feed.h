@@ -15,12 +15,13 @@ struct Feed {
 
   /// In rising order.
   std::vector<uint32_t> members(uint32_t source) const {
-    return shared_members(sort_key(catalog.name(source)), catalog.count_games(source), shares);
+    return members({source, 0, catalog.count_games(source)});
   }
   std::vector<uint32_t> members(const FolderNews::Arrival& arrival) const {
     std::vector<uint32_t> all =
         shared_members(sort_key(catalog.name(arrival.source)), arrival.end, shares);
-    all.erase(all.begin(), std::ranges::lower_bound(all, arrival.first));
+    all.erase(all.begin(), std::ranges::lower_bound(
+                               all, std::max(arrival.first, catalog.first_game(arrival.source))));
     return all;
   }
 };

@@ -32,6 +32,22 @@ std::vector<Position> take_positions(Game& game, const std::vector<uint32_t>& pl
   return positions;
 }
 
+void fit_to_model(const Plan& plan, const Route& route, Game& game) {
+  for (Record& record : game) {
+    if (route.uses_old_ply_counts && record.result.m == 0) record.result.m = record.old_ply_count;
+  }
+  const bool converts = game.front().input_format != plan.input_format;
+  // Replaying also mends the moves of some canonical games, unless a rescorer has.
+  const bool mends = InputFormat{plan.input_format}.is_canonical() && route.rescorers.empty();
+  if (!converts && !mends && !plan.twin_format) return;
+  const Replay replayed = replay(game);
+  if (converts) convert_format(game, replayed, {plan.input_format});
+  // The opponent's view may have turned.
+  for (size_t ply = 0; converts && ply + 1 < game.size(); ++ply)
+    game[ply].opp_played_idx = game[ply + 1].played_idx;
+  if (plan.twin_format) add_twins(game, replayed, {*plan.twin_format});
+}
+
 void follow_route(const Plan& plan, Game game, GameId id, const std::optional<Use>& use,
                   GameRead& read) {
   const size_t index = read.routes.size();
@@ -52,13 +68,7 @@ void follow_route(const Plan& plan, Game game, GameId id, const std::optional<Us
   }
   read.failed = nullptr;
   const Timer timer(routed.seconds.back());
-  // Replaying also mends the moves of some canonical games.
-  if (game.front().input_format != plan.input_format ||
-      InputFormat{plan.input_format}.is_canonical()) {
-    const Replay replayed = replay(game);
-    if (game.front().input_format != plan.input_format)
-      convert_format(game, replayed, {plan.input_format});
-  }
+  fit_to_model(plan, route, game);
   if (use) {
     routed.positions = take_positions(game, plies, {route.unpacker, id});
   } else {

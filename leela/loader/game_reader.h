@@ -15,6 +15,7 @@ struct Route {
   std::vector<std::shared_ptr<const Rescorer>> rescorers;
   std::shared_ptr<const Picker> picker;
   uint32_t unpacker = 0;
+  bool uses_old_ply_counts = false;
   std::vector<StageMetrics*> meters;  ///< Of each rescorer, and last of the unpacker.
 };
 
@@ -55,6 +56,7 @@ class GameReader {
     size_t look_ahead = 0;                   ///< Games to have under way.
     LoadMetric* load = nullptr;              ///< Takes the time spent reading.
     uint32_t input_format = 1;
+    std::optional<uint32_t> twin_format;
   };
   struct Request {
     GameId game;

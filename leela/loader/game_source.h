@@ -54,6 +54,8 @@ class GameSource {
   /// Reads each game whole, in a fixed order, until `visit` returns false. It leaves out bad ones.
   virtual void read_all(FunctionRef<bool(const GameRead&)> visit) = 0;
   virtual LoaderCounts counts() const = 0;
+  /// Of the games since its anchor, if it has one.
+  virtual double new_positions() { return 0; }
   /// Writes the levels into its meter.
   virtual void measure() = 0;
 

@@ -11,6 +11,7 @@
 #include "tabiya/leela/loader/sampler.h"
 #include "tabiya/leela/loader/unpacker.h"
 #include "tabiya/leela/loader/wiring.h"
+#include "tabiya/leela/netfile/net_file.h"
 
 namespace tabiya::leela {
 namespace {
@@ -99,14 +100,21 @@ void Graph::seed(size_t stage, uint64_t seed) {
 GameReader::Plan Graph::plan_for(size_t stage) {
   GameReader::Plan plan = {.look_ahead = look_ahead_for(spec_, stage, options_.threads),
                            .input_format = spec_.input_format};
+  if (!spec_.teacher.empty() &&
+      std::ranges::count(spec_.stages_to(spec_.outputs.at("").stage), stage) > 0) {
+    const uint32_t format = load_net(spec_.teacher).net.model.input_format;
+    if (format != plan.input_format) plan.twin_format = format;
+  }
   for (const size_t last : stages_behind(spec_, stage)) {
     const auto* unpacker = std::get_if<UnpackerSpec>(&spec_.stages[last].kind);
     if (unpacker == nullptr) continue;
     if (std::ranges::count(spec_.stages[stage].cache_inputs, last, &Port::stage) > 0) {
       plan.caching_route = plan.routes.size();
     }
-    Route& route = plan.routes.emplace_back(Route{.picker = std::make_shared<Picker>(*unpacker),
-                                                  .unpacker = static_cast<uint32_t>(last)});
+    Route& route =
+        plan.routes.emplace_back(Route{.picker = std::make_shared<Picker>(*unpacker),
+                                       .unpacker = static_cast<uint32_t>(last),
+                                       .uses_old_ply_counts = unpacker->uses_old_ply_counts});
     for (const size_t step : spec_.stages_to(last)) {
       if (spec_.stages[step].is<RescorerSpec>()) route.rescorers.push_back(rescorers_.at(step));
       if (spec_.stages[step].is<RescorerSpec, UnpackerSpec>())

@@ -60,6 +60,8 @@ LoaderCounts Loader::counts(const std::string& alias) const {
   return parts_->stream(alias).counts();
 }
 
+double Loader::new_positions() { return parts_->stream("").new_positions(); }
+
 std::vector<AnchorReply> Loader::control(const AnchorRequest& request) {
   return parts_->graph.control(request);
 }

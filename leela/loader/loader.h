@@ -81,6 +81,9 @@ class Loader {
 
   LoaderCounts counts(const std::string& alias) const;
 
+  /// About how many positions training has gained since the anchors were set.
+  double new_positions();
+
   /// One reply from each pool that leads to an output, in the config's order.
   std::vector<AnchorReply> control(const AnchorRequest& request);
 

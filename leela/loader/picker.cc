@@ -56,7 +56,12 @@ std::vector<uint32_t> Picker::plies(const Game& game, RandomKey key, uint64_t us
   }
   std::vector<uint32_t> taken =
       plies_of_use(key, static_cast<uint32_t>(game.size()), use, spec_.rate);
-  std::erase_if(taken, [&](uint32_t ply) { return game[ply].is_placeholder(); });
+  RandomStream draws(key.split("focus").split(use));
+  std::erase_if(taken, [&](uint32_t ply) {
+    const Record& record = game[ply];
+    return record.is_placeholder() ||
+           (spec_.focus && record.policy_kld > 0 && draws.uniform() >= spec_.focus->of(record));
+  });
   return taken;
 }
 

@@ -119,6 +119,25 @@ void Pool::read_all(FunctionRef<bool(const GameRead&)> visit) {
   }
 }
 
+/// From an even sample of them, in which bad games and placeholders count for nothing.
+double Pool::new_positions() {
+  constexpr int64_t kMostRead = 512;
+  const int64_t held = std::min(anchor_.games, window_.games());
+  const int64_t count = std::min(held, kMostRead);
+  std::vector<GameId> sample;
+  sample.reserve(count);
+  for (int64_t i = 0; i < count; ++i)
+    sample.push_back(window_.entries()[window_.size() - 1 - i * held / count].game);
+  int64_t positions = 0;
+  reader_.read_each(sample, [&](GameId, const GameRead& read) {
+    if (!read.fault)
+      positions += std::ranges::count(*read.routes.front().game, false, &Record::is_placeholder);
+    return true;
+  });
+  return static_cast<double>(positions * anchor_.games) /
+         static_cast<double>(std::max<int64_t>(count, 1));
+}
+
 void Pool::measure() {
   meter_.gauges["chunk_sources"] = {window_.sources()};
   meter_.gauges["chunks_current"] = {window_.overhang() + window_.size(), spec_.window};

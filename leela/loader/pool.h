@@ -34,6 +34,7 @@ class Pool final : public GameSource {
   void update(const FolderNews& news) override;
   void read_all(FunctionRef<bool(const GameRead&)> visit) override;
   LoaderCounts counts() const override { return {window_.games(), window_.bad_games()}; }
+  double new_positions() override;
   void measure() override;
 
   // In pool_state.cc.

@@ -48,6 +48,16 @@ class GameFinder {
   std::vector<ptrdiff_t> starts_;
 };
 
+/// Calls `visit(i, index)` for each game i of the state that the window holds.
+void each_known_game(const Window& window, const Catalog& catalog, const GameSource::Saved& saved,
+                     SourceNames& names, FunctionRef<void(int, Window::Index)> visit) {
+  const GameFinder finder(window);
+  for (int i = 0; i < saved.source_size(); ++i) {
+    const auto index = finder.find(names.source_of(catalog, saved.source(i)), saved.member(i));
+    if (index) visit(i, *index);
+  }
+}
+
 }  // namespace
 
 void Pool::save(Saved& saved, SourceNames& names) const {
@@ -92,25 +102,23 @@ bool Pool::fits(const Saved& saved, SourceNames& names) const {
 
 /// Games that the state lacks are unused, and join its pass.
 void Pool::restore(const Saved& saved, SourceNames& names) {
-  const GameFinder finder(window_);
   std::vector<bool> is_known(window_.size());
   std::vector<bool> drawn(window_.size());
   std::vector<Index> known;
   known.reserve(std::min<size_t>(saved.source_size(), window_.size()));
   Index oldest_known = window_.size();
-  for (int i = 0; i < saved.source_size(); ++i) {
-    const auto index =
-        finder.find(names.source_of(feed_.catalog, saved.source(i)), saved.member(i));
-    if (!index || is_known[*index - window_.first()]) continue;
-    window_[*index].uses = saved.uses(i);
-    is_known[*index - window_.first()] = true;
-    drawn[*index - window_.first()] = !saved.undrawn(i);
-    if (saved.bad(i) && window_[*index].health == Window::Health::kUnread) {
-      window_.set(*index, Window::Health::kSuspect);
+  each_known_game(window_, feed_.catalog, saved, names, [&](int i, Index index) {
+    const Index place = index - window_.first();
+    if (is_known[place]) return;
+    window_[index].uses = saved.uses(i);
+    is_known[place] = true;
+    drawn[place] = !saved.undrawn(i);
+    if (saved.bad(i) && window_[index].health == Window::Health::kUnread) {
+      window_.set(index, Window::Health::kSuspect);
     }
-    known.push_back(*index);
-    oldest_known = std::min(oldest_known, *index - window_.first());
-  }
+    known.push_back(index);
+    oldest_known = std::min(oldest_known, place);
+  });
   const bool is_same = known.size() == window_.size() && std::ssize(known) == saved.source_size();
   // Games need not have arrived in the order of their names.
   if (is_same && !std::ranges::is_sorted(known)) {
@@ -135,16 +143,12 @@ void Pool::restore(const Saved& saved, SourceNames& names) {
 }
 
 void Pool::restore_count(const Saved& saved, SourceNames& names) {
-  const GameFinder finder(window_);
   int64_t known = 0;
   Index oldest_known = window_.size();
-  for (int i = 0; i < saved.source_size(); ++i) {
-    const auto index =
-        finder.find(names.source_of(feed_.catalog, saved.source(i)), saved.member(i));
-    if (!index) continue;
+  each_known_game(window_, feed_.catalog, saved, names, [&](int, Index index) {
     ++known;
-    oldest_known = std::min(oldest_known, *index - window_.first());
-  }
+    oldest_known = std::min(oldest_known, index - window_.first());
+  });
   count_since(saved, known, oldest_known);
 }
 

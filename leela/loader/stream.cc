@@ -72,6 +72,12 @@ void Stream::each_position_once(const std::function<bool(const Batch&)>& visit) 
   if (!gathered.empty()) hand_over();
 }
 
+double Stream::new_positions() {
+  double sum = 0;
+  for (const size_t stage : sources_) sum += graph_.games(stage).new_positions();
+  return sum;
+}
+
 LoaderCounts Stream::counts() const {
   LoaderCounts sum;
   for (const size_t stage : sources_) {

@@ -22,6 +22,7 @@ class Stream final : public BatchSource {
   std::optional<Batch> try_next();
   void each_position_once(const std::function<bool(const Batch&)>& visit);
   LoaderCounts counts() const;
+  double new_positions();
 
   // In stream_state.cc.
   std::string state() const override;

@@ -10,6 +10,12 @@
 
 namespace tabiya::leela {
 
+namespace {
+
+constexpr size_t kBytesAtOnce = 1 << 18;
+
+}  // namespace
+
 TarWriter::TarWriter(const std::filesystem::path& path)
     : path_(path), file_(path), tar_(archive_write_new(), archive_write_free) {
   if (!tar_) throw std::bad_alloc();
@@ -36,6 +42,7 @@ void TarWriter::add(const std::string& name, std::string_view bytes) {
 
 void TarWriter::commit() {
   flush(archive_write_close(tar_.get()) == ARCHIVE_OK);
+  file_.append(pending_);
   file_.commit();
 }
 
@@ -44,6 +51,7 @@ void TarWriter::flush(bool succeeded) {
     const char* cause = archive_error_string(tar_.get());
     throw Error(path_.string() + ": cannot write: " + (cause == nullptr ? "unknown cause" : cause));
   }
+  if (pending_.size() < kBytesAtOnce) return;
   file_.append(pending_);
   pending_.clear();
 }

@@ -77,8 +77,8 @@ MetricLog::MetricLog(fs::path folder, Use use)
   events_ = {new_event_file(), event_file_header(time_now())};
 }
 
-void MetricLog::append(int64_t step, const Scalars& values) {
-  const MetricRecord record = {step, time_now(), values};
+void MetricLog::append(int64_t step, const Scalars& values, const Histograms& histograms) {
+  const MetricRecord record = {step, time_now(), values, histograms};
   if (std::max(lines_.unwritten.size(), events_.unwritten.size()) < kMostUnwrittenBytes) {
     lines_.unwritten += json_line_of(record);
     events_.unwritten += event_of(record);

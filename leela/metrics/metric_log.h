@@ -20,7 +20,7 @@ class MetricLog {
   explicit MetricLog(std::filesystem::path folder, Use use = Use::kAppend);
 
   /// If it throws, the files are as they were, and the record goes out with the next one.
-  void append(int64_t step, const Scalars& values);
+  void append(int64_t step, const Scalars& values, const Histograms& histograms = {});
   /// Tries those records again.
   void flush();
   /// Moves the records after `step`, and any that is not whole, into `aside`. False if there are

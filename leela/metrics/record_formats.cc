@@ -41,6 +41,19 @@ std::string framed(const schema::Event& event) {
   return checked(bytes_of(uint64_t{body.size()})) + checked(body);
 }
 
+void write_histogram(const Histogram& histogram, schema::Event::Histogram& to) {
+  to.set_min(histogram.least);
+  to.set_max(histogram.greatest);
+  to.set_sum(histogram.sum);
+  to.set_sum_squares(histogram.squares);
+  for (const double count : histogram.counts) {
+    to.set_num(to.num() + count);
+    to.add_bucket(count);
+    const double share = to.bucket_size() / static_cast<double>(histogram.counts.size());
+    to.add_bucket_limit(std::lerp(histogram.least, histogram.greatest, share));
+  }
+}
+
 /// An event's bytes, and their checksum.
 std::optional<std::string> read_frame(std::istream& file) {
   uint64_t size = 0;
@@ -72,6 +85,11 @@ std::string event_of(const MetricRecord& record) {
     value.set_tag(tag);
     value.set_simple_value(static_cast<float>(number));
   }
+  for (const auto& [tag, histogram] : record.histograms) {
+    schema::Event::Summary::Value& value = *event.mutable_summary()->add_value();
+    value.set_tag(tag);
+    write_histogram(histogram, *value.mutable_histo());
+  }
   return framed(event);
 }
 
@@ -88,8 +106,9 @@ std::optional<MetricRecord> read_event(std::istream& file) {
   schema::Event event;
   if (checked(body) != *frame || !event.ParseFromString(body)) return std::nullopt;
   MetricRecord record = {event.step(), event.wall_time()};
-  for (const auto& value : event.summary().value())
-    record.values[value.tag()] = value.simple_value();
+  for (const auto& value : event.summary().value()) {
+    if (value.has_simple_value()) record.values[value.tag()] = value.simple_value();
+  }
   return record;
 }
 

@@ -7,6 +7,7 @@
 #include <optional>
 #include <string>
 
+#include "tabiya/leela/metrics/histogram.h"
 #include "tabiya/leela/run/listener.h"
 
 namespace tabiya::leela {
@@ -15,6 +16,7 @@ struct MetricRecord {
   int64_t step = 0;
   double time = 0;  ///< In seconds since 1970.
   Scalars values;
+  Histograms histograms;  ///< Only events hold these, and they are not read back.
 };
 
 std::string event_file_header(double time);

@@ -7,6 +7,7 @@
 
 #include "tabiya/engine/base/error.h"
 #include "tabiya/leela/metrics/measures.h"
+#include "tabiya/leela/play/match.h"
 #include "tabiya/leela/run/folder.h"
 #include "tabiya/leela/train/batch_file.h"
 
@@ -15,23 +16,34 @@ namespace tabiya::leela {
 namespace fs = std::filesystem;
 using Source = MetricSpec::Source;
 
-MetricsRecorder::MetricsRecorder(const Config& config, Device device, OtherBatch other_batch,
+MetricsRecorder::MetricsRecorder(const Config& config, const RunOptions& options,
                                  RunListener& listener)
-    : config_(config), device_(device), other_batch_(std::move(other_batch)), listener_(listener) {
+    : config_(config), options_(options), listener_(listener) {
+  std::vector<std::string> names;
+  if (config.metrics.reports)
+    names = reports_.emplace(config, options.device, options.other_outputs, listener).names();
   for (const MetricSpec& spec : config.metrics.metrics) {
-    metrics_.push_back({spec, MetricLog(fs::path(config.metrics.folder) / spec.name)});
-    if (spec.source == Source::kBatchFile) metrics_.back().file = load_batch_file(spec.input);
+    Metric& metric = metrics_.emplace_back(Metric{spec});
+    if (spec.source == Source::kBatchFile) metric.file = load_batch_file(spec.input);
+    if (spec.source == Source::kMatch) metric.opponent = load_player(spec.input, spec.by_value).net;
+    names.push_back(spec.name);
   }
+  for (const std::string& name : names)
+    logs_.try_emplace(name, fs::path(config.metrics.folder) / name);
 }
 
 void MetricsRecorder::set_aside_after(int64_t step) {
   const fs::path aside =
       unused_subfolder(fs::path(config_.training.checkpoint_path) / "trash/metrics");
   bool moved_some = false;
-  for (Metric& metric : metrics_)
-    moved_some = metric.log.cut_after(step, aside / metric.spec.name) || moved_some;
+  for (auto& [name, log] : logs_) moved_some = log.cut_after(step, aside / name) || moved_some;
   if (moved_some)
     listener_.notice(fmt::format("moved the metrics after step {} to {}", step, aside.string()));
+}
+
+void MetricsRecorder::begin(const TrainingState& state) {
+  if (!reports_) return;
+  for (const auto& [name, record] : reports_->begin(state)) write(name, record);
 }
 
 bool MetricsRecorder::wants_accuracies(int64_t step, int64_t step_in_epoch) const {
@@ -49,22 +61,26 @@ void MetricsRecorder::record(const StepEvent& event, FunctionRef<TrainingState()
     const std::optional<Scalars> values = measure(metric, event, state);
     metric.positions = 0;
     metric.seconds = metric.data_wait_seconds = 0;
-    if (!values) continue;
-    try {
-      metric.log.append(event.step, *values);
-      troubles_.erase("log " + metric.spec.name);
-    } catch (const Error& error) {
-      warn("log " + metric.spec.name,
-           std::string("metrics are kept in memory for now: ") + error.what());
-    }
-    listener_.measured(metric.spec.name, event.step, *values);
+    if (values) write(metric.spec.name, {.step = event.step, .values = *values});
   }
+  if (!reports_) return;
+  for (const auto& [name, record] : reports_->after(event, state)) write(name, record);
+}
+
+void MetricsRecorder::write(const std::string& name, const MetricRecord& record) {
+  try {
+    logs_.at(name).append(record.step, record.values, record.histograms);
+    troubles_.erase("log " + name);
+  } catch (const Error& error) {
+    warn("log " + name, std::string("metrics are kept in memory for now: ") + error.what());
+  }
+  listener_.measured(name, record.step, record.values);
 }
 
 void MetricsRecorder::flush() {
-  for (Metric& metric : metrics_) {
+  for (auto& [name, log] : logs_) {
     try {
-      metric.log.flush();
+      log.flush();
     } catch (const Error& error) {
       listener_.warning(std::string("the latest metrics are not saved: ") + error.what());
     }
@@ -73,9 +89,12 @@ void MetricsRecorder::flush() {
 
 std::vector<fs::path> MetricsRecorder::files() const {
   std::vector<fs::path> all;
-  for (const Metric& metric : metrics_)
-    std::ranges::copy(metric.log.files(), std::back_inserter(all));
+  for (const auto& [name, log] : logs_) std::ranges::copy(log.files(), std::back_inserter(all));
   return all;
+}
+
+std::optional<NetFigures> MetricsRecorder::figures() const {
+  return reports_ ? std::optional(reports_->figures()) : std::nullopt;
 }
 
 bool MetricsRecorder::is_due(const MetricSpec& spec, int64_t step, int64_t step_in_epoch) const {
@@ -98,18 +117,35 @@ std::optional<Scalars> MetricsRecorder::measure(const Metric& metric, const Step
   const TrainingState now = state();
   const NamedTensors& weights = spec.use_swa ? now.average : now.parameters;
   if (spec.source == Source::kWeights) return measure_weights(config_.model, weights);
+  if (spec.source == Source::kMatch) return play(metric, weights);
   const std::vector<Batch>& batches =
       spec.source == Source::kBatchFile ? metric.file : batch_of(spec.input, event.step);
   if (batches.empty()) return std::nullopt;
-  return measure_losses(config_, weights, batches, device_);
+  return measure_losses(config_, weights, batches, options_.device);
+}
+
+std::optional<Scalars> MetricsRecorder::play(const Metric& metric,
+                                             const NamedTensors& weights) const {
+  const MatchScore score = play_match({config_.model, weights}, metric.opponent,
+                                      {.games = metric.spec.games,
+                                       .by_value = metric.spec.by_value,
+                                       .device = options_.device,
+                                       .stop = options_.stop});
+  if (score.games() < metric.spec.games) return std::nullopt;
+  const auto [low, high] = score.interval();
+  return Scalars{{"score", score.share()},
+                 {"elo", score.elo(score.share())},
+                 {"elo_low", score.elo(low)},
+                 {"elo_high", score.elo(high)}};
 }
 
 const std::vector<Batch>& MetricsRecorder::batch_of(const std::string& alias, int64_t step) {
   Output& output = outputs_[alias];
   if (std::exchange(output.step, step) == step) return output.batch;
-  std::string cause = other_batch_ ? "it has no games to give" : "the run reads no games";
+  const auto& next = options_.other_outputs.next;
+  std::string cause = next ? "it has no games to give" : "the run reads no games";
   try {
-    if (std::optional<Batch> batch = other_batch_ ? other_batch_(alias) : std::nullopt) {
+    if (std::optional<Batch> batch = next ? next(alias) : std::nullopt) {
       troubles_.erase("output " + alias);
       return output.batch = {*std::move(batch)};
     }

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <functional>
 #include <map>
 #include <optional>
 #include <set>
@@ -9,21 +8,22 @@
 #include "tabiya/engine/base/function_ref.h"
 #include "tabiya/leela/config/config.h"
 #include "tabiya/leela/metrics/metric_log.h"
+#include "tabiya/leela/metrics/reports.h"
+#include "tabiya/leela/run/run.h"
 
 namespace tabiya::leela {
 
 /// Records a config's metrics as its run goes. Once it is made, what fails is a warning.
 class MetricsRecorder {
  public:
-  using OtherBatch = std::function<std::optional<Batch>(const std::string& alias)>;
-
-  /// Throws an Error if a batch file cannot be read, or the folder cannot be written.
-  MetricsRecorder(const Config& config, Device device, OtherBatch other_batch,
-                  RunListener& listener);
+  /// Throws an Error if a batch file or a net cannot be read, or the folder cannot be written.
+  MetricsRecorder(const Config& config, const RunOptions& options, RunListener& listener);
 
   /// For a run that goes on from `step`: later records move to `trash/` in its folder.
   void set_aside_after(int64_t step);
 
+  /// Call it once, before the first step.
+  void begin(const TrainingState& state);
   bool wants_accuracies(int64_t step, int64_t step_in_epoch) const;
   /// For a step that was not skipped. `state` is that after it.
   void record(const StepEvent& event, FunctionRef<TrainingState()> state);
@@ -32,12 +32,14 @@ class MetricsRecorder {
   void flush();
 
   std::vector<std::filesystem::path> files() const;
+  /// For the header of a net that is exported now.
+  std::optional<NetFigures> figures() const;
 
  private:
   struct Metric {
     MetricSpec spec;
-    MetricLog log;
     std::vector<Batch> file;
+    Net opponent;
     // Since its last record.
     int64_t positions = 0;
     double seconds = 0;
@@ -52,15 +54,18 @@ class MetricsRecorder {
   bool is_due(const MetricSpec& spec, int64_t step, int64_t step_in_epoch) const;
   std::optional<Scalars> measure(const Metric& metric, const StepEvent& event,
                                  FunctionRef<TrainingState()> state);
+  std::optional<Scalars> play(const Metric& metric, const NamedTensors& weights) const;
+  void write(const std::string& name, const MetricRecord& record);
   const std::vector<Batch>& batch_of(const std::string& alias, int64_t step);
   /// Once, until `topic` has gone well again.
   void warn(const std::string& topic, const std::string& message);
 
   const Config& config_;
-  Device device_;
-  OtherBatch other_batch_;
+  const RunOptions& options_;
   RunListener& listener_;
   std::vector<Metric> metrics_;
+  std::optional<Reports> reports_;
+  std::map<std::string, MetricLog> logs_;  ///< Of both, by name.
   std::map<std::string, Output> outputs_;
   std::set<std::string> troubles_;
 };

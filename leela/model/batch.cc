@@ -11,20 +11,26 @@
 namespace tabiya::leela {
 namespace {
 
-Batch map_tensors(const Batch& batch, const auto& f) {
-  if (const auto* dense = std::get_if<DensePositions>(&batch.positions)) {
-    return {DensePositions{f(dense->inputs), f(dense->probabilities)}, f(batch.values)};
+Batch map_tensors(Batch batch, const auto& f) {
+  const auto each = [&](auto&... tensors) {
+    ((tensors = tensors.defined() ? f(tensors) : tensors), ...);
+  };
+  if (auto* dense = std::get_if<DensePositions>(&batch.positions)) {
+    each(dense->inputs, dense->probabilities);
+  } else {
+    auto& compact = std::get<CompactPositions>(batch.positions);
+    each(compact.plane_masks, compact.plane_values, compact.moves, compact.move_probabilities);
   }
-  const auto& compact = std::get<CompactPositions>(batch.positions);
-  return {CompactPositions{f(compact.plane_masks), f(compact.plane_values), f(compact.moves),
-                           f(compact.move_probabilities)},
-          f(batch.values)};
+  each(batch.values, batch.replies);
+  return batch;
 }
 
 }  // namespace
 
 Batch Batch::slice(int64_t begin, int64_t end) const {
-  return map_tensors(*this, [=](const Tensor& x) { return tabiya::slice(x, 0, begin, end); });
+  Batch part = map_tensors(*this, [=](const Tensor& x) { return tabiya::slice(x, 0, begin, end); });
+  if (twin) part.twin = std::make_shared<const Batch>(twin->slice(begin, end));
+  return part;
 }
 
 Batch Batch::on(Device device) const {
@@ -71,12 +77,16 @@ Batch synthetic_batch(int64_t size, uint64_t seed) {
     values.push_back(static_cast<float>(draws.uniform() * 100));
   }
   const Shape per_move = {size, kLegalMoves};
-  return {CompactPositions{.plane_masks = Tensor::from(masks, {size, kPlanes}),
-                           .plane_values = Tensor::full({size, kPlanes}, 1),
-                           .moves = Tensor::from(moves, per_move),
-                           .move_probabilities = random_uniform(RandomKey(draws.next()), per_move,
-                                                                0, 2.0F / kLegalMoves)},
-          Tensor::from(values, {size, kValueRows, 3})};
+  CompactPositions positions = {.plane_masks = Tensor::from(masks, {size, kPlanes}),
+                                .plane_values = Tensor::full({size, kPlanes}, 1),
+                                .moves = Tensor::from(moves, per_move),
+                                .move_probabilities = random_uniform(
+                                    RandomKey(draws.next()), per_move, 0, 2.0F / kLegalMoves)};
+  Batch batch = {positions, Tensor::from(values, {size, kValueRows, 3}),
+                 contiguous(slice(positions.moves, 1, 0, 1))};
+  positions.move_probabilities = cast(positions.moves, DType::kF32);
+  batch.twin = std::make_shared<const Batch>(Batch{positions, batch.values});
+  return batch;
 }
 
 }  // namespace tabiya::leela

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <variant>
 
 #include "tabiya/engine/tensor/tensor.h"
@@ -29,6 +30,10 @@ struct CompactPositions {
 struct Batch {
   std::variant<DensePositions, CompactPositions> positions;
   Tensor values;  ///< f32 [n, 6, 3]: q, d and moves left for each ValueType. It may hold NaN.
+  /// i32 [n, 1]: the opponent's next move, or -1 if there is none. A batch file has none of these.
+  Tensor replies;
+  std::shared_ptr<const Batch>
+      twin;  ///< Of the records' twins, if they have any. It stays on the host.
 
   int64_t size() const { return values.dim(0); }
   /// A view of positions [begin, end).

@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "tabiya/engine/autodiff/rule.h"
+#include "tabiya/engine/base/error.h"
 #include "tabiya/engine/ops/activation.h"
 #include "tabiya/engine/ops/arithmetic.h"
 #include "tabiya/engine/ops/cross_entropy.h"
@@ -24,8 +25,13 @@ struct Target {
   Tensor known;
   Tensor value;
 
-  Target(const Batch& batch, ValueType type, Column column) {
-    const Tensor stored = pick(pick(batch.values, 1, static_cast<int64_t>(type)), 1, column);
+  Target(const Batch& batch, ValueType type, Column column, float share_of_best = 0) {
+    const auto row = [&](ValueType which) {
+      return pick(pick(batch.values, 1, static_cast<int64_t>(which)), 1, column);
+    };
+    Tensor stored = row(type);
+    if (share_of_best > 0)
+      stored = (1 - share_of_best) * stored + share_of_best * row(ValueType::kBest);
     known = equal(stored, stored);
     value = where(known, stored, 0);
   }
@@ -38,7 +44,8 @@ struct OutcomeTarget {
   Target d;
   Tensor wdl;  ///< [n, 3]
 
-  OutcomeTarget(const Batch& batch, ValueType type) : q(batch, type, kQ), d(batch, type, kD) {
+  OutcomeTarget(const Batch& batch, const HeadLossSpec& term)
+      : q(batch, term.value_type, kQ, term.q_ratio), d(batch, term.value_type, kD, term.q_ratio) {
     const Tensor score = reshape(q.value, {-1, 1});
     const Tensor draw = reshape(d.value, {-1, 1});
     wdl = concat({(1 + score - draw) / 2, draw, (1 - score - draw) / 2}, 1);
@@ -58,8 +65,19 @@ struct PolicyTarget {
   }
 };
 
+/// 1 for the reply, and all 0 where there is none.
+Tensor reply_target(const Batch& batch) {
+  if (!batch.replies.defined()) {
+    throw Error("a loss has opponent_reply, but a batch file holds no replies",
+                "read games, or remove that loss");
+  }
+  const Tensor ones = Tensor::full(batch.replies.shape(), 1, DType::kF32, batch.replies.device());
+  return expand_sparse(batch.replies, ones, kMoves, 0);
+}
+
 /// P(win) - P(loss), [n].
 Tensor expected_score(const ValueOutput& head) {
+  if (head.score.defined()) return pick(head.score, 1, 0);
   const Tensor wdl = softmax(head.wdl);
   const Tensor win = pick(wdl, 1, 0);
   return win - pick(wdl, 1, 2);
@@ -78,7 +96,7 @@ Tensor optimism(const OptimisticSpec& spec, const Outputs& outputs, const Batch&
 
 Tensor policy_loss(const HeadLossSpec& term, const Outputs& outputs, const Batch& batch,
                    const PolicyTarget& stored) {
-  Tensor target = stored.probabilities;
+  Tensor target = term.opponent_reply ? reply_target(batch) : stored.probabilities;
   if (term.temperature != 1) {
     // The greatest entry is scaled to 1 first, or a low temperature would underflow them all.
     const auto divided_by = [](const Tensor& x, const Tensor& by) {
@@ -94,12 +112,13 @@ Tensor policy_loss(const HeadLossSpec& term, const Outputs& outputs, const Batch
 }
 
 Tensor value_loss(const HeadLossSpec& term, const Outputs& outputs, const Batch& batch) {
-  if (const Tensor& score = outputs.value.at(term.head).score; score.defined()) {
-    const Target q(batch, term.value_type, kQ);
-    return q.where_known(square(pick(score, 1, 0) - q.value));
+  const ValueOutput& head = outputs.value.at(term.head);
+  if (term.squared_error || head.score.defined()) {
+    const Target q(batch, term.value_type, kQ, term.q_ratio);
+    return q.where_known(square(expected_score(head) - q.value));
   }
-  const OutcomeTarget target(batch, term.value_type);
-  return target.where_known(softmax_cross_entropy(outputs.value.at(term.head).wdl, target.wdl));
+  const OutcomeTarget target(batch, term);
+  return target.where_known(softmax_cross_entropy(head.wdl, target.wdl));
 }
 
 /// Huber's loss, in units of 20 plies, and linear beyond half of one.
@@ -166,12 +185,15 @@ Dict<Tensor> position_hits(const std::vector<HeadLossSpec>& terms, const Outputs
   const PolicyTarget policy(batch);
   Dict<Tensor> hits;
   for (const HeadLossSpec& term : terms) {
-    if (term.kind == Kind::kPolicy) {
+    if (term.opponent_reply) {
+      const Tensor first = argmax(outputs.policy.at(term.head), 1);
+      hits.insert(term.key, cast(equal(first, pick(batch.replies, 1, 0)), DType::kF32));
+    } else if (term.kind == Kind::kPolicy) {
       const Tensor logits = where(policy.legal, outputs.policy.at(term.head),
                                   -std::numeric_limits<float>::infinity());
       hits.insert(term.key, agree(logits, policy.probabilities));
     } else if (term.kind == Kind::kValue && outputs.value.at(term.head).wdl.defined()) {
-      const OutcomeTarget target(batch, term.value_type);
+      const OutcomeTarget target(batch, term);
       hits.insert(term.key, target.where_known(agree(outputs.value.at(term.head).wdl, target.wdl)));
     }
   }

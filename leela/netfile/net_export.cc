@@ -1,4 +1,5 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cmath>
@@ -7,12 +8,15 @@
 #include "proto/net.pb.h"
 #include "tabiya/engine/base/error.h"
 #include "tabiya/engine/io/file.h"
+#include "tabiya/engine/ops/arithmetic.h"
+#include "tabiya/engine/ops/layout.h"
 #include "tabiya/leela/io/gzip.h"
 #include "tabiya/leela/model/parameters.h"
 #include "tabiya/leela/netfile/head_slots.h"
 #include "tabiya/leela/netfile/layer_fields.h"
 #include "tabiya/leela/netfile/layers.h"
 #include "tabiya/leela/netfile/net_file.h"
+#include "tabiya/leela/netfile/net_reading.h"
 #include "tabiya/leela/records/input_format.h"
 
 namespace tabiya::leela {
@@ -90,8 +94,9 @@ void write_format(const ModelSpec& model, NetworkFormat& format) {
   if (!is_older) format.set_input_embedding(NetworkFormat::INPUT_EMBEDDING_PE_DENSE);
 }
 
-void write_layer(const ModelSpec& model, const std::string& path, const Tensor& parameter,
-                 pblczero::Weights::Layer& layer) {
+/// As lc0 needs them, in the parameter's layout.
+std::vector<float> values_of(const ModelSpec& model, const std::string& path,
+                             const Tensor& parameter) {
   std::vector<float> values = parameter.to_vector<float>();
   const auto [low, high] = std::ranges::minmax(values);
   if (!all_finite(values) || !std::isfinite(high - low)) {
@@ -103,7 +108,47 @@ void write_layer(const ModelSpec& model, const std::string& path, const Tensor& 
   } else if (path == kMultiplyingGate) {
     for (float& value : values) value = std::max(0.0F, value);
   }
-  encode_layer(values, parameter.shape(), layer);
+  return values;
+}
+
+void write_figures(const NetFigures& figures, pblczero::TrainingParams& params) {
+  params.set_learning_rate(figures.rate);
+  if (!figures.test) return;
+  params.set_mse_loss(static_cast<float>(figures.test->mse_loss));
+  params.set_policy_loss(static_cast<float>(figures.test->policy_loss));
+  params.set_accuracy(static_cast<float>(figures.test->policy_accuracy));
+}
+
+/// The version of text weights that holds the model.
+int text_version(const ModelSpec& model) {
+  if (model.body == Body::kTower && model.input_format == 1 &&
+      model.activation == Nonlinearity::kRelu && model.movesleft_heads.empty()) {
+    const PolicyKind policy = model.policy_heads.front().kind;
+    const bool has_se = model.tower.se_channels > 0;
+    if (policy == PolicyKind::kClassical) return has_se ? 3 : 2;
+    if (policy == PolicyKind::kConvolution && has_se) return 4;
+  }
+  throw Error(
+      "cannot write text weights: they hold only a ResNet with RELU, input format 1, no moves-left "
+      "head, "
+      "and the classical policy or, with squeeze-excitation, the convolution policy",
+      "end the name in .pb.gz");
+}
+
+/// By field, in the file's order of axes.
+using Layers = std::map<std::string, Tensor>;
+
+/// Version 2 has no gammas or betas: they move into the filters and a bias.
+void fold_norms(Layers& layers) {
+  for (const auto& [field, gamma] : Layers(layers)) {
+    if (!field.ends_with(".bn_gammas")) continue;
+    const std::string block = field.substr(0, field.rfind('.') + 1);
+    Tensor& filters = layers.at(block + "weights");
+    filters = filters * reshape(gamma, {-1, 1, 1, 1});
+    layers.at(block + "bn_means") = layers.at(block + "bn_means") * gamma;
+    layers[block + "biases"] =
+        layers.at(block + "bn_betas") * sqrt(layers.at(block + "bn_stddivs") + BatchNorm::kEpsilon);
+  }
 }
 
 /// Only a batch norm's gamma may be absent.
@@ -128,6 +173,7 @@ std::string encode_net(const Net& net) {
   message.mutable_format()->set_weights_encoding(pblczero::Format::LINEAR16);
   write_format(net.model, *message.mutable_format()->mutable_network_format());
   message.mutable_training_params()->set_training_steps(net.step);
+  if (net.figures) write_figures(*net.figures, *message.mutable_training_params());
 
   pblczero::Weights& weights = *message.mutable_weights();
   if (net.model.body != Body::kTower) weights.set_headcount(net.model.encoder.heads);
@@ -135,7 +181,9 @@ std::string encode_net(const Net& net) {
     if (head.encoder.num_blocks > 0) weights.set_pol_headcount(head.encoder.heads);
   }
   for (const auto& [path, field] : layer_fields(net.model)) {
-    write_layer(net.model, path, parameter_of(net, path), mutable_layer_at(weights, field));
+    const Tensor parameter = parameter_of(net, path);
+    encode_layer(values_of(net.model, path, parameter), parameter.shape(),
+                 mutable_layer_at(weights, field));
   }
   if (message.ByteSizeLong() > kMaxNetBytes) {
     throw Error("cannot write a net: it would pass the format's limit of 2 GiB", kUseSafetensors);
@@ -143,8 +191,26 @@ std::string encode_net(const Net& net) {
   return message.SerializeAsString();
 }
 
+std::string encode_text_net(const Net& net) {
+  const int version = text_version(net.model);
+  check_exportable(net);
+  Layers layers;
+  for (const auto& [path, field] : layer_fields(net.model)) {
+    const Tensor parameter = parameter_of(net, path);
+    Tensor layer = Tensor::from(values_of(net.model, path, parameter), parameter.shape());
+    if (layer.rank() == 4) layer = transpose(transpose(layer, 0, 2), 1, 3);
+    layers[field] = layer.rank() >= 2 ? transpose(layer, 0, 1) : layer;
+  }
+  if (version == 2) fold_norms(layers);
+  std::string text = fmt::format("{}\n", version);
+  for (const std::string& field : text_fields(version, net.model.depth()))
+    text += fmt::format("{}\n", fmt::join(layers.at(field).to_vector<float>(), " "));
+  return text;
+}
+
 void save_net(const std::filesystem::path& path, const Net& net) {
-  const std::string message = encode_net(net);
+  const bool is_text = path.native().ends_with(".txt") || path.native().ends_with(".txt.gz");
+  const std::string message = is_text ? encode_text_net(net) : encode_net(net);
   if (path.native().ends_with(".gz")) {
     write_file(path, gzip(message));
   } else {

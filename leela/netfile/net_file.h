@@ -13,6 +13,17 @@
 
 namespace tabiya::leela {
 
+/// What the TensorFlow trainer notes in a net's header.
+struct NetFigures {
+  struct Test {
+    double mse_loss = 0;
+    double policy_loss = 0;
+    double policy_accuracy = 0;  ///< In percent.
+  };
+  float rate = 0;
+  std::optional<Test> test;  ///< The last one.
+};
+
 /// A model as lc0's net file holds it, with parameters in the model's paths and layouts.
 struct Net {
   ModelSpec model;
@@ -21,6 +32,7 @@ struct Net {
   /// Of the lc0 that may play it. Absent: the first that knows such a model.
   std::optional<std::array<uint32_t, 3>> min_version;
   std::string license;
+  std::optional<NetFigures> figures;  ///< They are written, and not read.
 };
 
 /// Something about a model that the net format or lc0 cannot follow.
@@ -38,7 +50,9 @@ bool fits_net_format(const ModelSpec& model);
 /// The uncompressed message. Throws an Error if the model does not fit the format, or a weight is
 /// not finite.
 std::string encode_net(const Net& net);
-/// Gzipped if the name ends in ".gz".
+/// The same as text weights, which only a plain ResNet fits.
+std::string encode_text_net(const Net& net);
+/// Text if the name ends in ".txt" or ".txt.gz", and gzipped if it ends in ".gz".
 void save_net(const std::filesystem::path& path, const Net& net);
 
 struct LoadedNet {

@@ -46,6 +46,8 @@ void read_single_heads(const pblczero::NetworkFormat& format, const pblczero::We
 
 // In text_weights.cc.
 
+/// The fields of Weights, one for each line.
+std::vector<std::string> text_fields(int version, int64_t blocks);
 bool is_text_weights(std::string_view bytes);
 pblczero::Net parse_text_weights(std::string_view text, const std::string& name);
 

@@ -30,7 +30,25 @@ int take_version(std::string_view& text) {
   return line.size() == 1 && line[0] >= '1' && line[0] <= '9' ? line[0] - '0' : 0;
 }
 
-std::vector<std::string> fields_in_order(int version, int64_t blocks) {
+std::vector<float> numbers_of(std::string_view line, const std::string& place) {
+  std::vector<float> numbers;
+  for (size_t at = line.find_first_not_of(kBlanks); at < line.size();
+       at = line.find_first_not_of(kBlanks, at)) {
+    const size_t end = std::min(line.find_first_of(kBlanks, at), line.size());
+    double number = 0;  // As a float, one that is too small would be an error.
+    const auto parsed = std::from_chars(line.data() + at, line.data() + end, number);
+    if (parsed.ec != std::errc() || parsed.ptr != line.data() + end) {
+      refuse_damaged(place, fmt::format("word {} is not a number", numbers.size() + 1));
+    }
+    numbers.push_back(static_cast<float>(number));
+    at = end;
+  }
+  return numbers;
+}
+
+}  // namespace
+
+std::vector<std::string> text_fields(int version, int64_t blocks) {
   std::vector<std::string> fields;
   const auto add = [&](const std::string& prefix, std::initializer_list<const char*> names) {
     for (const char* name : names) fields.push_back(prefix + name);
@@ -57,24 +75,6 @@ std::vector<std::string> fields_in_order(int version, int64_t blocks) {
   return fields;
 }
 
-std::vector<float> numbers_of(std::string_view line, const std::string& place) {
-  std::vector<float> numbers;
-  for (size_t at = line.find_first_not_of(kBlanks); at < line.size();
-       at = line.find_first_not_of(kBlanks, at)) {
-    const size_t end = std::min(line.find_first_of(kBlanks, at), line.size());
-    double number = 0;  // As a float, one that is too small would be an error.
-    const auto parsed = std::from_chars(line.data() + at, line.data() + end, number);
-    if (parsed.ec != std::errc() || parsed.ptr != line.data() + end) {
-      refuse_damaged(place, fmt::format("word {} is not a number", numbers.size() + 1));
-    }
-    numbers.push_back(static_cast<float>(number));
-    at = end;
-  }
-  return numbers;
-}
-
-}  // namespace
-
 bool is_text_weights(std::string_view bytes) {
   bytes = bytes.substr(0, 16);
   return bytes.find('\n') != std::string_view::npos && take_version(bytes) != 0;
@@ -88,8 +88,8 @@ pblczero::Net parse_text_weights(std::string_view text, const std::string& name)
   }
   text = text.substr(0, text.find_last_not_of(" \t\r\n") + 1);
   const int64_t lines = std::ranges::count(text, '\n') + 1;
-  const int64_t fixed = std::ssize(fields_in_order(version, 0));
-  const int64_t each = std::ssize(fields_in_order(version, 1)) - fixed;
+  const int64_t fixed = std::ssize(text_fields(version, 0));
+  const int64_t each = std::ssize(text_fields(version, 1)) - fixed;
   if (lines < fixed || (lines - fixed) % each != 0 || (lines - fixed) / each > kMaxBlocks) {
     refuse_damaged(
         name,
@@ -99,7 +99,7 @@ pblczero::Net parse_text_weights(std::string_view text, const std::string& name)
 
   pblczero::Net net;
   int64_t line = 1;
-  for (const std::string& field : fields_in_order(version, (lines - fixed) / each)) {
+  for (const std::string& field : text_fields(version, (lines - fixed) / each)) {
     store_exactly(numbers_of(take_line(text), fmt::format("{}:{}", name, ++line)),
                   mutable_layer_at(*net.mutable_weights(), field));
   }

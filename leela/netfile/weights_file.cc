@@ -19,7 +19,9 @@ constexpr size_t kMaxListed = 12;
 
 bool names_a_net(const std::filesystem::path& path) {
   const std::string& name = path.native();
-  if (name.ends_with(".pb.gz") || name.ends_with(".pb")) return true;
+  for (const char* ending : {".pb.gz", ".pb", ".txt.gz", ".txt"}) {
+    if (name.ends_with(ending)) return true;
+  }
   if (name.ends_with(".safetensors")) return false;
   throw Error(name + ": not the name of a weights file",
               "end the name in .pb.gz or .pb for an lc0 net, or in .safetensors");
@@ -159,6 +161,8 @@ std::vector<std::string> model_differences(const ModelSpec& expected, const Mode
   }
   return lines;
 }
+
+void require_weights_name(const std::filesystem::path& path) { names_a_net(path); }
 
 void save_weights(const std::filesystem::path& path, const Net& net) {
   if (names_a_net(path)) {

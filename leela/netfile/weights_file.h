@@ -1,7 +1,8 @@
 #pragma once
 
-// A weights file is a net (.pb.gz, .pb) or a .safetensors of the model's parameters, by the ending
-// of its name. Any other ending is an Error when writing, and a net when reading.
+// A weights file is a net (.pb.gz, .pb, or text as .txt.gz or .txt) or a .safetensors of the
+// model's parameters, by the ending of its name. Any other ending is an Error when writing, and a
+// net when reading.
 
 #include <filesystem>
 #include <string>
@@ -11,6 +12,7 @@
 
 namespace tabiya::leela {
 
+void require_weights_name(const std::filesystem::path& path);
 void save_weights(const std::filesystem::path& path, const Net& net);
 
 /// Finite f32 parameters for `model`; an Error lists what differs if the file holds another model.

@@ -6,7 +6,6 @@
 #include <cmath>
 
 #include "tabiya/chess/moves.h"
-#include "tabiya/leela/model/network.h"
 #include "tabiya/leela/netfile/head_slots.h"
 #include "tabiya/leela/netfile/layers.h"
 #include "tabiya/leela/records/planes.h"
@@ -60,32 +59,30 @@ std::vector<Opinion::Choice> policy_of(const chess::Position& position, InputFor
 
 }  // namespace
 
-std::vector<Opinion> opinions_of(const Net& net, std::span<const chess::History> games,
-                                 Device device) {
+std::vector<Opinion> Player::opinions(std::span<const chess::History> games) const {
   std::vector<Opinion> opinions(games.size());
   if (games.empty()) return opinions;
-  const ModelSpec& model = net.model;
-  const InputFormat format = {model.input_format};
-  const Outputs outputs =
-      Network::from(model, net.parameters, device)(batch_of(games, format).on(device));
-  if (!model.policy_heads.empty()) {
-    const auto logits = outputs.policy.at(model.policy_heads.front().name).to_vector<float>();
+  const InputFormat format = {model_.input_format};
+  const NamedTensors outputs = evaluator_.outputs(batch_of(games, format), Network::Keep::kHeads);
+  const auto output = [&](const std::string& name) { return outputs.at(name).to_vector<float>(); };
+  if (!model_.policy_heads.empty()) {
+    const auto logits = output("policy/" + model_.policy_heads.front().name);
     for (size_t i = 0; i < games.size(); ++i) {
       opinions[i].policy = policy_of(games[i].current(), format, &logits[i * kMoves]);
     }
   }
-  if (!model.value_heads.empty() && model.value_heads.front().is_scalar) {
-    const auto scores = outputs.value.at(model.value_heads.front().name).score.to_vector<float>();
+  if (!model_.value_heads.empty() && model_.value_heads.front().is_scalar) {
+    const auto scores = output("value/" + model_.value_heads.front().name + "/score");
     for (size_t i = 0; i < games.size(); ++i) opinions[i].value = {.q = scores[i], .d = 0};
-  } else if (!model.value_heads.empty()) {
-    const auto logits = outputs.value.at(model.value_heads.front().name).wdl.to_vector<float>();
+  } else if (!model_.value_heads.empty()) {
+    const auto logits = output("value/" + model_.value_heads.front().name + "/wdl");
     for (size_t i = 0; i < games.size(); ++i) {
       const auto wdl = softmax_of({logits[3 * i], logits[3 * i + 1], logits[3 * i + 2]});
       opinions[i].value = {.q = wdl[0] - wdl[2], .d = wdl[1]};
     }
   }
-  if (!model.movesleft_heads.empty()) {
-    const auto plies = outputs.movesleft.at(model.movesleft_heads.front().name).to_vector<float>();
+  if (!model_.movesleft_heads.empty()) {
+    const auto plies = output("movesleft/" + model_.movesleft_heads.front().name);
     for (size_t i = 0; i < games.size(); ++i) opinions[i].moves_left = plies[i];
   }
   return opinions;

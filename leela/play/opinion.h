@@ -9,6 +9,7 @@
 
 #include "tabiya/chess/history.h"
 #include "tabiya/leela/netfile/net_file.h"
+#include "tabiya/leela/train/evaluator.h"
 
 namespace tabiya::leela {
 
@@ -29,10 +30,19 @@ struct Opinion {
   std::vector<Choice> policy;        ///< The legal moves, in the order of their policy indices.
 };
 
-/// Of each game's current position, in one batch, fed as lc0 does in play. The net's first head of
-/// each kind answers.
-std::vector<Opinion> opinions_of(const Net& net, std::span<const chess::History> games,
-                                 Device device = {});
+/// A net that is fed as lc0 does in play. Its first head of each kind answers.
+class Player {
+ public:
+  explicit Player(const Net& net, Device device = {})
+      : model_(net.model), evaluator_(net.model, {}, net.parameters, device) {}
+
+  /// Of each game's current position, in one batch.
+  std::vector<Opinion> opinions(std::span<const chess::History> games) const;
+
+ private:
+  ModelSpec model_;
+  Evaluator evaluator_;
+};
 
 /// A line for each head that lc0 plays with and the model lacks, saying what answers instead.
 std::vector<std::string> missing_heads(const ModelSpec& model);

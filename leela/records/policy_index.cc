@@ -11,21 +11,43 @@ using chess::Move;
 using chess::seen_by;
 using chess::Square;
 
-int policy_index(Move move, chess::Color mover, Transform transform) {
-  static const auto index_of_candidate = [] {
+namespace {
+
+const std::array<int16_t, kCandidateMoves>& indices_of_candidates() {
+  static const auto all = [] {
     std::array<int16_t, kCandidateMoves> indices{};
     int16_t index = 0;
     for (const int32_t candidate : policy_map()) indices[candidate] = index++;
     return indices;
   }();
-  const Square from = transform.square(seen_by(mover, move.from()));
-  const Square to = transform.square(seen_by(mover, move.to()));
-  const auto piece = move.promotion();
-  if (piece && piece != chess::kKnight) {
-    return index_of_candidate[kPairMoves + 24 * chess::file_of(from) + 3 * chess::file_of(to) +
-                              (chess::kQueen - *piece)];
+  return all;
+}
+
+/// The squares are as the net sees them.
+inline int candidate_of(Square from, Square to, std::optional<chess::Piece> promotion) {
+  if (!promotion || promotion == chess::kKnight) return 64 * from + to;
+  return kPairMoves + 24 * chess::file_of(from) + 3 * chess::file_of(to) +
+         (chess::kQueen - *promotion);
+}
+
+}  // namespace
+
+int policy_index(Move move, chess::Color mover, Transform transform) {
+  return indices_of_candidates()[candidate_of(transform.square(seen_by(mover, move.from())),
+                                              transform.square(seen_by(mover, move.to())),
+                                              move.promotion())];
+}
+
+MoveSet policy_indices(const chess::MoveList& moves, chess::Color mover) {
+  const auto& indices = indices_of_candidates();
+  const Square turn = seen_by(mover, 0);
+  MoveSet set{};
+  for (const Move move : moves) {
+    const auto index = static_cast<size_t>(
+        indices[candidate_of(move.from() ^ turn, move.to() ^ turn, move.promotion())]);
+    set[index / 64] |= uint64_t{1} << index % 64;
   }
-  return index_of_candidate[64 * from + to];
+  return set;
 }
 
 std::optional<Move> policy_move(int index, const chess::Position& position) {

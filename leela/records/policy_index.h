@@ -2,15 +2,21 @@
 
 // Moves on the real board, and their indices among lc0's 1858.
 
+#include <array>
 #include <optional>
 
-#include "tabiya/chess/position.h"
+#include "tabiya/chess/moves.h"
 #include "tabiya/leela/records/transform.h"
 
 namespace tabiya::leela {
 
 /// The move must be legal in some position with `mover` to move, and with that transform.
 int policy_index(chess::Move move, chess::Color mover, Transform transform = {});
+
+/// Index i is bit i % 64 of word i / 64.
+using MoveSet = std::array<uint64_t, 30>;
+/// Of legal moves, without a transform.
+MoveSet policy_indices(const chess::MoveList& moves, chess::Color mover);
 
 /// The move that `index` stands for there, without a transform. It need not be legal. Nothing if it
 /// is out of range.

@@ -1,5 +1,6 @@
 #include "tabiya/leela/records/record.h"
 
+#include <algorithm>
 #include <bit>
 #include <cstring>
 #include <limits>
@@ -52,12 +53,37 @@ SparsePolicy sparse_policy(const char* dense) {
   return policy;
 }
 
+void write_dense(const SparsePolicy& policy, char* dense) {
+  DensePolicy rest;
+  rest.fill(std::bit_cast<uint32_t>(policy.rest));
+  std::memcpy(dense, rest.data(), sizeof rest);
+  for (const SparsePolicy::Entry& entry : policy.entries) {
+    if (entry.move >= SparsePolicy::kSize)
+      throw std::out_of_range("serialize_record: no such move");
+    const float probability = entry.probability;
+    std::memcpy(dense + entry.move * sizeof probability, &probability, sizeof probability);
+  }
+}
+
+void write_fields(const Record& record, char* to, bool with_policy) {
+  visit_fields(record, record.policy, record.version, [&]<class T>(const T& field) {
+    if constexpr (!std::is_same_v<T, SparsePolicy>) {
+      std::memcpy(to, &field, sizeof field);
+      to += sizeof field;
+    } else if (with_policy) {
+      write_dense(field, to);
+      to += sizeof(DensePolicy);
+    }
+  });
+}
+
 void upgrade(Record& record) {
   // Before V6 this byte holds the result, and before V5 the one before it holds a move count.
   const auto result = static_cast<int8_t>(record.dummy);
   if (result < -1 || result > 1) {
     throw BadGame("has an impossible target", "the result is " + std::to_string(result));
   }
+  if (record.input_format <= 2) record.old_ply_count = record.invariance_info;
   if (record.version < 5) record.invariance_info = 0;
   record.dummy = 0;
   record.result.q = result;
@@ -113,17 +139,13 @@ std::string serialize_record(const Record& record) {
   if (record.version != 6 && record.version != 7) {
     throw std::invalid_argument("serialize_record: the version must be 6 or 7");
   }
-  DensePolicy dense;
-  dense.fill(std::bit_cast<uint32_t>(record.policy.rest));
-  for (const SparsePolicy::Entry& entry : record.policy.entries) {
-    dense.at(entry.move) = std::bit_cast<uint32_t>(float{entry.probability});
-  }
   std::string bytes(record_size(record.version), '\0');
-  visit_fields(record, dense, record.version, [next = bytes.data()](const auto& field) mutable {
-    std::memcpy(next, &field, sizeof field);
-    next += sizeof field;
-  });
+  write_fields(record, bytes.data(), /*with_policy=*/true);
   return bytes;
+}
+
+void serialize_without_policy(const Record& record, char* to) {
+  write_fields(record, to, /*with_policy=*/false);
 }
 
 }  // namespace tabiya::leela

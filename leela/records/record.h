@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <memory>
 #include <stdexcept>
 #include <string>
 #include <string_view>
@@ -76,6 +77,12 @@ struct Record {
   uint16_t opp_played_idx = 0;
   uint16_t next_played_idx = 0;
 
+  // These are not stored.
+  uint8_t old_ply_count = 0;  ///< The move count of a record from before V6.
+  /// The position in a second input format, for a teacher. Its policy lists the legal moves, each
+  /// with its index in this record where the probability would be.
+  std::shared_ptr<const Record> twin;
+
   bool has_flag(uint8_t flag) const { return (invariance_info & flag) != 0; }
   /// It only keeps the game's moves whole, and is not for training.
   bool is_placeholder() const { return has_flag(kPlaceholder); }
@@ -93,5 +100,7 @@ Record parse_record(std::string_view bytes);
 
 /// The record's bytes, in the layout of its version.
 std::string serialize_record(const Record& record);
+/// The fields of those bytes but the policy, one after another.
+void serialize_without_policy(const Record& record, char* to);
 
 }  // namespace tabiya::leela

@@ -118,6 +118,22 @@ bool uses_half_turn(const Game& game, const Replay& replayed) {
   return lead > 0;
 }
 
+/// The bytes that all formats have.
+void describe_position(const Position& position, InputFormat format, Record& record) {
+  record.input_format = format.number;
+  const Color us = position.to_move();
+  uint8_t* right = record.castling.data();
+  for (const Color color : {us, chess::opponent(us)}) {
+    for (const Wing wing : {Wing::kQueenside, Wing::kKingside}) {
+      const auto rook =
+          position.setup().castling_rooks == 0 ? std::nullopt : position.castling_rook(color, wing);
+      *right++ = !rook ? 0 : format.names_castling_rooks() ? 1 << chess::file_of(*rook) : 1;
+    }
+  }
+  record.invariance_info &= ~(Transform::kAll | Record::kBlackToMove);
+  record.side_to_move_or_enpassant = us;
+}
+
 }  // namespace
 
 Transform transform_of(const Record& record) {
@@ -176,25 +192,40 @@ void encode_position(const chess::History& history, int ply, InputFormat format,
   const InputPlanes planes = encode_planes(history, ply, format, HistoryFill::kNo);
   std::transform(planes.masks.begin(), planes.masks.begin() + record.planes.size(),
                  record.planes.begin(), flip_files);
-  record.input_format = format.number;
-
   const Position& position = history.position(ply);
   const Color us = position.to_move();
-  uint8_t* right = record.castling.data();
-  for (const Color color : {us, chess::opponent(us)}) {
-    for (const Wing wing : {Wing::kQueenside, Wing::kKingside}) {
-      const std::optional<chess::Square> rook = position.castling_rook(color, wing);
-      *right++ = !rook ? 0 : format.names_castling_rooks() ? 1 << chess::file_of(*rook) : 1;
-    }
-  }
-  record.invariance_info &= ~(Transform::kAll | Record::kBlackToMove);
-  record.side_to_move_or_enpassant = us;
+  describe_position(position, format, record);
   if (!format.is_canonical()) return;
   record.invariance_info |=
       planes.transform.steps | (us == chess::kBlack ? Record::kBlackToMove : 0);
   const std::optional<chess::Square> passed = position.en_passant();
   record.side_to_move_or_enpassant =
       passed ? 1 << chess::file_of(planes.transform.square(*passed)) : 0;
+}
+
+void encode_after(const Record& before, const chess::History& history, Record& record) {
+  constexpr size_t kSide = chess::kPieceKinds;
+  constexpr size_t kSlot = 2 * kSide + 1;
+  const Position& position = history.current();
+  const Color us = position.to_move();
+  for (size_t piece = 0; piece < kSide; ++piece) {
+    const Bitboard both = position.board().pieces(static_cast<chess::Piece>(piece));
+    const Bitboard stored = flip_files(chess::all_seen_by(us, both));
+    record.planes[piece] = stored & flip_files(chess::all_seen_by(us, position.board().pieces(us)));
+    record.planes[kSide + piece] = stored ^ record.planes[piece];
+  }
+  record.planes[2 * kSide] = history.repetitions(history.plies()) > 0 ? ~Bitboard{0} : 0;
+  // The other side saw the earlier positions from the far end of the board.
+  for (size_t slot = kSlot; slot < record.planes.size(); slot += kSlot) {
+    const Bitboard* const theirs = &before.planes[slot - kSlot];
+#pragma GCC unroll 6
+    for (size_t piece = 0; piece < kSide; ++piece) {
+      record.planes[slot + piece] = chess::all_seen_by(chess::kBlack, theirs[kSide + piece]);
+      record.planes[slot + kSide + piece] = chess::all_seen_by(chess::kBlack, theirs[piece]);
+    }
+    record.planes[slot + 2 * kSide] = theirs[2 * kSide];
+  }
+  describe_position(position, {before.input_format}, record);
 }
 
 void renumber_moves(Record& record, const Position& position, Transform from, Transform to) {
@@ -220,6 +251,22 @@ void convert_format(Game& game, const Replay& replayed, InputFormat format) {
     const Transform before = transform_of(record);
     encode_position(replayed.history, ply, format, record);
     renumber_moves(record, replayed.history.position(ply), before, transform_of(record));
+  }
+}
+
+void add_twins(Game& game, const Replay& replayed, InputFormat format) {
+  for (int ply = 0; ply < std::ssize(game); ++ply) {
+    Record twin = {.rule50_count = game[ply].rule50_count};
+    encode_position(replayed.history, ply, format, twin);
+    const Position& position = replayed.history.position(ply);
+    for (const Move move : chess::legal_moves(position)) {
+      const auto index_in = [&](const Record& record) {
+        return policy_index(move, position.to_move(), transform_of(record));
+      };
+      twin.policy.entries.push_back(
+          {static_cast<uint16_t>(index_in(twin)), static_cast<float>(index_in(game[ply]))});
+    }
+    game[ply].twin = std::make_shared<const Record>(std::move(twin));
   }
 }
 

@@ -28,9 +28,14 @@ Replay replay(Game& game);
 
 /// Writes the planes and the bytes that describe position `ply`, but for rule50_count.
 void encode_position(const chess::History& history, int ply, InputFormat format, Record& record);
+/// The same for the current position, several times as fast, from the record of the one before it.
+/// That must be in format 1 or 2.
+void encode_after(const Record& before, const chess::History& history, Record& record);
 /// Renumbers the record's policy and, if it was searched, its played and best moves.
 void renumber_moves(Record& record, const chess::Position& position, Transform from, Transform to);
 /// Rebuilds every record in that format.
 void convert_format(Game& game, const Replay& replayed, InputFormat format);
+/// Gives every record a twin in that format.
+void add_twins(Game& game, const Replay& replayed, InputFormat format);
 
 }  // namespace tabiya::leela

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "tabiya/leela/model/parameters.h"
+#include "tabiya/leela/netfile/weights_file.h"
 #include "tabiya/leela/run/changes.h"
 #include "tabiya/leela/run/export.h"
 
@@ -29,6 +30,15 @@ void take_up_changes(const Config& config, Checkpoint& saved, RunListener& liste
 
 }  // namespace
 
+NamedTensors first_parameters(const Config& config, uint64_t seed, RunListener& listener) {
+  const std::string& file = config.training.initial_weights;
+  if (file.empty()) return initial_parameters(config.model, seed);
+  LoadedNet loaded = load_weights(file, config.model);
+  for (const std::string& warning : loaded.warnings) listener.warning(warning);
+  listener.notice("the first weights are those of " + file);
+  return std::move(loaded.net.parameters);
+}
+
 Beginning begin_run(const Config& config, const RunOptions& options, CheckpointWriter& writer,
                     RunListener& listener) {
   const std::string& folder = config.training.checkpoint_path;
@@ -39,7 +49,7 @@ Beginning begin_run(const Config& config, const RunOptions& options, CheckpointW
   if (!saved) {
     refuse_existing_destinations(config);
     listener.notice("starting a new run in " + folder);
-    return {{.state = {.parameters = initial_parameters(config.model, options.seed)},
+    return {{.state = {.parameters = first_parameters(config, options.seed, listener)},
              .seed = options.seed}};
   }
 

@@ -19,4 +19,7 @@ Beginning begin_run(const Config& config, const RunOptions& options, CheckpointW
 /// step.
 void fit_moments(const Config& config, Checkpoint& saved, RunListener& listener);
 
+/// Those of training.initial_weights, or else random ones.
+NamedTensors first_parameters(const Config& config, uint64_t seed, RunListener& listener);
+
 }  // namespace tabiya::leela

@@ -115,6 +115,14 @@ std::optional<Checkpoint> header_if_removable(const fs::path& folder) {
   }
 }
 
+/// Of the checkpoint's writing, in UTC.
+int64_t day_of(const fs::path& folder) {
+  constexpr int64_t kSecondsPerDay = 86400;
+  struct stat status = {};
+  ::stat((folder / kManifestName).c_str(), &status);
+  return status.st_mtime / kSecondsPerDay;
+}
+
 /// The lock is on the folder itself, so it adds no file that could be deleted by mistake.
 int create_and_lock(const fs::path& folder) {
   std::error_code code;
@@ -133,6 +141,7 @@ int create_and_lock(const fs::path& folder) {
 
 std::string optimizer_kind(const OptimizerSpec& optimizer) {
   const auto* sgd = std::get_if<Sgd>(&optimizer.rule);
+  if (optimizer.orthogonalized) return "muon";
   return sgd == nullptr ? "nadam" : sgd->rate_in_momentum ? "keras_sgd" : "sgd";
 }
 
@@ -277,16 +286,21 @@ std::optional<int64_t> CheckpointWriter::unexported_epoch() const {
   return std::nullopt;
 }
 
-void CheckpointWriter::prune(int64_t epochs_to_keep) {
+void CheckpointWriter::prune(const KeepingSpec& keeping) {
   const std::vector<int64_t> all = steps();
-  int64_t epochs = 0;
+  int64_t marks = 0;
   int64_t others = 0;
   for (auto step = all.rbegin(); step != all.rend(); ++step) {
     const fs::path folder = step_folder(folder_, *step);
     const std::optional<Checkpoint> header = header_if_removable(folder);
     if (!header) continue;
-    const bool stays = header->ends_epoch ? epochs_to_keep == 0 || ++epochs <= epochs_to_keep
-                                          : ++others <= kOthersToKeep;
+    const auto is_first_of_day = [&] {
+      return step + 1 == all.rend() || day_of(step_folder(folder_, step[1])) != day_of(folder);
+    };
+    const bool stays = header->ends_epoch || keeping.ends_period(*step)
+                           ? keeping.count == 0 || ++marks <= keeping.count ||
+                                 (keeping.one_a_day && is_first_of_day())
+                           : ++others <= kOthersToKeep;
     if (stays) continue;
     move_entry(folder, folder_ / kDiscardedName);
     std::error_code code;

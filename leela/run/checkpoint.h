@@ -27,7 +27,7 @@ struct Checkpoint {
   int64_t extra_games_wanted = 0;
 };
 
-/// "nadam", "sgd" or "keras_sgd". Moments mean the same to all optimizers of one kind.
+/// "nadam", "muon", "sgd" or "keras_sgd". Moments mean the same to all optimizers of one kind.
 std::string optimizer_kind(const OptimizerSpec& optimizer);
 
 /// What to read besides the counters. The files of other parts are not opened.
@@ -83,9 +83,8 @@ class CheckpointWriter {
   /// The step of the last checkpoint that ends an epoch, if its export is pending.
   std::optional<int64_t> unexported_epoch() const;
 
-  /// Keeps the newest `epochs_to_keep` checkpoints that end an epoch (0: all), the newest two
-  /// others, and any that is unreadable or holds a file that is not ours.
-  void prune(int64_t epochs_to_keep);
+  /// It also keeps any that is unreadable or holds a file that is not ours.
+  void prune(const KeepingSpec& keeping);
 
   /// Moves the checkpoints from `first_step` on, and their nets that await an upload, into a new
   /// folder under `trash/`, and returns it.

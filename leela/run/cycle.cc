@@ -1,6 +1,7 @@
 #include "tabiya/leela/run/cycle.h"
 
 #include <algorithm>
+#include <cmath>
 #include <thread>
 
 #include "tabiya/engine/base/error.h"
@@ -10,12 +11,24 @@ namespace {
 
 constexpr std::chrono::milliseconds kLookInterval(100);
 
+/// Raises the games wanted by as many as the missing positions should take.
+void ask_for_positions(Run& run, int64_t games, double wanted, double found) {
+  if (found >= wanted) return;
+  const double enough = found > 0 ? std::ceil(static_cast<double>(games) * wanted / found) : 0;
+  run.set_games_wanted(std::max(games + 1, static_cast<int64_t>(std::min(enough, 1e15))));
+}
+
 /// False at a stop.
-bool await_games(Run& run, Loader& loader, const CycleSignals& signals, CycleListener& listener) {
+bool await_games(Run& run, Loader& loader, double positions_wanted, const CycleSignals& signals,
+                 CycleListener& listener) {
   while (!signals.stop) {
     run.tend();
     const int64_t games = new_games(loader);
-    if (signals.force.exchange(false)) run.set_games_wanted(games);
+    if (signals.force.exchange(false)) {
+      run.set_games_wanted(games);
+    } else if (games >= run.games_wanted() && positions_wanted > 0) {
+      ask_for_positions(run, games, positions_wanted, loader.new_positions());
+    }
     listener.waiting(games);
     if (games >= run.games_wanted()) return true;
     std::this_thread::sleep_for(kLookInterval);
@@ -36,6 +49,12 @@ void require_a_counter(const Config& config) {
   const auto has_pool = [&](const auto& output) {
     return config.loader.stage_before<PoolSpec>(output.first) != nullptr;
   };
+  if (config.training.max_uses_per_position > 0 && !config.loader.stages.empty() &&
+      !has_pool(*config.loader.outputs.find(""))) {
+    throw Error(config.source +
+                    ": training.schedule.max_uses_per_position: no stage counts the new positions",
+                "add a shuffling_chunk_pool before training, or remove it");
+  }
   if (config.training.games_per_epoch == 0 || std::ranges::any_of(config.loader.outputs, has_pool))
     return;
   throw Error(config.source +
@@ -49,13 +68,17 @@ int64_t new_games(Loader& loader) {
   return replies.empty() ? 0 : replies.front().games_since_anchor;
 }
 
-void run_cycle(Run& run, Loader& loader, int64_t games_per_epoch, const CycleSignals& signals,
+void run_cycle(Run& run, Loader& loader, const Config& config, const CycleSignals& signals,
                CycleListener& listener) {
+  const TrainingSpec& training = config.training;
+  const auto trained = static_cast<double>(training.steps_per_epoch * config.loader.batch_size());
+  const double positions_wanted =
+      training.max_uses_per_position > 0 ? trained / training.max_uses_per_position : 0;
   try {
     while (!signals.stop) {
       if (run.step_in_epoch() == 0) {
-        if (!await_games(run, loader, signals, listener)) break;
-        move_anchor(run, loader, games_per_epoch);
+        if (!await_games(run, loader, positions_wanted, signals, listener)) break;
+        move_anchor(run, loader, training.games_per_epoch);
       }
       listener.epoch_began();
       if (!run.train_epoch()) break;

@@ -33,7 +33,7 @@ int64_t new_games(Loader& loader);
 
 /// Waits for new games and trains an epoch, again and again. At a stop it saves and returns. An
 /// epoch that an earlier run left unfinished needs no wait.
-void run_cycle(Run& run, Loader& loader, int64_t games_per_epoch, const CycleSignals& signals,
+void run_cycle(Run& run, Loader& loader, const Config& config, const CycleSignals& signals,
                CycleListener& listener);
 
 }  // namespace tabiya::leela

@@ -17,16 +17,21 @@ constexpr double kOtherTags = 8;
 
 DiskNeeds estimate_disk(const Config& config, double steps_per_day) {
   const TrainingSpec& training = config.training;
+  const KeepingSpec& keeping = training.keeping;
   const double epochs = steps_per_day / static_cast<double>(training.steps_per_epoch);
+  const double saves = std::max(
+      epochs, keeping.period > 0 ? steps_per_day / static_cast<double>(keeping.period) : 0);
   const auto checkpoint = static_cast<double>(state_bytes(config));
-  DiskNeeds needs = {
-      .kept = checkpoint * static_cast<double>(training.checkpoints_to_keep + kOtherCheckpoints),
-      .per_day = training.checkpoints_to_keep == 0 ? epochs * checkpoint : 0};
+  DiskNeeds needs = {.kept = checkpoint * static_cast<double>(keeping.count + kOtherCheckpoints),
+                     .per_day = (keeping.count == 0  ? saves
+                                 : keeping.one_a_day ? 1
+                                                     : 0) *
+                                checkpoint};
   const auto parameters = static_cast<double>(count_parameters(parameter_outline(config.model)));
-  for (const std::string& pattern : config.exports.destinations) {
+  for (const std::string& pattern : config.exports.all_destinations()) {
     const double net = parameters * (pattern.ends_with(".safetensors") ? 4 : 2);
     if (has_changing_name(pattern)) {
-      needs.per_day += epochs * net;
+      needs.per_day += saves * net;
     } else {
       needs.kept += net;
     }

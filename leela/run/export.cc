@@ -67,7 +67,7 @@ void require_checkpoint(const Config& config) {
 }
 
 void refuse_existing_destinations(const Config& config) {
-  for (const std::string& pattern : config.exports.destinations) {
+  for (const std::string& pattern : config.exports.all_destinations()) {
     const fs::path file = destination_of(pattern, config.model, 0);
     std::error_code ignored;
     if (has_changing_name(pattern) || !fs::is_regular_file(file, ignored)) continue;
@@ -79,7 +79,7 @@ void refuse_existing_destinations(const Config& config) {
 }
 
 void prepare_destinations(const Config& config, int64_t step) {
-  for (const std::string& pattern : config.exports.destinations) {
+  for (const std::string& pattern : config.exports.all_destinations()) {
     const fs::path file = destination_of(pattern, config.model, step);
     std::error_code ignored;
     const fs::file_status existing = fs::status(file, ignored);
@@ -93,14 +93,14 @@ void prepare_destinations(const Config& config, int64_t step) {
 }
 
 void Export::write(RunListener& listener) {
-  std::string zipped;  // Made once: a large net takes seconds.
   std::string failures;
-  const auto write_to = [&](const fs::path& file) {
+  // `zipped` is made once: a large net takes seconds.
+  const auto write_to = [&](const fs::path& file, const Net& weights, std::string& zipped) {
     try {
       if (file.extension() == ".safetensors" || file.extension() == ".pb") {
-        save_weights(file, net);
+        save_weights(file, weights);
       } else {
-        if (zipped.empty()) zipped = gzip(encode_net(net));
+        if (zipped.empty()) zipped = gzip(encode_net(weights));
         write_file(file, zipped);
       }
       return true;
@@ -109,13 +109,21 @@ void Export::write(RunListener& listener) {
       return false;
     }
   };
-  std::erase_if(destinations, [&](const std::string& pattern) {
-    const fs::path file = destination_of(pattern, net.model, net.step);
-    if (!write_to(file)) return false;
-    listener.exported(net.step, file);
-    return true;
-  });
-  if (!copy.empty() && write_to(copy)) copy.clear();
+  const auto write_all = [&](std::vector<std::string>& patterns, const Net& weights) {
+    std::string zipped;
+    std::erase_if(patterns, [&](const std::string& pattern) {
+      const fs::path file = destination_of(pattern, net.model, net.step);
+      if (!write_to(file, weights, zipped)) return false;
+      listener.exported(net.step, file);
+      return true;
+    });
+    return zipped;
+  };
+  std::string zipped = write_all(destinations, net);
+  if (!copy.empty() && write_to(copy, net, zipped)) copy.clear();
+  Net averaged = net;
+  averaged.parameters = average;
+  write_all(average_destinations, averaged);
   if (!failures.empty()) throw Error(failures);
 }
 

@@ -31,6 +31,9 @@ struct Export {
   /// does not fit the net format, each name's ending becomes .safetensors.
   std::vector<std::string> destinations;
   std::filesystem::path copy;  ///< It gets the gzipped net too, and the listener is not told.
+  /// Other weights of that step, and their patterns.
+  NamedTensors average;
+  std::vector<std::string> average_destinations;
 
   /// Tries every place and forgets those that it has written. Throws an Error if any is left.
   void write(RunListener& listener);

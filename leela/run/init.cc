@@ -55,7 +55,9 @@ Checkpoint first_checkpoint(const Config& config, const InitOptions& options,
     checkpoint = *std::move(kept);
     checkpoint.export_pending = false;
   } else {
-    checkpoint.state.parameters = initial_parameters(config.model, options.seed);
+    checkpoint.state.parameters = options.weights
+                                      ? initial_parameters(config.model, options.seed)
+                                      : first_parameters(config, options.seed, listener);
   }
   checkpoint.config_text = config.text;
   checkpoint.optimizer = optimizer_kind(config.training.optimizer);
@@ -69,7 +71,9 @@ Checkpoint first_checkpoint(const Config& config, const InitOptions& options,
   if (state.step < 0) {
     throw Error(fmt::format("a run cannot start at step {}", state.step), "give 0 or more");
   }
-  if (config.training.swa) {
+  if (const std::optional<SwaSpec>& swa = config.training.swa) {
+    if (swa->counts_from_step_0 && options.weights && options.copies_average)
+      state.average_count = swa->num_averages > 0 ? 1 : 0;
     if (options.average_count) state.average_count = static_cast<double>(*options.average_count);
   } else if (options.average_count > 0 || !options.copies_average) {
     listener.warning("the flags for the averaged weights have no effect without training.swa");

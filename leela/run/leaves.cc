@@ -61,6 +61,8 @@ std::vector<StateLeaf> leaves_of(const Checkpoint& checkpoint) {
   } else if (optimizer.sgd().momentum() != 0) {
     add_tree(prefix + "0.trace.", Part::kTrace, state.first_moment);
   }
+  if (optimizer.sgd().lookahead())
+    add_tree(prefix + "slow.", Part::kSecondMoment, state.second_moment);
   leaves.push_back({"jit_state.num_averages", Part::kAverageCount, "",
                     Tensor::from<double>({state.average_count}, {})});
   const std::string& place = checkpoint.source_state;

@@ -27,7 +27,7 @@ int64_t weight_bytes(const ModelSpec& model) {
 int64_t position_bytes(const Config& config, int64_t games) {
   if (games == 0) return 0;
   const auto is_read = [&](const std::string& alias) {
-    return alias.empty() ||
+    return alias.empty() || config.metrics.reports ||
            std::ranges::any_of(config.metrics.metrics, [&](const MetricSpec& metric) {
              return metric.source == MetricSpec::Source::kLoaderOutput && metric.input == alias;
            });
@@ -51,9 +51,8 @@ int64_t position_bytes(const Config& config, int64_t games) {
 }  // namespace
 
 int64_t state_bytes(const Config& config) {
-  const auto* sgd = std::get_if<Sgd>(&config.training.optimizer.rule);
-  const int moments = sgd == nullptr ? 2 : static_cast<int>(sgd->momentum != 0);
-  return weight_bytes(config.model) * (1 + moments + (config.training.swa ? 1 : 0));
+  return weight_bytes(config.model) *
+         (1 + config.training.optimizer.copies() + (config.training.swa ? 1 : 0));
 }
 
 MemoryNeeds estimate_memory(const Config& config, Device device, int threads, int64_t batch_size,

@@ -40,7 +40,7 @@ class Run::Driver {
         source_(source),
         listener_(listener),
         writer_(config_.training.checkpoint_path),
-        metrics_(config_, options_.device, options_.other_batch, listener_) {
+        metrics_(config_, options_, listener_) {
     Beginning beginning = begin_run(config_, options_, writer_, listener_);
     Checkpoint& saved = beginning.checkpoint;
     resumed_ = beginning.is_resumed;
@@ -146,6 +146,7 @@ class Run::Driver {
       while (!ends_at(step())) {
         look_at_save();
         save_if_due();
+        if (!std::exchange(has_begun_, true)) metrics_.begin(state());
         take_steps([&] { return ends_at(step() + 1); });
       }
     } catch (const Interrupted&) {
@@ -195,6 +196,7 @@ class Run::Driver {
   bool may_pause() const {
     return !failure_.empty() || export_due_ || saver_->has_news() || health_.may_give_up() ||
            trainer_->step_in_epoch() + 1 >= config_.training.steps_per_epoch ||
+           config_.training.keeping.ends_period(step() + 1) ||
            (options_.checkpoint_steps && (step() + 1) % *options_.checkpoint_steps == 0) ||
            since_save_.elapsed() >= options_.checkpoint_interval;
   }
@@ -235,7 +237,8 @@ class Run::Driver {
     } else {
       unexported_ = true;
       at_epoch_end_ = result.ended_epoch;
-      export_due_ = export_due_ || result.ended_epoch;
+      export_due_ =
+          export_due_ || result.ended_epoch || config_.training.keeping.ends_period(event.step);
       metrics_.record(event, [&] { return state(); });
     }
     listener_.step(event);
@@ -321,7 +324,8 @@ class Run::Driver {
                                        .export_pending = export_is_owed(),
                                        .extra_games_wanted = extra_games_wanted_},
                         .is_new = std::exchange(unsaved_, false),
-                        .metric_files = metrics_.files()};
+                        .metric_files = metrics_.files(),
+                        .figures = metrics_.figures()};
     if (export_is_owed()) export_due_ = unexported_ = false;
     hand_over(std::move(task));
   }
@@ -353,6 +357,7 @@ class Run::Driver {
   std::optional<Trainer> trainer_;  ///< These two are present after construction.
   std::optional<Saver> saver_;
   bool resumed_ = false;
+  bool has_begun_ = false;
   bool inside_step_ = false;
   std::optional<StepEvent> started_;  ///< A step that awaits update().
   std::optional<StepEvent> updated_;  ///< One that awaits finish_step().

@@ -3,12 +3,12 @@
 #include <atomic>
 #include <chrono>
 #include <cstdint>
-#include <functional>
 #include <memory>
 #include <optional>
 #include <variant>
 
 #include "tabiya/leela/config/config.h"
+#include "tabiya/leela/metrics/other_outputs.h"
 #include "tabiya/leela/run/listener.h"
 #include "tabiya/leela/train/batch_source.h"
 #include "tabiya/leela/train/trainer.h"
@@ -45,8 +45,7 @@ struct RunOptions {
   bool may_start = true;  ///< Otherwise a folder with no checkpoint is an Error.
   /// The net of each whole epoch is uploaded, if the config says where, and a stop exports none.
   bool publishes = false;
-  /// For metrics: the next batch of the loader's output of that alias, if it has one now.
-  std::function<std::optional<Batch>(const std::string& alias)> other_batch;
+  OtherOutputs other_outputs;  ///< For metrics.
 };
 
 /// What one call of Run::train() did.

@@ -55,7 +55,7 @@ Saver::Outcome Saver::work(Task task) {
   const bool is_new_export = checkpoint.export_pending;
   if (export_ && export_->net.step == checkpoint.state.step) checkpoint.export_pending = true;
   outcome.checkpoint_failed = task.is_new && fails([&] { write_checkpoint(task); });
-  if (is_new_export) begin_export(std::move(checkpoint));
+  if (is_new_export) begin_export(std::move(checkpoint), task.figures);
   checkpoint = {};
   outcome.export_failed = export_ && fails([&] { write_export(); });
   return outcome;
@@ -69,13 +69,13 @@ void Saver::write_checkpoint(const Task& task) {
   }
   mail_.checkpoint(task.checkpoint.state.step, writer_.save(task.checkpoint));
   try {
-    writer_.prune(config_.training.checkpoints_to_keep);
+    writer_.prune(config_.training.keeping);
   } catch (const Error& error) {
     mail_.warning(std::string("an old checkpoint stays: ") + error.what());
   }
 }
 
-void Saver::begin_export(Checkpoint checkpoint) {
+void Saver::begin_export(Checkpoint checkpoint, const std::optional<NetFigures>& figures) {
   TrainingState& state = checkpoint.state;
   if (export_ && export_->net.step != state.step) {
     try {
@@ -90,9 +90,15 @@ void Saver::begin_export(Checkpoint checkpoint) {
     mail_.notice("no weights have been averaged yet, so the plain ones are exported");
   }
   const bool uploads = uploader_ && checkpoint.ends_epoch && !uploader_->has_taken(state.step);
-  export_ = {{config_.model, std::move(averaged ? state.average : state.parameters), state.step},
+  export_ = {{.model = config_.model,
+              .parameters = averaged ? state.average : state.parameters,
+              .step = state.step,
+              .figures = figures},
              config_.exports.destinations,
              uploads ? upload_file(config_.training.checkpoint_path, state.step) : ""};
+  if (config_.exports.swa_destinations.empty()) return;
+  export_->average = state.average.empty() ? state.parameters : state.average;
+  export_->average_destinations = config_.exports.swa_destinations;
 }
 
 void Saver::write_export() {

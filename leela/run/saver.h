@@ -22,6 +22,7 @@ class Saver {
     bool is_new = true;     ///< Otherwise the checkpoint is not written.
     /// Synced first, so that a power cut loses no record that the checkpoint has passed.
     std::vector<std::filesystem::path> metric_files;
+    std::optional<NetFigures> figures;
   };
   /// Each part is tried even if the other fails.
   struct Outcome {
@@ -44,7 +45,7 @@ class Saver {
  private:
   Outcome work(Task task);
   void write_checkpoint(const Task& task);
-  void begin_export(Checkpoint checkpoint);
+  void begin_export(Checkpoint checkpoint, const std::optional<NetFigures>& figures);
   void write_export();
 
   const Config& config_;

@@ -71,24 +71,30 @@ Evaluator::Evaluator(Evaluator&&) noexcept = default;
 Evaluator::~Evaluator() = default;
 
 Scores Evaluator::score(const Batch& batch) const {
+  return score(batch, [&](const Outputs& outputs, const Batch& shard) {
+    return position_hits(parts_->terms, outputs, shard);
+  });
+}
+
+Scores Evaluator::score(const Batch& batch, Figures figures) const {
   const ShardPlan plan = parts_->forward_plan(batch);
   std::vector<ShardSums> sums(plan.shards());
   plan.run(batch, [&](int, int64_t index, const Batch& positions) {
     const Batch shard = positions.on(parts_->network.device());
     const Outputs outputs = parts_->network(shard);
     sums[index] = ShardSums(position_losses(parts_->terms, outputs, shard));
-    sums[index].hits = tree_map([](const Tensor& hits) { return sum(hits); },
-                                position_hits(parts_->terms, outputs, shard));
+    sums[index].hits =
+        tree_map([](const Tensor& hits) { return sum(hits); }, figures(outputs, shard));
   });
   return mean_scores(read_later(std::move(sums))(), parts_->penalty_values);
 }
 
-NamedTensors Evaluator::outputs(const Batch& batch) const {
+NamedTensors Evaluator::outputs(const Batch& batch, Network::Keep keep) const {
   const ShardPlan plan = parts_->forward_plan(batch);
   std::vector<NamedTensors> by_shard(plan.shards());
   plan.run(batch, [&](int, int64_t index, const Batch& positions) {
     const Batch shard = positions.on(parts_->network.device());
-    const Outputs outputs = parts_->network(shard, Network::Keep::kBodyToo);
+    const Outputs outputs = parts_->network(shard, keep);
     NamedTensors& named = by_shard[index] = to_device(named_leaves(outputs), Device{});
     if (parts_->terms.empty() && parts_->penalties.empty()) return;
     const PositionLosses losses = position_losses(parts_->terms, outputs, shard);

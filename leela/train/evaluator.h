@@ -2,9 +2,10 @@
 
 #include <memory>
 
+#include "tabiya/engine/base/function_ref.h"
 #include "tabiya/leela/config/model_spec.h"
 #include "tabiya/leela/config/training_spec.h"
-#include "tabiya/leela/model/batch.h"
+#include "tabiya/leela/model/network.h"
 #include "tabiya/leela/train/scores.h"
 
 namespace tabiya::leela {
@@ -23,11 +24,14 @@ class Evaluator {
   ~Evaluator();
 
   Scores score(const Batch& batch) const;
+  /// With the means of other figures, each f32 [n], in place of the accuracies.
+  using Figures = FunctionRef<Dict<Tensor>(const Outputs&, const Batch&)>;
+  Scores score(const Batch& batch, Figures figures) const;
 
   /// For each position: "body/embedding", "body/block<i>", "policy/<head>" (unmasked logits),
   /// "value/<head>/wdl" (logits), ".../error", ".../categorical" and "movesleft/<head>"; and if
   /// there are losses, "loss/<key>" (unweighted) and "loss/total".
-  NamedTensors outputs(const Batch& batch) const;
+  NamedTensors outputs(const Batch& batch, Network::Keep keep = Network::Keep::kBodyToo) const;
 
   /// Of the mean loss, by path.
   NamedTensors gradients(const Batch& batch) const;

@@ -6,10 +6,11 @@
 #include <stdexcept>
 #include <utility>
 
-#include "tabiya/engine/ops/arithmetic.h"
 #include "tabiya/engine/ops/transfer.h"
 #include "tabiya/engine/optim/loss_scale.h"
+#include "tabiya/leela/train/corrections.h"
 #include "tabiya/leela/train/objective.h"
+#include "tabiya/leela/train/teacher.h"
 
 namespace tabiya::leela {
 namespace {
@@ -29,10 +30,9 @@ struct Readings {
 
 std::optional<GpuBudget> budget_for(const ModelSpec& model, const TrainingSpec& training,
                                     const TrainingState& state, Device device) {
-  const auto* sgd = std::get_if<Sgd>(&training.optimizer.rule);
-  const int moments = sgd == nullptr ? 2 : static_cast<int>(sgd->momentum != 0);
   const int averages = training.swa || !state.average.empty() ? 1 : 0;
-  std::optional<GpuBudget> budget = GpuBudget::on(device, model, 2 + moments + averages);
+  std::optional<GpuBudget> budget =
+      GpuBudget::on(device, model, 2 + training.optimizer.copies() + averages);
   if (budget) budget->require_room(1);
   return budget;
 }
@@ -43,31 +43,23 @@ Optimizer make_optimizer(const OptimizerSpec& spec, const Penalties& penalties,
     const std::string path = leaf.slashed();
     return LeafOptions{.frozen = BatchNorm::is_statistic(path) || spec.frozen.selects(path),
                        .weight_decay = spec.decayed.selects(path) ? spec.weight_decay : 0,
-                       .l2 = penalties.factor(path)};
+                       .l2 = penalties.factor(path),
+                       .muon = spec.orthogonalized && spec.orthogonalized->selects(path)};
   };
-  return {{.rule = spec.rule, .max_grad_norm = spec.max_grad_norm, .leaf_options = leaf_options},
+  return {{.rule = spec.rule,
+           .max_grad_norm = spec.max_grad_norm,
+           .leaf_options = leaf_options,
+           .muon = spec.muon},
           network};
 }
 
 /// The weight with which the k-th step of an epoch, from 1, enters the average. An epoch that ends
 /// within a period counts for the part that it covers.
-double averaging_weight(const SwaSpec& swa, int64_t k, bool ends_epoch) {
+double averaging_weight(const SwaSpec& swa, int64_t step, int64_t k, bool ends_epoch) {
+  if (swa.counts_from_step_0) return step % swa.period_steps == 0 ? 1 : 0;
   const int64_t rest = k % swa.period_steps;
   if (rest == 0) return 1;
   return ends_epoch ? static_cast<double>(rest) / static_cast<double>(swa.period_steps) : 0;
-}
-
-/// An early transformer's multiplying gate stays at 0 or above. The average has already taken in
-/// the gate as it was.
-void clamp_gate(Network& network, const Optimizer::Averaging<Network>& averaging,
-                const Tensor& skipped) {
-  Tensor& gate = network.early->gating->factor;
-  const Tensor rise = where(skipped, 0, maximum(-gate, 0));
-  gate = gate + rise;
-  const auto [average, share] = averaging;
-  if (average == nullptr) return;
-  Tensor& averaged = average->early->gating->factor;
-  averaged = averaged + share * rise;
 }
 
 std::string first_not_finite(const Network& network, const GradientSummary& summary) {
@@ -116,6 +108,8 @@ struct Trainer::Parts {
   Optimizer optimizer;
   BatchGradient gradient;
   bool clamps_gate;
+  std::optional<Lookahead> lookahead;
+  std::optional<Teacher> teacher;
   std::optional<Network> average;
   double average_count;
   int64_t step;
@@ -140,11 +134,15 @@ struct Trainer::Parts {
                     !training.optimizer.frozen.selects("embedding/mult_gate/gate")),
         average_count(state.average.empty() ? 0 : state.average_count),
         step(state.step),
-        step_in_epoch(state.step_in_epoch),
+        step_in_epoch(training.aligns_epochs ? step % training.steps_per_epoch
+                                             : state.step_in_epoch),
         optimizer_lag(state.optimizer_lag),
         schedule_lag(state.schedule_lag),
         scale_factor(state.loss_scale),
         scale_steps(state.loss_scale_steps) {
+    if (training.optimizer.lookahead)
+      lookahead.emplace(network, training.optimizer.frozen, state.second_moment);
+    if (training.teacher) teacher.emplace(*training.teacher, model, device);
     optimizer.restore({.count = Tensor::from<int64_t>({step - optimizer_lag}, {}),
                        .first_moment = std::move(state.first_moment),
                        .second_moment = std::move(state.second_moment)});
@@ -155,6 +153,7 @@ struct Trainer::Parts {
       average = network;
     }
     if (model.compute_dtype == DType::kF16) {
+      if (training.loss_scale > 0) scale_factor = training.loss_scale;
       if (scale_factor == 0) scale_factor = LossScale::kFirst;
       scale = LossScale::create(scale_factor, scale_steps, device);
     }
@@ -172,7 +171,8 @@ void Trainer::start(const Batch& batch, bool with_accuracies) {
   if (p.started) throw std::logic_error("Trainer: start() came twice without update()");
   if (p.budget) p.budget->require_room(batch.size());
   const int64_t step = p.step + (p.unfinished ? 1 : 0);
-  p.started = p.gradient.compute(p.network, batch, p.scale.factor, step, with_accuracies);
+  p.started = p.gradient.compute(p.network, p.teacher ? p.teacher->teach(batch) : batch,
+                                 p.scale.factor, step, with_accuracies);
 }
 
 void Trainer::update() {
@@ -183,8 +183,8 @@ void Trainer::update() {
   std::vector<ShardSums> shards = *std::exchange(p.started, std::nullopt);
   const bool ends_epoch = p.step_in_epoch + 1 >= p.spec.steps_per_epoch;
   const double weight =
-      p.spec.swa ? averaging_weight(*p.spec.swa, p.step_in_epoch + 1, ends_epoch) : 0;
-  Optimizer::Averaging<Network> averaging;
+      p.spec.swa ? averaging_weight(*p.spec.swa, p.step + 1, p.step_in_epoch + 1, ends_epoch) : 0;
+  Averaging averaging;
   if (weight > 0)
     averaging = {&*p.average, static_cast<float>(weight / (p.average_count + weight))};
   const float rate = p.spec.schedule.at(p.step - p.schedule_lag);
@@ -192,8 +192,10 @@ void Trainer::update() {
   GradientSummary summary =
       p.optimizer.update(p.network, p.gradient.buffers(), rate, averaging, p.scale.factor);
   p.gradient.settle_statistics(p.network, summary.skipped);
+  if (p.lookahead)
+    p.lookahead->after_update(p.step - p.optimizer_lag + 1, p.network, averaging, summary.skipped);
   if (p.clamps_gate) clamp_gate(p.network, averaging, summary.skipped);
-  if (p.scale.factor.defined()) p.scale = p.scale.after(summary.skipped);
+  if (p.scale.factor.defined() && p.spec.loss_scale == 0) p.scale = p.scale.after(summary.skipped);
   p.unfinished = {rate, ends_epoch, weight,
                   read_later(Readings{std::move(shards), std::move(summary), p.scale})};
 }
@@ -253,7 +255,8 @@ TrainingState Trainer::state() const {
           .step_in_epoch = parts_->step_in_epoch,
           .parameters = named_leaves(parts_->network),
           .first_moment = std::move(optimizer.first_moment),
-          .second_moment = std::move(optimizer.second_moment),
+          .second_moment =
+              parts_->lookahead ? parts_->lookahead->slow_weights() : optimizer.second_moment,
           .average = named_leaves(parts_->average),
           .average_count = parts_->average_count,
           .loss_scale = parts_->scale_factor,

@@ -19,8 +19,8 @@ struct TrainingState {
   int64_t step = 0;           ///< Finished updates.
   int64_t step_in_epoch = 0;  ///< Of those, the ones since the last epoch ended.
   NamedTensors parameters;
-  NamedTensors first_moment;  ///< Those that are missing start at 0.
-  NamedTensors second_moment;
+  NamedTensors first_moment;     ///< Those that are missing start at 0.
+  NamedTensors second_moment;    ///< SGD has none, and keeps Lookahead's slow weights here.
   NamedTensors average;          ///< The SWA copy. If it is empty, it starts as the parameters.
   double average_count = 0;      ///< The weight that the SWA copy carries.
   double loss_scale = 0;         ///< LossScale's factor, or 0 if no step has been taken in f16.

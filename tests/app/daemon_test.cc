@@ -5,6 +5,7 @@
 #include <sstream>
 
 #include "tabiya/engine/io/file.h"
+#include "tabiya/leela/config/config.h"
 #include "tabiya/leela/loader/descriptor.h"
 #include "tests/app/program.h"
 
@@ -74,6 +75,19 @@ class Daemon : public ProgramTest {
   std::optional<Process> process;
   const Words pace = {"--set", "training.schedule.chunks_per_network=3"};
 };
+
+TEST_F(Daemon, WaitsUntilEachNewPositionWouldBeUsedFewEnoughTimes) {
+  const int64_t trained = 8 * leela::load_config(dir / "run.textproto").loader.batch_size();
+  start(config + Words{"--set", "training.schedule.max_uses_per_position=" +
+                                    std::to_string(static_cast<double>(trained) / 79)});
+  // Ten games of 8 positions are enough, and four are there.
+  EXPECT_EQ(await_epochs(0)["training_schedule"]["chunks_to_wait"], 10);
+  add_games(4, 10);
+  await_epochs(1);
+  stop();
+  EXPECT_TRUE(exists("nets/8.pb.gz"));
+  EXPECT_FALSE(exists("nets/16.pb.gz"));
+}
 
 TEST_F(Daemon, KeepsUpstreamsPaceAcrossARestart) {
   const auto wanted = [](const nlohmann::json& status) {

@@ -29,11 +29,11 @@ TEST_F(Usage, ASlipGetsTheNearestName) {
 TEST_F(Usage, BadUsageIsStatus2AndStartsNothing) {
   const std::vector<std::pair<Words, std::string>> cases = {
       {{}, "a command is required"},
-      {{"train"}, "--config or --preset is required"},
+      {{"train"}, "--config or --preset or --from is required"},
       {{"describe"}, "--config or --net is required"},
       {{"describe", "--net", "n.pb", "--set", "a=b"}, "--set has no effect"},
       {Words{"export"} + config, "--output is required"},
-      {train + Words{"--out", "run"}, "--out has no effect without --preset"},
+      {train + Words{"--out", "run"}, "--out has no effect with --config"},
       {train + Words{"--steps"}, "--steps needs a value"},
       {train + Words{"--steps", "-1"}, "--steps: \"-1\""},
       {train + Words{"--steps", "1", "--steps", "2"}, "--steps is given twice"},

@@ -1,6 +1,7 @@
 #include "tabiya/engine/io/file.h"
 #include "tabiya/engine/io/safetensors.h"
 #include "tests/app/program.h"
+#include "tests/leela/config/yaml_example.h"
 
 namespace tabiya::app::testing {
 namespace {
@@ -9,6 +10,16 @@ using ::testing::HasSubstr;
 using ::testing::StartsWith;
 using Weights = ProgramTest;
 using Bench = ProgramTest;
+
+TEST_F(ProgramTest, TextWeightsComeFromConvertAndAreRead) {
+  write_file(dir / "run.yaml", leela::example::kYaml + "  moves_left: none\n");
+  json_of({"init", "--config", "run.yaml"});
+  json_of({"export", "--config", "run.yaml", "--output", "a.pb.gz"});
+  json_of({"weights", "convert", "a.pb.gz", "--output", "a.txt"});
+  EXPECT_THAT(bytes_of("a.txt"), ::testing::StartsWith("4\n"));
+  EXPECT_NEAR(json_of({"position", "--net", "a.txt"})["q"],
+              json_of({"position", "--net", "a.pb.gz"})["q"], 1e-4);
+}
 
 TEST_F(Weights, TheSeedDecidesTheFirstWeights) {
   const auto first_weights = [&](const std::string& seed) {

@@ -3,6 +3,7 @@
 #include <cstdlib>
 #include <filesystem>
 #include <sstream>
+#include <utility>
 
 #include "tabiya/chess/fen.h"
 #include "tabiya/chess/uci.h"
@@ -14,8 +15,12 @@
 #include "tabiya/leela/loader/wiring.h"
 #include "tabiya/leela/model/parameters.h"
 #include "tabiya/leela/netfile/net_file.h"
+#include "tabiya/leela/pgn/filter.h"
+#include "tabiya/leela/pgn/packing.h"
 #include "tabiya/leela/records/planes.h"
+#include "tabiya/leela/rescoring/rescorer.h"
 #include "tests/fuzz/targets.h"
+#include "tests/leela/config/yaml_example.h"
 #include "tests/leela/io/pickles.h"
 
 namespace tabiya::fuzz {
@@ -40,7 +45,7 @@ void run_config(std::string_view bytes) {
 }
 
 std::vector<std::string> config_seeds() {
-  return {source_file("configs/tiny.textproto"), R"(data_loader {
+  return {example::kYaml, source_file("configs/tiny.textproto"), R"(data_loader {
     stage { name: "a" file_path_provider { directory: "x" } }
     stage { name: "b" input: "a" chunk_source_loader {} }
     stage { name: "s" input: "b" chunk_source_splitter { output {} output { name: "t" } weight: [9, 1] } }
@@ -72,6 +77,36 @@ std::vector<std::string> chess_seeds() {
           "1r4kr/8/8/8/8/8/8/RK5R w HAhb -\nb1a1"};
 }
 
+/// Whatever is converted must unpack to records that a rescorer takes.
+void run_pgn(std::string_view bytes) {
+  chess::PgnReader reader([&] { return std::exchange(bytes, {}); });
+  GameFilter by_player({.players = {"Émile"}});
+  GameFilter by_limits({.least_rating = 1, .time_controls = {"blitz"}, .first_day = 20000101});
+  InflateBuffer buffer;
+  while (const std::optional<chess::PgnGame> game = reader.next()) {
+    by_player.choose(game->tags);
+    by_limits.choose(game->tags);
+    const auto outcome = to_records(*game, {.uses_evals = true});
+    if (!std::holds_alternative<PlayedRecords>(outcome)) continue;
+    try {
+      Game records = parse_game(gzipped_records(std::get<PlayedRecords>(outcome)), buffer);
+      check_trainable(records);
+      validate(records);
+    } catch (const BadGame&) {
+      std::abort();
+    }
+  }
+}
+
+std::vector<std::string> pgn_seeds() {
+  return {
+      R"([White "Ann"] [Black "\"B\""] [WhiteElo "9"] [BlackElo "9"] [Date "2025.??.??"]
+[TimeControl "40/300+1:60"]
+1. e4 $1 {[%eval #-2]} (1. d4 (1. c4)) d5 2. exd5 c5 3. dxc6 e.p. Nf6 ; rest
+4. cxb7 e7e6 5. bxa8=Q Be7 6. Nf3 0-0 1/2-1/2)",
+      R"([Variant "Chess960"] [FEN "1r4kr/8/8/8/3pP3/8/8/RRK4R b HBhb e3 0 9"] dxe3 O-O-O O-O 0-1)"};
+}
+
 void run_tensors(std::string_view bytes) {
   if (bytes.starts_with('\x80')) {
     parse_pickled_tuples(bytes, "fuzz");
@@ -95,7 +130,14 @@ std::vector<std::string> net_seeds() {
                            .policy_heads = {{"vanilla", 1, 1}},
                            .value_heads = {{"winner", 1, false, 0}},
                            .movesleft_heads = {{"main", 1}}};
-  return {encode_net({.model = model, .parameters = initial_parameters(model, 1)})};
+  const ModelSpec tower =
+      parse_config(example::kYaml, "seed",
+                   {.assignments = {"model.filters=1", "model.se_ratio=1", "model.moves_left=none",
+                                    "model.value_head[0].num_channels=1"}})
+          .model;
+  const Net residual = {.model = tower, .parameters = initial_parameters(tower, 1)};
+  return {encode_net({.model = model, .parameters = initial_parameters(model, 1)}),
+          encode_net(residual), encode_text_net(residual)};
 }
 
 }  // namespace
@@ -103,6 +145,7 @@ std::vector<std::string> net_seeds() {
 std::map<std::string, Target> other_targets() {
   return {{"config", {run_config, config_seeds}},
           {"chess", {run_chess, chess_seeds}},
+          {"pgn", {run_pgn, pgn_seeds}},
           {"tensors", {run_tensors, tensor_seeds}},
           {"net", {[](std::string_view bytes) { load_net(as_file(bytes)); }, net_seeds}}};
 }

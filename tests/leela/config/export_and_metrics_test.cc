@@ -40,7 +40,8 @@ TEST(ConfigExport, Refusals) {
 TEST(ConfigExport, ReadsItsFields) {
   const Config config = parse(
       kText, {.assignments = {"training.swa.period_steps=1", "export.export_swa_model=true"}});
-  EXPECT_THAT(config.exports, FieldsAre(ElementsAre("net-{step}.pb.gz"), true, Eq(std::nullopt)));
+  EXPECT_THAT(config.exports, FieldsAre(ElementsAre("net-{step}.pb.gz"), true, Eq(std::nullopt),
+                                        ElementsAre(), true));
   EXPECT_TRUE(parse(kText, {.assignments = {"export.upload_training_run=0"}}).exports.upload);
   expect_warnings(&Config::training_warnings, {{"\"net-{step}.pb.gz\"", "[]", "writes no net"}});
 }

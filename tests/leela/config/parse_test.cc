@@ -98,12 +98,6 @@ TEST(ConfigParse, NeedsOnlyAModel) {
   EXPECT_THAT(error_of(""), StartsWith("c: model: is missing"));
 }
 
-TEST(ConfigParse, RefusesYamlByName) {
-  const auto is_yaml = HasSubstr("YAML configs are not supported yet");
-  EXPECT_THAT([] { parse_config("name: 'x'\n", "run.yaml"); }, ThrowsMessage<Error>(is_yaml));
-  EXPECT_THAT(error_of("%YAML 1.2\n---\nname: 'x'\n"), is_yaml);
-}
-
 TEST(ConfigParse, RefusesInputPastItsLimits) {
   EXPECT_THAT(error_of(kText + std::string(1 << 20, ' ')), HasSubstr("at most 1 MiB"));
   std::string deep;

@@ -20,7 +20,7 @@ TEST(Preset, EveryPlanGivesAConfigWithoutWarningsThatEndsOnTime) {
                                .out = "out",
                                .games = size,
                                .holds_out = size > 1,
-                               .batch_size = preset_batch_size(name, 8),
+                               .batch_size = preset_batch_size({name}, 8),
                                .steps = size};
       const Config config = parse_config(preset_config_text(plan), name);
       EXPECT_THAT(config.warnings, IsEmpty());

@@ -22,20 +22,21 @@ TEST(ConfigTraining, ReadsEveryField) {
           .training;
   EXPECT_EQ(training.steps_per_epoch, 10);
   EXPECT_EQ(training.checkpoint_path, "run");
-  EXPECT_EQ(training.checkpoints_to_keep, 3);
-  EXPECT_THAT(training.swa, Optional(FieldsAre(4, 5)));
+  EXPECT_EQ(training.keeping.count, 3);
+  EXPECT_THAT(training.swa, Optional(FieldsAre(4, 5, false)));
   EXPECT_THAT(std::get<NAdam>(training.optimizer.rule), FieldsAre(0.9F, 0.98F, 1e-7F));
   EXPECT_EQ(training.optimizer.weight_decay, 0.25F);
   EXPECT_EQ(training.optimizer.max_grad_norm, 0);
   using enum HeadLossSpec::Kind;
   using enum ValueType;
-  EXPECT_THAT(training.losses.heads,
-              ElementsAre(FieldsAre(kPolicy, "policy/p", "vanilla", 2, _, false, true, true, 1,
-                                    Optional(FieldsAre("winner", kShortTerm, 2, 1, 3, false))),
-                          FieldsAre(kValueError, "value_error/winner", "winner", 0, kBest, true, _,
-                                    _, _, _),
-                          FieldsAre(kValueCategorical, "value_categorical/winner", "winner", 0,
-                                    kRoot, false, _, _, _, _)));
+  EXPECT_THAT(
+      training.losses.heads,
+      ElementsAre(FieldsAre(kPolicy, "policy/p", "vanilla", 2, _, false, false, 0, true, true, 1,
+                            Optional(FieldsAre("winner", kShortTerm, 2, 1, 3, false)), false),
+                  FieldsAre(kValueError, "value_error/winner", "winner", 0, kBest, true, _, _, _, _,
+                            _, _, _),
+                  FieldsAre(kValueCategorical, "value_categorical/winner", "winner", 0, kRoot,
+                            false, _, _, _, _, _, _, _)));
   EXPECT_THAT(training.losses.l2,
               ElementsAre(FieldsAre("regularization/l2", 0.5F, FieldsAre(IsEmpty(), true))));
 }

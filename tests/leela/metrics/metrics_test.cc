@@ -102,7 +102,7 @@ TEST_F(Metrics, AnOutputsBatchIsSharedSkippedOrUsedAgain) {
   config.metrics.metrics = {{"a", MetricSpec::Source::kLoaderOutput, "test"},
                             {"b", MetricSpec::Source::kLoaderOutput, "test"}};
   int calls = 0;
-  options.other_batch = [&](const std::string&) {
+  options.other_outputs.next = [&](const std::string&) {
     return ++calls == 2 ? std::optional(synthetic_batch(2, 1)) : std::nullopt;
   };
   train(3);

@@ -118,6 +118,8 @@ TEST_F(OlderNets, TextWeightsGiveTheSameNetHoweverTheyAreSaved) {
     EXPECT_TRUE(encode_net({got.model, got.parameters}) ==
                 encode_net({want.model, want.parameters}));
   }
+  EXPECT_TRUE(encode_text_net(load(encode_text_net(want)).net) == encode_text_net(load(text).net));
+  EXPECT_FILE_ERROR(encode_text_net(net_of(kSmallEarlyTransformer)), "text");
   EXPECT_FILE_ERROR(load(text.substr(0, text.size() / 2)), "may be cut short");
   EXPECT_FILE_ERROR(load(text + " 1,5"), "net.pb:36: word 4 is not a number");
   EXPECT_FILE_ERROR(load("1" + text.substr(1)), "version 1");

@@ -32,7 +32,7 @@ TEST(Opinion, EachGameOfABatchGetsTheNetworksOutputs) {
   const Network network = Network::create(model, RandomKey(1));
   const std::vector<chess::History> games = {
       chess::History(), chess::History(chess::parse_fen("r3k3/8/8/8/8/8/1p6/4K3 b q - 80 90"))};
-  const std::vector<Opinion> opinions = opinions_of({model, named_leaves(network)}, games);
+  const std::vector<Opinion> opinions = Player({model, named_leaves(network)}).opinions(games);
   ASSERT_EQ(opinions.size(), 2U);
   EXPECT_EQ(opinions[0].policy.size(), 20U);
 

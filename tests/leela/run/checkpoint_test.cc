@@ -142,9 +142,9 @@ TEST_F(CheckpointTest, PrunesEpochsAndOthersApartAndSparesWhatIsNotOurs) {
     writer.save(checkpoint);
   }
   write_file(dir / "2/notes.txt", "mine");
-  writer.prune(0);
+  writer.prune({});
   EXPECT_THAT(writer.steps(), ElementsAre(2, 3, 6, 9, 10, 11, 12));
-  writer.prune(1);
+  writer.prune({.count = 1});
   EXPECT_THAT(writer.steps(), ElementsAre(2, 10, 11, 12));
 }
 

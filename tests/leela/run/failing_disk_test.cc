@@ -97,7 +97,7 @@ TEST(FailingDisk, ANewStepLeavesTheOldStateOrTheNew) {
   const Checkpoint next = checkpoint_of(6, 2);
   expect_old_or_new(next, [&](CheckpointWriter& writer) {
     writer.save(next);
-    writer.prune(1);
+    writer.prune({.count = 1});
     writer.mark_exported(6);
   });
 }

@@ -118,7 +118,7 @@ TEST(StandInTrainer, AStepWaitsForNothingButTheResultsOfTheOneBefore) {
     EXPECT_EQ(finished.event_waits, before.event_waits + 1);
     EXPECT_EQ(after.event_waits, finished.event_waits);
     EXPECT_EQ(after.downloads, before.downloads + 1);
-    EXPECT_EQ(started.uploads, before.uploads + 5) << "the batch's tensors, and no constant";
+    EXPECT_EQ(started.uploads, before.uploads + 6) << "the batch's tensors, and no constant";
   }
 }
 

@@ -1,9 +1,6 @@
 // ResNets and the early transformer against the TensorFlow trainer's.
 
-#include <fmt/core.h>
-
 #include <nlohmann/json.hpp>
-#include <regex>
 
 #include "tabiya/engine/io/file.h"
 #include "tabiya/engine/io/safetensors.h"
@@ -11,6 +8,7 @@
 #include "tabiya/engine/ops/layout.h"
 #include "tabiya/engine/ops/softmax.h"
 #include "tabiya/leela/config/config.h"
+#include "tabiya/leela/metrics/report_tags.h"
 #include "tabiya/leela/model/parameters.h"
 #include "tabiya/leela/netfile/weights_file.h"
 #include "tabiya/leela/train/batch_file.h"
@@ -27,58 +25,6 @@ namespace fs = std::filesystem;
 
 fs::path cases_folder() { return testing::shared_dir() / "data/golden/model"; }
 
-/// The textproto that does what a case's YAML does, with the rates that its steps had.
-Config config_of(const fs::path& folder, const nlohmann::json& steps) {
-  const std::string yaml = read_file(folder / "config.yaml", 1 << 20);
-  const auto key = [&](const std::string& name, const char* otherwise = "0") {
-    std::smatch found;
-    return std::regex_search(yaml, found, std::regex(" " + name + ": (\\S+)")) ? found.str(1)
-                                                                               : otherwise;
-  };
-  const ModelSpec model = load_net(folder / "net.pb.gz").net.model;
-  const double value_weight = std::stod(key("value_loss_weight"));
-  const double q_ratio = std::stod(key("q_ratio"));
-  std::string text =
-      model_config_text(model) +
-      fmt::format(R"(training {{
-    schedule {{ steps_per_network: 1000 }} checkpoint {{ path: "unused" }} max_grad_norm: {}
-    optimizer {{ sgd {{ momentum: 0.9 nesterov: true rate_in_momentum: true }} }}
-    losses {{
-      policy {{ head_name: "vanilla" weight: {} type: CROSS_ENTROPY illegal_moves: {} }}
-      value {{ head_name: "winner" weight: {} }}
-      value {{ head_name: "winner" metric_name: "search" value_type: BEST weight: {} }}
-      regularization {{ weight: {} selector {{
-        rule {{ match: "encoder_*/**" }} rule {{ match: "smol_weight_gen/*" }}
-        rule {{ match: "policy/enc_layer_*/**" }} rule {{ match: "policy/attention/**" }}
-        rule {{ match: "**/kernel" include: true }} rule {{ match: "policy/bias" include: true }}
-        rule {{ match: "policy/dense/bias" include: true }} rule {{ match: "value/dense2/bias" include: {} }}
-      }} }})",
-                  key("max_grad_norm", "10000"), key("policy_loss_weight"),
-                  key("mask_legal_moves") == "true" ? "MASK" : "TRAIN_TO_ZERO",
-                  value_weight * (1 - q_ratio), value_weight * q_ratio,
-                  5e-5 * std::stod(key("reg_term_weight", "1")), !model.value_heads[0].is_scalar);
-  if (!model.movesleft_heads.empty())
-    text += "movesleft { head_name: 'main' weight: " + key("moves_left_loss_weight") + " }";
-  text += "}";
-  for (size_t i = 0; i < steps.size(); ++i) {
-    text += fmt::format("lr_schedule {{ starting_step: {} lr: {} }}", i,
-                        steps[i].at("LR").get<double>());
-  }
-  if (key("swa") == "true")
-    text += fmt::format("swa {{ period_steps: {} num_averages: {} }}", key("swa_steps"),
-                        key("swa_max_n"));
-  std::vector<std::string> changes;
-  for (const std::string name : {"num_batch_splits", "virtual_batch_size"}) {
-    if (key(name) != "0") changes.push_back("model.residual_tower." + name + "=" + key(name));
-  }
-  if (key("renorm") == "true") {
-    changes.push_back(
-        fmt::format("model.residual_tower.renorm={{ max_r: {} max_d: {} momentum: {} }}",
-                    key("renorm_max_r", "1"), key("renorm_max_d"), key("renorm_momentum", "0.99")));
-  }
-  return parse_config(text + "}", "test", {.assignments = changes});
-}
-
 /// As the reference data stores them.
 NamedTensors thinned(NamedTensors tensors) {
   for (auto& [path, tensor] : tensors) {
@@ -92,8 +38,8 @@ NamedTensors thinned(NamedTensors tensors) {
 
 struct Case {
   explicit Case(const fs::path& folder)
-      : steps(nlohmann::json::parse(read_file(folder / "expected.json", 1 << 20)).at("steps")),
-        config(config_of(folder, steps)),
+      : expected(nlohmann::json::parse(read_file(folder / "expected.json", 1 << 20))),
+        config(load_config(folder / "config.yaml")),
         parameters(load_weights(folder / "net.pb.gz", config.model).net.parameters),
         results(load_safetensors(folder / "results.safetensors")) {
     // TensorFlow's import leaves these as they are in a new model.
@@ -112,7 +58,7 @@ struct Case {
     return found;
   }
 
-  nlohmann::json steps;
+  nlohmann::json expected;
   Config config;
   NamedTensors parameters;
   NamedTensors results;
@@ -154,6 +100,10 @@ TEST_P(OlderGolden, OutputsAndGradients) {
                                                                           : "value/winner/wdl")}};
     if (outputs.contains("movesleft/main")) got["moves_left"] = outputs["movesleft/main"];
     expect_outputs(thinned(got), golden.wanted("infer/"), 2e-5);
+    const Scalars tags =
+        test_tags(golden.config, test_scores(golden.config, evaluator, golden.batches[0]));
+    for (const auto& [tag, want] : golden.expected.at("test_metrics").items())
+      expect_scalar(tags.at(tag), want, tag);
     expect_gradients(thinned(evaluator.gradients(golden.batches[0])), golden.wanted("grad/"));
   });
 }
@@ -165,10 +115,12 @@ TEST_P(OlderGolden, ThreeSteps) {
         golden.config.model, golden.config.training,
         {.parameters = golden.parameters, .average = golden.parameters, .average_count = 1},
         device);
-    for (size_t i = 0; i < golden.steps.size(); ++i) {
-      const StepResult got = trainer.step(golden.batches.at(i));
-      expect_scalar(got.scores.loss, golden.steps[i].at("Total Loss"), "loss");
-      expect_scalar(got.gradient_norm, golden.steps[i].at("Gradient norm"), "gradient norm");
+    for (const auto& step : golden.expected.at("steps")) {
+      const StepResult got = trainer.step(golden.batches.at(trainer.step_count()));
+      Scalars tags = training_tags(golden.config, got.scores);
+      tags.insert(
+          {{"step", trainer.step_count()}, {"LR", got.rate}, {"Gradient norm", got.gradient_norm}});
+      for (const auto& [tag, want] : step.items()) expect_scalar(tags.at(tag), want, tag);
     }
     const NamedTensors start = thinned(golden.parameters);
     expect_trained(thinned(trainer.state().parameters), golden.wanted("after/"), start);

@@ -1,0 +1,75 @@
+#include "tabiya/app/data/pgn_packing.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "tabiya/app/cli/clock.h"
+#include "tabiya/app/cli/terminal.h"
+
+namespace tabiya::app {
+namespace {
+
+std::string reasons_of(const leela::ImportCounts& counts) {
+  std::vector<std::string> reasons;
+  reasons.reserve(counts.skipped.size());
+  for (const auto& [reason, games] : counts.skipped)
+    reasons.push_back(fmt::format("{}: {}", reason, games));
+  return fmt::to_string(fmt::join(reasons, ", "));
+}
+
+void require_games(const leela::ImportSpec& spec, const leela::ImportCounts& counts) {
+  const std::string name = spec.files.size() > 1     ? "the files"
+                           : spec.files.at(0) == "-" ? "stdin"
+                                                     : spec.files[0];
+  if (counts.games_read == 0)
+    throw Error(name + ": no game is there", "name a file of games in PGN");
+  if (counts.games_written > 0) return warn(counts.absent_players);
+  if (!counts.absent_players.empty())
+    throw Error(fmt::format("{}: {}", name, fmt::join(counts.absent_players, "\n")));
+  throw Error(fmt::format("{}: no game is left to write ({})", name, reasons_of(counts)),
+              "use other games, or wider filters");
+}
+
+}  // namespace
+
+Report pack_pgn(const leela::ImportSpec& spec, Packs& packs) {
+  const bool redraws = has_status_line();
+  const double start = seconds_since_start();
+  double shown_at = start;
+  const auto show = [&](const leela::ImportCounts& counts) {
+    const double now = seconds_since_start();
+    if (now - shown_at < (redraws ? 0.25 : 5)) return;
+    shown_at = now;
+    const std::string line =
+        fmt::format("{} games read  {} written  {:.0f} games/s", counts.games_read,
+                    counts.games_written, static_cast<double>(counts.games_read) / (now - start));
+    redraws ? show_status(line) : log(line);
+  };
+  const leela::ImportCounts counts = leela::import_pgn(
+      spec, {.game =
+                 [&](const std::string& bytes, const leela::ImportCounts& so_far) {
+                   packs.add(fmt::format("training.{}.gz", so_far.games_written), bytes);
+                 },
+             .fault = [](const std::string& line) { warn(line); },
+             .progress = show});
+  packs.finish();
+  if (!counts.failures.empty()) {
+    if (counts.games_written > 0) log(fmt::format("{} games were converted", counts.games_written));
+    throw Error(fmt::to_string(fmt::join(counts.failures, "\n")));
+  }
+  require_games(spec, counts);
+
+  Json::Object skipped;
+  for (const auto& [reason, games] : counts.skipped) skipped.push_back({reason, games});
+  Report report = {
+      fmt::format("read       {} games\nkept       {} games, with {} positions to train on\n",
+                  counts.games_read, counts.games_written, counts.positions),
+      {{"games_read", counts.games_read},
+       {"games_written", counts.games_written},
+       {"positions", counts.positions},
+       {"skipped", skipped}}};
+  if (!skipped.empty()) report.text += fmt::format("skipped    {}\n", reasons_of(counts));
+  return report;
+}
+
+}  // namespace tabiya::app

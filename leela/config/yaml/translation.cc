@@ -1,0 +1,113 @@
+#include "tabiya/leela/config/yaml/translation.h"
+
+#include <algorithm>
+
+#include "tabiya/leela/config/edit.h"
+#include "tabiya/leela/config/text_format.h"
+
+namespace tabiya::leela {
+namespace {
+
+namespace pb = google::protobuf;
+
+/// How many parts of an assignment's path that type has.
+int known_parts(std::string_view assignment, const pb::Descriptor* type) {
+  int count = 0;
+  for (std::string_view path = assignment.substr(0, assignment.find('='));; ++count) {
+    const std::string name(path.substr(0, path.find_first_of(".[")));
+    const pb::FieldDescriptor* field = type != nullptr ? type->FindFieldByName(name) : nullptr;
+    if (field == nullptr) return count;
+    if (path.find('.') == std::string_view::npos) return count + 1;
+    path.remove_prefix(path.find('.') + 1);
+    type = field->message_type();
+  }
+}
+
+}  // namespace
+
+ConfigOverrides translate_yaml(std::string_view text, const std::string& source,
+                               const ConfigOverrides& overrides, schema::RootConfig& root,
+                               Findings& findings) {
+  Findings own(source);
+  const Field keys(own);
+  schema::YamlConfig yaml;
+  parse_yaml_text(text, yaml, own);
+  own.throw_if_refused();
+
+  ConfigOverrides rest = {.data_directory = overrides.data_directory};
+  for (const std::string& assignment : overrides.assignments) {
+    if (known_parts(assignment, schema::RootConfig::descriptor()) >
+        known_parts(assignment, schema::YamlConfig::descriptor())) {
+      rest.assignments.push_back(assignment);
+    } else {
+      assign(assignment, yaml, keys, "--set " + in_quotes(assignment));
+    }
+  }
+  if (overrides.batch_size) {
+    assign(fmt::format("training.batch_size={}", *overrides.batch_size), yaml, keys,
+           "--batch-size");
+  }
+  check_values(yaml, keys);
+  own.throw_if_refused();
+
+  const Translation to(yaml, keys, root, Field(findings));
+  to.require({"name", "gpu"});
+  if (yaml.name().find('/') != std::string::npos || (yaml.has_name() && yaml.name().empty()))
+    to.key("name").refuse("cannot be a file's name", "use one with no slash");
+  to.put("name", config_literal(yaml.name()), "name");
+  to.put("gpu", config_literal(yaml.gpu()), "gpu");
+  to.leave_unused(
+      {"dataset.train_workers", "dataset.test_workers", "training.new_optimizer",
+       "training.profile_step_freq", "training.profile_step_offset", "training.profile_step_count"},
+      "TensorFlow");
+  if (yaml.model().has_input_gate() && !yaml.model().input_gate())
+    to.key("model.input_gate").warn("has no effect, since the gates are always there", "remove it");
+  translate_dataset(to);
+  translate_model(to);
+  translate_training(to);
+  own.throw_if_refused();
+  findings.warnings = std::move(own.warnings);
+  return rest;
+}
+
+void Translation::require(Keys keys) const {
+  for (const char* path : keys) {
+    if (!has(path)) key(path).refuse("is missing", "add it");
+  }
+}
+
+void Translation::leave_unused(Keys keys, const std::string& unless) const {
+  for (const char* path : keys) {
+    if (has(path)) key(path).warn("has no effect without " + unless, "remove it");
+  }
+}
+
+size_t Translation::choice(std::string_view path, const std::string& value,
+                           const std::vector<std::string>& choices) const {
+  const auto found = std::ranges::find(choices, value);
+  if (found != choices.end()) return found - choices.begin();
+  key(path).refuse("unknown value " + in_quotes(value), suggestion(value, choices));
+  return 0;
+}
+
+bool Translation::has(std::string_view path) const {
+  const pb::Message* owner = &yaml_;
+  const auto field_of = [&](std::string_view name) {
+    return owner->GetDescriptor()->FindFieldByName(std::string(name));
+  };
+  if (const size_t dot = path.find('.'); dot != std::string_view::npos) {
+    owner = &owner->GetReflection()->GetMessage(*owner, field_of(path.substr(0, dot)));
+    path.remove_prefix(dot + 1);
+  }
+  const pb::FieldDescriptor* field = field_of(path);
+  return field->is_repeated() ? owner->GetReflection()->FieldSize(*owner, field) > 0
+                              : owner->GetReflection()->HasField(*owner, field);
+}
+
+void Translation::put_text(const std::string& field, const std::string& value,
+                           std::string_view from) const {
+  assign(field + '=' + value, root_, fields_, key(from).place());
+  (fields_ / field).stand_for(key(from));
+}
+
+}  // namespace tabiya::leela

@@ -1,0 +1,63 @@
+#pragma once
+
+// A YAML config becomes a RootConfig, which is then read like any other. Internal to leela/config.
+
+#include <fmt/core.h>
+
+#include <initializer_list>
+#include <string>
+#include <string_view>
+
+#include "proto/yaml_config.pb.h"
+#include "tabiya/leela/config/sections.h"
+
+namespace tabiya::leela {
+
+/// Fills `root`, with the YAML's keys as the origins of its fields in `findings`. It throws an
+/// Error for what is wrong in the YAML's own terms. Returns the overrides that are left for `root`.
+ConfigOverrides translate_yaml(std::string_view text, const std::string& source,
+                               const ConfigOverrides& overrides, schema::RootConfig& root,
+                               Findings& findings);
+
+/// Reads a file's text into `root`, and records each key's place or what is wrong.
+void parse_yaml_text(std::string_view text, google::protobuf::Message& root, Findings& findings);
+
+/// What the translation of each section works with. Keys are paths in the YAML.
+class Translation {
+ public:
+  using Keys = std::initializer_list<const char*>;
+
+  Translation(const schema::YamlConfig& yaml, Field keys, schema::RootConfig& root, Field fields)
+      : yaml_(yaml), keys_(std::move(keys)), root_(root), fields_(std::move(fields)) {}
+
+  const schema::YamlConfig& yaml() const { return yaml_; }
+  Field key(std::string_view path) const { return keys_ / path; }
+
+  /// Sets a field, as --set would, and lets messages about it name the key.
+  void put(const std::string& field, const auto& value, std::string_view from) const {
+    put_text(field, fmt::format("{}", value), from);
+  }
+
+  /// Refuses those that are absent.
+  void require(Keys keys) const;
+  /// Warns of those that are present.
+  void leave_unused(Keys keys, const std::string& unless) const;
+  /// Which of the choices the key's value is. Anything else is refused, and gives 0.
+  size_t choice(std::string_view path, const std::string& value,
+                const std::vector<std::string>& choices) const;
+
+ private:
+  bool has(std::string_view path) const;
+  void put_text(const std::string& field, const std::string& value, std::string_view from) const;
+
+  const schema::YamlConfig& yaml_;
+  Field keys_;
+  schema::RootConfig& root_;
+  Field fields_;
+};
+
+void translate_dataset(const Translation& to);
+void translate_model(const Translation& to);
+void translate_training(const Translation& to);
+
+}  // namespace tabiya::leela

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "tabiya/leela/model/batch.h"
+
+namespace tabiya::leela {
+
+/// What metrics ask of a loader's outputs, each by its alias. All are empty if there is no loader.
+struct OtherOutputs {
+  /// The next batch, if there is one now.
+  std::function<std::optional<Batch>(const std::string&)> next;
+  std::function<int64_t(const std::string&)> games;
+  /// As Loader::each_position_once().
+  std::function<void(const std::string&, const std::function<bool(const Batch&)>&)> each_once;
+};
+
+}  // namespace tabiya::leela

@@ -1,0 +1,109 @@
+#include "tabiya/leela/train/teacher.h"
+
+#include <fmt/core.h>
+
+#include <limits>
+#include <numeric>
+
+#include "tabiya/engine/base/error.h"
+#include "tabiya/engine/ops/arithmetic.h"
+#include "tabiya/engine/ops/layout.h"
+#include "tabiya/engine/ops/softmax.h"
+
+namespace tabiya::leela {
+namespace {
+
+constexpr float kNever = -std::numeric_limits<float>::infinity();
+
+ModelSpec computed_in(ModelSpec model, DType dtype) {
+  model.compute_dtype = dtype;
+  return model;
+}
+
+/// From the twins' move indices to those of the batch.
+Tensor renumbered(const Tensor& logits, const Batch& twin) {
+  const auto& positions = std::get<CompactPositions>(twin.positions);
+  const std::vector<int32_t> from = positions.moves.to_vector<int32_t>();
+  const std::vector<int32_t> to = positions.move_probabilities.to_vector<int32_t>();
+  const std::vector<float> given = logits.to_vector<float>();
+  std::vector<float> moved(given.size(), kNever);
+  for (int64_t i = 0; i < std::ssize(from); ++i) {
+    const int64_t row = i / positions.moves.dim(1) * kMoves;
+    if (from[i] >= 0) moved[row + to[i]] = given[row + from[i]];
+  }
+  return Tensor::from(moved, logits.shape());
+}
+
+}  // namespace
+
+Teacher::Teacher(const TeacherSpec& spec, const ModelSpec& student, Device device)
+    : Teacher(spec, student, load_net(spec.net).net, device) {}
+
+Teacher::Teacher(TeacherSpec spec, const ModelSpec& student, const Net& net, Device device)
+    : spec_(std::move(spec)),
+      model_(computed_in(net.model, student.compute_dtype)),
+      reads_twins_(model_.input_format != student.input_format),
+      evaluator_(model_, {}, net.parameters, device) {
+  const bool lacks_policy = spec_.policy_share > 0 && model_.policy_heads.empty();
+  if (!lacks_policy && (spec_.value_share == 0 || !model_.value_heads.empty())) return;
+  const char* head = lacks_policy ? "policy" : "value";
+  throw Error(fmt::format("{}: the teacher has no {} head", spec_.net, head),
+              fmt::format("set training.teacher.{}_share to 0", head));
+}
+
+Batch Teacher::teach(const Batch& batch) const {
+  if (reads_twins_ && !batch.twin) {
+    throw Error(
+        fmt::format("{}: the teacher has input format {}, and a batch file only the model's",
+                    spec_.net, model_.input_format),
+        "train on games");
+  }
+  const NamedTensors outputs =
+      evaluator_.outputs(reads_twins_ ? *batch.twin : batch, Network::Keep::kHeads);
+  Batch taught = batch;
+  if (spec_.value_share > 0) taught.values = taught_values(batch, outputs);
+  if (spec_.policy_share == 0) return taught;
+  const Tensor policy = taught_policy(batch, outputs.at("policy/" + model_.policy_heads[0].name));
+  if (auto* compact = std::get_if<CompactPositions>(&taught.positions)) {
+    std::vector<int32_t> all(kMoves);
+    std::iota(all.begin(), all.end(), 0);
+    compact->moves = contiguous(broadcast_to(Tensor::from(all, {kMoves}), policy.shape()));
+    compact->move_probabilities = policy;
+  } else {
+    std::get<DensePositions>(taught.positions).probabilities = policy;
+  }
+  return taught;
+}
+
+Tensor Teacher::taught_policy(const Batch& batch, const Tensor& logits) const {
+  const Tensor stored = batch.probabilities();
+  const Tensor legal = less_equal(0, stored);
+  const Tensor own =
+      softmax(where(legal, reads_twins_ ? renumbered(logits, *batch.twin) : logits, kNever));
+  return where(legal, stored + spec_.policy_share * (own - stored), stored);
+}
+
+Tensor Teacher::taught_values(const Batch& batch, const NamedTensors& outputs) const {
+  const auto column = [](const Tensor& x, int64_t index) { return slice(x, -1, index, index + 1); };
+  const auto for_each_row = [&](const Tensor& x) {
+    return broadcast_to(reshape(x, {-1, 1, 1}), {batch.size(), kValueRows, 1});
+  };
+  const std::string value = "value/" + model_.value_heads[0].name;
+  Tensor q;
+  Tensor d;
+  if (model_.value_heads[0].is_scalar) {
+    // It knows no draws, so those stay as far as its score leaves room.
+    q = for_each_row(outputs.at(value + "/score"));
+    d = minimum(column(batch.values, 1), 1 - abs(q));
+  } else {
+    const Tensor wdl = softmax(outputs.at(value + "/wdl"));
+    q = for_each_row(column(wdl, 0) - column(wdl, 2));
+    d = for_each_row(column(wdl, 1));
+  }
+  const Tensor m = model_.movesleft_heads.empty()
+                       ? column(batch.values, 2)
+                       : for_each_row(outputs.at("movesleft/" + model_.movesleft_heads[0].name));
+  return (1 - spec_.value_share) * batch.values + spec_.value_share * concat({q, d, m}, 2);
+}
+
+}  // namespace tabiya::leela

@@ -1,0 +1,145 @@
+// From PGN to games, to a net, and back to PGN.
+
+#include <fcntl.h>
+
+#include "tabiya/engine/io/file.h"
+#include "tabiya/leela/io/gzip.h"
+#include "tabiya/leela/loader/descriptor.h"
+#include "tests/app/program.h"
+#include "tests/support/shared_data.h"
+
+namespace tabiya::app::testing {
+namespace {
+
+using ::testing::AllOf;
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+
+class Pgn : public ProgramTest {
+ protected:
+  /// Ann has White in all of them, and moves three times.
+  static std::string games(int count) {
+    std::string text;
+    for (int i = 0; i < count; ++i) {
+      text += "[White \"Ann\"]\n[Black \"b" + std::to_string(i) + "\"]\n1. h4 " +
+              static_cast<char>('a' + i % 7) + "6 2. a4 Nh6 3. Rh3 1-0\n";
+    }
+    return text;
+  }
+
+  const Words convert = {"data", "from-pgn", "--output", "games"};
+};
+
+TEST_F(Pgn, KeepsTheGamesAroundBadOnesAndLosesNone) {
+  write_file(dir / "a.pgn", games(2) + "[White \"ANN\"]\n1. e4 e5\n2. Ke3 1-0\n1. e4 1-0");
+  write_file(dir / "b.pgn.gz", leela::gzip(games(5)));
+  const Outcome outcome = run(convert + Words{"a.pgn", "b.pgn.gz", "--player", "ann", "--json"});
+  EXPECT_THAT(outcome.err,
+              HasSubstr("a.pgn: game 3, line 9: skipped: illegal move (Ke3 is illegal"));
+  const auto report = nlohmann::json::parse(outcome.out);
+  EXPECT_EQ(report["games_read"], 9);
+  EXPECT_EQ(report["games_written"], 5);
+  EXPECT_EQ(report["positions"], 15);
+  EXPECT_EQ(report["skipped"].dump(), R"({"duplicate":2,"illegal move":1,"other players":1})");
+  EXPECT_EQ(json_of({"data", "check", "games"})["games"], 5);
+  EXPECT_EQ(json_of({"data", "rescore", "games", "--output", "data"})["games"], 5);
+  json_of(Words{"train", "--steps", "1"} + config);
+  EXPECT_EQ(json_of(Words{"eval", "--data", "data"} + config)["positions"], 15);
+  EXPECT_THAT(refusal(1, convert + Words{"a.pgn"}), HasSubstr("already exists"));
+}
+
+TEST_F(Pgn, ReadsStdinAndKeepsWhatComesBeforeDamage) {
+  write_file(dir / "all.pgn", games(20'000).substr(0, 200'000));
+  const leela::Descriptor input(open((dir / "all.pgn").c_str(), O_RDONLY | O_CLOEXEC));
+  const Outcome piped = Process(dir.path(), convert + Words{"-"}, {.in = input.get()}).finish();
+  EXPECT_EQ(piped.status, 0) << piped.err;
+
+  const std::string packed = leela::gzip(games(5000));
+  write_file(dir / "cut.gz", packed.substr(0, packed.size() / 2));
+  EXPECT_THAT(
+      refusal(1, {"data", "from-pgn", "cut.gz", "--output", "cut"}),
+      AllOf(HasSubstr("cut.gz: cannot read beyond game"), HasSubstr("games were converted")));
+  EXPECT_TRUE(exists("cut/games-000001.tar"));
+}
+
+TEST_F(Pgn, RefusesWhatGivesNoGame) {
+  write_file(dir / "a.pgn", games(3));
+  write_file(dir / "empty.pgn", "");
+  EXPECT_THAT(refusal(1, convert + Words{"a.pgn", "--player", "Anne"}),
+              HasSubstr("the nearest are \"Ann\""));
+  EXPECT_THAT(refusal(1, convert + Words{"a.pgn", "--min-elo", "1"}), HasSubstr("other rating: 3"));
+  EXPECT_THAT(refusal(1, convert + Words{"empty.pgn"}), HasSubstr("empty.pgn: no game is there"));
+  EXPECT_THAT(refusal(1, convert + Words{"a.pgn", "gone.pgn"}), HasSubstr("gone.pgn: cannot read"));
+  EXPECT_THAT(refusal(2, convert + Words{"a.pgn", "--time-control", "blits"}), HasSubstr("blitz?"));
+  EXPECT_THAT(refusal(2, convert + Words{"a.pgn", "--min-date", "5/31"}), HasSubstr("not a date"));
+  EXPECT_FALSE(exists("games"));
+}
+
+TEST_F(Pgn, OneCommandFitsANetToAPlayerAndResumes) {
+  write_file(dir / "a.pgn", games(60));
+  json_of(train + Words{"--steps", "1"});
+  const Words fit = {"train", "--from", "nets/1.pb.gz", "--pgn", "a.pgn",
+                     "--out", "mine",   "--batch-size", "8"};
+  const Words all = fit + Words{"--player", "ann",   "--steps",
+                                "40",       "--set", "training.lr_schedule[0].lr[1]=0.02"};
+  const auto first = json_of(all);
+  EXPECT_EQ(first["pgn"]["positions"], 180);
+  EXPECT_LT(first["move_match"]["before"], 0.5);
+  EXPECT_EQ(first["move_match"]["after"], 1);
+  EXPECT_THAT(first["lc0_command"].get<std::string>(),
+              HasSubstr("mine/best.pb.gz --temperature=1"));
+
+  // Version 1 of the file that says where the games came from.
+  EXPECT_EQ(bytes_of("mine/games/.origin"),
+            "tabiya pgn origin 1\n" + std::to_string(games(60).size()) + " bytes\n--player ann\n");
+  const auto again = json_of(all);
+  EXPECT_EQ(again["steps"], 0);
+  EXPECT_EQ(again["move_match"], first["move_match"]);
+  EXPECT_THAT(refusal(1, fit), HasSubstr("other filters"));
+  EXPECT_THAT(
+      refusal(1, {"train", "--from", "mine/best.pb.gz", "--data", "mine/games", "--out", "mine"}),
+      HasSubstr("is of a run that began with"));
+  EXPECT_THAT(refusal(2, train + Words{"--player", "ann"}), HasSubstr("--pgn"));
+}
+
+TEST_F(Pgn, AMatchWritesGamesThatCanBeRead) {
+  json_of(train + Words{"--steps", "1"});
+  const auto match =
+      json_of({"match", "nets/1.pb.gz", "nets/1.pb.gz", "--games", "6", "--pgn", "m.pgn"});
+  EXPECT_EQ(match["score"], 0.5);
+  EXPECT_LT(match["elo_low"], 0);
+  EXPECT_EQ(json_of(convert + Words{"m.pgn"})["skipped"].dump(), R"({"duplicate":3})");
+  EXPECT_THAT(refusal(2, {"match", "a", "b", "--games", "3"}), HasSubstr("even"));
+
+  extend_config(
+      "metrics { tensorboard_path: 'logs' metric { name: 'elo' match { opponent: 'nets/1.pb.gz' "
+      "games: 2 } } }");
+  json_of(train + Words{"--until", "16"});
+  EXPECT_THAT(recorded_steps("logs/elo"), ElementsAre(8, 16));
+}
+
+TEST_F(Pgn, ATeacherMayHaveAnotherInputFormat) {
+  add_games(0, 4);
+  for (const std::string format : {"1", "5"}) {
+    const Words own = config + Words{"--set", "model.input_format=" + format, "--set",
+                                     "training.checkpoint.path=t" + format};
+    json_of(Words{"init"} + own);
+    json_of(Words{"export", "--output", format + ".pb.gz"} + own);
+    const Words taught = {"--steps", "2", "--set", "training.teacher.net=" + format + ".pb.gz"};
+    EXPECT_EQ(json_of(Words{"train"} + config + taught)["skipped_steps"], 0);
+  }
+}
+
+using PgnGolden = Pgn;
+TEST_F(PgnGolden, EveryGameOfChessWithMovesAndAResultIsWritten) {
+  SKIP_WITHOUT_SHARED();
+  const auto report = json_of(convert + Words{tabiya::testing::shared_dir() / "data/pgn"});
+  EXPECT_EQ(report["games_read"], 465);
+  EXPECT_EQ(report["skipped"].dump(), R"({"no moves":7,"null move":1,"other variant":3})");
+  const auto rescored = json_of({"data", "rescore", "games", "--output", "rescored"});
+  EXPECT_EQ(rescored["games"], 454);
+  EXPECT_EQ(rescored["positions"], 30'740);
+}
+
+}  // namespace
+}  // namespace tabiya::app::testing

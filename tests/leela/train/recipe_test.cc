@@ -1,0 +1,94 @@
+// Lookahead, Muon, a teacher, and the losses that upstream lacks.
+
+#include "tabiya/engine/ops/arithmetic.h"
+#include "tabiya/engine/ops/layout.h"
+#include "tabiya/engine/ops/reduce.h"
+#include "tabiya/engine/ops/softmax.h"
+#include "tabiya/leela/model/parameters.h"
+#include "tabiya/leela/train/teacher.h"
+#include "tabiya/leela/train/trainer.h"
+#include "tests/leela/older_models.h"
+#include "tests/leela/train/tolerances.h"
+#include "tests/support/temp_dir.h"
+
+namespace tabiya::leela {
+namespace {
+
+const std::string kKernel = "value/dense1/kernel";
+
+TrainingState trained(const Config& config, int steps, TrainingState state = {}) {
+  if (state.parameters.empty()) state.parameters = initial_parameters(config.model, 1);
+  Trainer trainer(config.model, config.training, state);
+  while (trainer.step_count() < steps) trainer.step(synthetic_batch(4, trainer.step_count()));
+  return trainer.state();
+}
+
+void expect_resumes_exactly(const Config& config) {
+  expect_outputs(trained(config, 13, trained(config, 8)).parameters, trained(config, 13).parameters,
+                 0);
+}
+
+TEST(Lookahead, GoesHalfWayAtEverySixthStep) {
+  const Config plain = older_config(kSmallTower);
+  const Config config = older_config(kSmallTower, {"training.optimizer.sgd.lookahead=true"});
+  const auto kernel = [](const Config& of, int steps) {
+    return trained(of, steps).parameters.at(kKernel);
+  };
+  EXPECT_EQ(distance(kernel(config, 5), kernel(plain, 5)).largest, 0);
+  EXPECT_LT(distance(kernel(config, 6), (kernel(plain, 0) + kernel(plain, 6)) / 2).largest, 1e-7);
+  expect_resumes_exactly(config);
+}
+
+TEST(MuonTraining, TakesOnlyTheChosenMatrices) {
+  const Config config = older_config(
+      kSmallTower,
+      {"training.optimizer={ nadamw { beta_1: 0.9 beta_2: 0.98 epsilon: 1e-7 } muon { selector { "
+       "rule { match: 'residual_*/**' include: true } } } }"});
+  const TrainingState state = trained(config, 1);
+  EXPECT_FALSE(state.second_moment.contains("residual_1/1/conv2d/kernel"));
+  EXPECT_TRUE(state.second_moment.contains("residual_1/1/bn/beta"));
+  EXPECT_TRUE(state.second_moment.contains(kKernel));
+  expect_resumes_exactly(config);
+}
+
+TEST(Teacher, MixesItsOpinionsIntoTheTargets) {
+  const tabiya::testing::TempDir dir;
+  const ModelSpec model = older_config(kSmallTower).model;
+  save_net(dir / "teacher.pb", {model, initial_parameters(model, 2)});
+  const Batch batch = synthetic_batch(3, 1);
+  const NamedTensors own =
+      Evaluator(model, {}, load_net(dir / "teacher.pb").net.parameters).outputs(batch);
+  const Batch taught = Teacher({.net = dir / "teacher.pb", .policy_share = 0.25F, .value_share = 1},
+                               older_config(kSmallEarlyTransformer).model, {})
+                           .teach(batch);
+  const Tensor legal = less_equal(0, batch.probabilities());
+  const Tensor policy = softmax(where(legal, own.at("policy/vanilla"), -1e30));
+  const Tensor wdl = softmax(own.at("value/winner/wdl"));
+  const Tensor result = pick(taught.values, 1, 0);
+  expect_outputs(
+      {{"policy", taught.probabilities()}, {"q", pick(result, 1, 0)}, {"m", pick(result, 1, 2)}},
+      {{"policy", where(legal, 0.75 * batch.probabilities() + 0.25 * policy, -1)},
+       {"q", pick(wdl, 1, 0) - pick(wdl, 1, 2)},
+       {"m", pick(own.at("movesleft/main"), 1, 0)}},
+      1e-6);
+}
+
+TEST(Losses, OfTheReplyAndOfTheSquaredScore) {
+  const Config config = older_config(kSmallTower, {"training.losses.policy[0].opponent_reply=true",
+                                                   "training.losses.value[0].squared_error=true"});
+  Batch batch = synthetic_batch(2, 1);
+  batch.replies = Tensor::from(std::vector<int32_t>{7, -1}, {2, 1});
+  const NamedTensors got =
+      Evaluator(config.model, config.training.losses, initial_parameters(config.model, 1))
+          .outputs(batch);
+  const Tensor wdl = softmax(got.at("value/winner/wdl"));
+  const float surprise = -log_softmax(got.at("policy/vanilla")).to_vector<float>()[7];
+  expect_outputs(
+      {{"reply", got.at("loss/policy/vanilla")}, {"value", got.at("loss/value/winner")}},
+      {{"reply", Tensor::from(std::vector{surprise, 0.0F}, {2})},
+       {"value", square(pick(wdl, 1, 0) - pick(wdl, 1, 2) - pick(pick(batch.values, 1, 0), 1, 0))}},
+      1e-6);
+}
+
+}  // namespace
+}  // namespace tabiya::leela
