@@ -30,7 +30,7 @@ WITHOUT_TESTS = $(if $(wildcard $(RELEASE)/build.ninja),,-DTABIYA_BUILD_TESTS=OF
 THREADED_TESTS = Queue.*:Cpu/QueueOn.*:Cpu/RequestOn.*:SharedModel.*:Threads.*
 
 .PHONY: build demo install test sanitize sanitize-threads bench bench-engine bench-kernels bundle
-.PHONY: bench-loader fuzz soak lint lint-python format clean
+.PHONY: bench-loader bench-pgn fuzz soak lint lint-python format clean
 # The targets share one build folder, and Ninja does the parallel work.
 .NOTPARALLEL:
 
@@ -98,6 +98,13 @@ bench-engine:
 	$(CONFIGURE) release $(WITHOUT_TESTS) -DTABIYA_BUILD_BENCHMARKS=ON
 	$(COMPILE) --target engine_bench
 	python3 bench/compare_engine.py $(if $(PEER_PYTHON),--peer-python "$(PEER_PYTHON)") $(BENCH_ARGS)
+
+bench-pgn:
+	@scripts/setup build python peers
+	$(if $(PEER_PYTHON),,@scripts/venv peers)
+	$(CONFIGURE) release $(WITHOUT_TESTS)
+	$(COMPILE) --target tabiya
+	python3 bench/compare_pgn.py $(if $(PEER_PYTHON),--peer-python "$(PEER_PYTHON)") $(BENCH_ARGS)
 
 bench-loader:
 	@scripts/setup build data bench

@@ -14,7 +14,7 @@ from pathlib import Path
 from harness.chart import svg
 from harness.options import MLP, config_path, parse_options
 from harness.process import RunFailed
-from harness.programs import MLP_PEERS, WORK, Measure, Programs, gpu_batch
+from harness.programs import TORCH_PEERS, WORK, Measure, Programs, gpu_batch, peers_for
 from harness.results import JAX_TF32, US, WITH_LOADER, Case, Results, Series
 from harness.table import markdown, speed_text
 
@@ -85,7 +85,7 @@ def plan(
     cases: list[tuple[Case, Measure]] = []
     for name in options.configs:
         if name == MLP:
-            peers = [peer for peer in options.peers if peer in MLP_PEERS]
+            peers = [peer for peer in options.peers if peer in TORCH_PEERS]
             for batch in MLP_BATCHES:
                 case = Case(f"MLP, batch {batch}", "f32", None, series(peers))
                 cases.append((case, partial(programs.mlp, batch)))
@@ -93,8 +93,8 @@ def plan(
         config = config_path(name)
         flops = programs.probe(config, "f32")["matmul_flops_per_position"]
         for dtype in dtypes:
-            case = Case(config.stem, dtype, flops, series(options.peers))
-            cases.append((case, partial(programs.transformer, config, dtype)))
+            case = Case(config.stem, dtype, flops, series(peers_for(config, options.peers)))
+            cases.append((case, partial(programs.training, config, dtype)))
     return cases
 
 
@@ -138,7 +138,8 @@ def compare_on_gpu(
     cases: list[tuple[Case, Measure]] = []
     for config in map(config_path, options.configs):
         for dtype in options.dtypes:
-            series = {name: Series() for name in names if (name, dtype) != (JAX_TF32, "f32")}
+            able = [US, WITH_LOADER, *peers_for(config, names[2:])]
+            series = {name: Series() for name in able if (name, dtype) != (JAX_TF32, "f32")}
             case = Case(f"{config.stem}, batch {gpu_batch(config)}", dtype, None, series)
             cases.append((case, partial(programs.on_gpu, config, dtype)))
     results.cases = [case for case, _ in cases]

@@ -48,7 +48,7 @@ def parse_options(description: str, words: list[str] | None = None) -> argparse.
     add(
         "--configs",
         type=split,
-        default=f"tiny,medium,bt4,{MLP}",
+        default=f"tiny,medium,bt4,resnet-6x64,resnet-10x128,{MLP}",
         help=f"names in configs/, .textproto files, or {MLP}, which is always f32",
     )
     add("--dtypes", type=list_of(["f32", "bf16"]), default="f32,bf16", help="of the configs")

@@ -17,7 +17,7 @@ WORK = ROOT / "build/bench"
 PEER_SCRIPTS = ROOT / "bench/peers"
 
 TRANSFORMER_PEERS = ["torch", "torch-compiled", "jax"]
-MLP_PEERS = ["torch", "torch-compiled"]
+TORCH_PEERS = ["torch", "torch-compiled"]
 
 ISA_CAPS = {
     "native": {},
@@ -48,6 +48,12 @@ PEER_PATIENCE = 150
 Report = dict[str, Any]
 Measure = Callable[[str], Report]
 """Times the named program once. Raises RunFailed."""
+
+
+def peers_for(config: Path, peers: list[str]) -> list[str]:
+    """Only PyTorch has a ResNet."""
+    is_tower = "residual_tower" in config.read_text()
+    return [peer for peer in peers if peer in TORCH_PEERS or not is_tower]
 
 
 def gpu_batch(config: Path) -> int:
@@ -85,7 +91,7 @@ class Programs:
         """A short `tabiya bench`, for the peak, the FLOPs of a position and the dtype in use."""
         return self._tabiya("bench", config, dtype, ["--batch-size=1", "--seconds=0.01"])
 
-    def transformer(self, config: Path, dtype: str, program: str) -> Report:
+    def training(self, config: Path, dtype: str, program: str) -> Report:
         if program != US:
             return self._peer(program, "step", [f"--config={config}", f"--dtype={dtype}"])
         return self._train(config, dtype, self.seconds, [])

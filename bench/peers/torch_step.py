@@ -1,4 +1,4 @@
-"""One training step of the Leela transformer in PyTorch: a speed peer and a second oracle.
+"""One training step of a transformer or a ResNet in PyTorch: a speed peer and a second oracle.
 
     torch_step.py --config configs/medium.textproto [--batch N] [--dtype f32|bf16]
                   [--device cpu|cuda] [--compile] [--seconds S] [--threads N]
@@ -14,11 +14,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
+import torch_model
+import torch_tower
 from common.command import make_parser, run
 from common.config import Config, get, selects
 from common.model import Named, penalised, policy_map
 from common.schedule import learning_rate
-from torch_model import Tensors, forward, head_loss, policy_loss
+from common.tower import is_tower, plane_map
+from torch_model import Tensors, head_loss, policy_loss
 
 
 def to_numpy(tensors: Tensors) -> Named:
@@ -31,7 +34,10 @@ class Trainer:
         self.device, self.bf16 = args.device, args.dtype == "bf16"
         self.dtype = torch.float64 if args.dtype == "f64" else torch.float32
         self.params = {k: self.tensor(v).requires_grad_() for k, v in params.items()}
-        self.moves = torch.tensor(policy_map(), device=self.device)
+        tower = is_tower(self.model)
+        self.forward = torch_tower.forward if tower else torch_model.forward
+        self.leaves = {**self.params, **torch_tower.statistics_for(self.params)}
+        self.moves = torch.tensor(plane_map() if tower else policy_map(), device=self.device)
         self.terms = [
             (kind, t) for kind, terms in get(self.training, "losses").items() for t in terms
         ]
@@ -54,11 +60,15 @@ class Trainer:
         self.update = torch.compile(self.apply) if args.compile else self.apply
 
     def tensor(self, array: Any) -> Tensor:
-        return torch.tensor(array, dtype=self.dtype, device=self.device)
+        return self.laid_out(torch.tensor(array, dtype=self.dtype, device=self.device))
+
+    def laid_out(self, x: Tensor) -> Tensor:
+        channels_last = x.dim() == 4 and is_tower(self.model)
+        return x.contiguous(memory_format=torch.channels_last) if channels_last else x.contiguous()
 
     def evaluate(self, planes: Tensor, policy: Tensor, values: Tensor) -> Tensors:
         with torch.autocast(self.device, torch.bfloat16, enabled=self.bf16):
-            out = forward(self.model, self.params, planes, self.moves)
+            out = self.forward(self.model, self.leaves, planes, self.moves)
         out = {k: v if k.startswith("body/") else v.to(self.dtype) for k, v in out.items()}
         total = planes.new_zeros(len(planes))
         for (kind, term), paths in zip(self.terms, self.penalised, strict=True):
@@ -121,7 +131,7 @@ class Trainer:
         b1, b2, t = get(self.options, "beta_1"), get(self.options, "beta_2"), self.count
         scalars = [lr, max(b1, 1e-9) / (1 - b1 ** (t + 1)), (1 - b1) / (1 - b1**t), 1 / (1 - b2**t)]
         with torch.no_grad():
-            self.update([g.contiguous() for g in grads], self.upload(scalars))
+            self.update([self.laid_out(g) for g in grads], self.upload(scalars))
         return loss
 
     def step(self, batch: list[Tensor]) -> float:

@@ -1,4 +1,4 @@
-"""The command line of a transformer peer."""
+"""The command line of a peer that trains a config."""
 
 import argparse
 import json
@@ -9,6 +9,7 @@ from common.config import config_batch_size, get, read_config
 from common.golden import check
 from common.model import initial_params, synthetic_batch
 from common.timing import time_steps
+from common.tower import is_tower, tower_params
 from common.trainer import MakeTrainer
 
 
@@ -39,7 +40,8 @@ def make_parser(description: str, dtypes: list[str]) -> argparse.ArgumentParser:
 def benchmark(args: argparse.Namespace, make_trainer: MakeTrainer) -> dict[str, Any]:
     config = read_config(args.config)
     size = args.batch or config_batch_size(config)
-    params, flops = initial_params(get(config, "model"))
+    model = get(config, "model")
+    params, flops = tower_params(model) if is_tower(model) else initial_params(model)
     parameters = sum(v.size for v in params.values())
     trainer = make_trainer(config, params)
     del params  # The trainer has its own copy, and this one would add to the steps' memory.
