@@ -10,6 +10,7 @@ option(TABIYA_INSTALL "Let cmake --install install the engine" ${PROJECT_IS_TOP_
 option(TABIYA_HDF5 "Read and write HDF5 checkpoints" ${tabiya_hdf5_FOUND})
 option(TABIYA_BUILD_BENCHMARKS "Build the kernel benchmarks" OFF)
 option(TABIYA_CUDA "Build the CUDA backend, which needs the CUDA toolkit" OFF)
+option(TABIYA_MPI "Build the library that joins several processes, which needs MPI" OFF)
 option(TABIYA_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
 set(TABIYA_SANITIZE "" CACHE STRING "Sanitizers to build with, as in address,undefined")
 

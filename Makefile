@@ -13,6 +13,8 @@ PREFIX ?= /usr/local
 PEER_PYTHON ?=
 # Whether `make build` and `make test` include the CUDA backend. By default, if there is a toolkit.
 CUDA ?= $(shell scripts/setup cuda 2>/dev/null && echo ON || echo OFF)
+# Whether they include the library that joins several processes.
+MPI ?= ON
 export PATH := $(PATH):/usr/local/cuda/bin
 
 RELEASE := build/release
@@ -20,6 +22,7 @@ LINT_TOOLS := build/venv/lint/bin
 CONFIGURE = cmake --log-level=WARNING $(CMAKE_ARGS) --preset
 COMPILE = cmake --build $(RELEASE) --parallel $(JOBS)
 CUDA_GROUP = $(if $(filter ON,$(CUDA)),cuda)
+MPI_GROUP = $(if $(filter ON,$(MPI)),mpi)
 # Not empty if BENCH_ARGS has --device cuda.
 BENCH_CUDA = $(if $(filter cuda --device=cuda,$(BENCH_ARGS)),cuda)
 
@@ -35,9 +38,9 @@ THREADED_TESTS = Queue.*:Cpu/QueueOn.*:Cpu/RequestOn.*:SharedModel.*:Threads.*
 .NOTPARALLEL:
 
 build:
-	@scripts/setup build data $(CUDA_GROUP)
-	$(CONFIGURE) release $(WITHOUT_TESTS) -DTABIYA_CUDA=$(CUDA)
-	$(COMPILE) --target tabiya $(if $(CUDA_GROUP),tabiya_cuda)
+	@scripts/setup build data $(CUDA_GROUP) $(MPI_GROUP)
+	$(CONFIGURE) release $(WITHOUT_TESTS) -DTABIYA_CUDA=$(CUDA) -DTABIYA_MPI=$(MPI)
+	$(COMPILE) --target tabiya $(if $(CUDA_GROUP),tabiya_cuda) $(if $(MPI_GROUP),tabiya_mpi)
 
 demo:
 	@scripts/setup build
@@ -52,9 +55,9 @@ install:
 	cmake --install build/engine --prefix "$(PREFIX)"
 
 test:
-	@scripts/setup build data hdf5 test python $(CUDA_GROUP)
+	@scripts/setup build data hdf5 test python $(CUDA_GROUP) $(MPI_GROUP)
 	@scripts/venv test
-	$(CONFIGURE) release -DTABIYA_BUILD_TESTS=ON -DTABIYA_HDF5=ON -DTABIYA_CUDA=$(CUDA)
+	$(CONFIGURE) release -DTABIYA_BUILD_TESTS=ON -DTABIYA_HDF5=ON -DTABIYA_CUDA=$(CUDA) -DTABIYA_MPI=$(MPI)
 	$(COMPILE)
 	ctest --preset release --parallel $(JOBS)
 	python3 -m unittest discover --start-directory bench
@@ -125,8 +128,8 @@ bundle:
 	scripts/bundle
 
 lint: lint-python
-	@scripts/setup build hdf5 test bench format lint
-	$(CONFIGURE) release -DTABIYA_HDF5=ON -DTABIYA_BUILD_TESTS=ON -DTABIYA_BUILD_BENCHMARKS=ON
+	@scripts/setup build mpi hdf5 test bench format lint
+	$(CONFIGURE) release -DTABIYA_HDF5=ON -DTABIYA_BUILD_TESTS=ON -DTABIYA_BUILD_BENCHMARKS=ON -DTABIYA_MPI=ON
 	JOBS=$(JOBS) scripts/lint
 
 lint-python:

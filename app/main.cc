@@ -31,6 +31,8 @@ int main(int argc, char** argv) {
     const Report report = dispatch(all_commands(), program, words);
     if (print_result(wants_json ? to_string(report.json) + '\n' : report.text)) return 0;
     return fail(kFailure, std::string("cannot write to stdout: ") + std::strerror(errno));
+  } catch (const Exit& exit) {
+    return exit.status;
   } catch (const UsageError& error) {
     return fail(kBadUsage, error.what());
   } catch (const tabiya::OutOfDeviceMemory& error) {

@@ -1,10 +1,12 @@
-# Makes the library tabiya::<name> from every source under the calling folder.
+# Makes the library tabiya::<name> from every source under the calling folder, but for those in a
+# folder named library, which are loaded at run time.
 #
 # Its headers are included as "tabiya/<name>/...", through a link that only this target exports. A
 # layer that does not link another therefore cannot include it. It is static, unless the option
 # FOLLOW_BUILD_SHARED_LIBS is given.
 function(tabiya_layer name)
-  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cc)
+  list(FILTER sources EXCLUDE REGEX "/library/")
   set(type STATIC)
   if("FOLLOW_BUILD_SHARED_LIBS" IN_LIST ARGN)
     set(type "")

@@ -33,6 +33,10 @@ if(TABIYA_CUDA)
   endif()
 endif()
 
+if(TABIYA_MPI)
+  add_subdirectory(distributed/library)
+endif()
+
 target_compile_definitions(tabiya_engine PRIVATE "${TABIYA_VECTOR_TARGETS}")
 
 # The general kernels are plain loops that rely on the compiler's vectorizer.

@@ -44,6 +44,11 @@ struct Report {
   }
 };
 
+/// Thrown to end the program with a status, when another process has said all there is to say.
+struct Exit {
+  int status = 0;
+};
+
 struct Command {
   std::string name;  ///< As in "train" or "data sample".
   std::string summary;

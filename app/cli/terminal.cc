@@ -27,6 +27,7 @@ std::mutex mutex;
 bool status_shown = false;
 std::optional<LogFile> log_file;
 std::string early_lines;
+std::string own_rank;
 bool waits_for_stderr = true;
 int64_t lost_lines = 0;
 
@@ -109,7 +110,10 @@ bool print_result(std::string_view text) {
   return print(stdout, text) || lost_reader(STDOUT_FILENO);
 }
 
+void mark_lines_as_from(const std::string& rank) { own_rank = rank + ": "; }
+
 void log(std::string_view line) {
+  if (!own_rank.empty() && !line.starts_with("warning: ") && !line.starts_with("error: ")) return;
   const std::string whole = fmt::format("{}{}", line, line.ends_with('\n') ? "" : "\n");
   if (waits_for_stderr) print(stderr, whole);
   const std::scoped_lock lock(mutex);
@@ -128,7 +132,7 @@ void log_also_to(const std::string& file) {
   if (!file.empty() && !log_file) log_file.emplace(file).append(early_lines);
 }
 
-void warn(std::string_view line) { log(fmt::format("warning: {}", line)); }
+void warn(std::string_view line) { log(fmt::format("warning: {}{}", own_rank, line)); }
 
 void warn(const std::vector<std::string>& lines) {
   for (const std::string& line : lines) warn(line);

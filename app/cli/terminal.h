@@ -25,6 +25,9 @@ void log(std::string_view line);
 void warn(std::string_view line);
 void warn(const std::vector<std::string>& lines);
 
+/// For a rank other than 0: from now on only warnings and errors are shown, with that name.
+void mark_lines_as_from(const std::string& rank);
+
 /// From now on a reader of stderr that has stalled loses lines, and is told how many.
 void never_wait_for_stderr();
 

@@ -1,6 +1,7 @@
 #include "tabiya/app/cli/terminal.h"
 #include "tabiya/app/daemon/channel.h"
 #include "tabiya/app/daemon/monitor.h"
+#include "tabiya/app/ranks/job.h"
 #include "tabiya/app/training/run_setup.h"
 #include "tabiya/app/training/stop_signals.h"
 
@@ -12,19 +13,20 @@ void serve(Arguments arguments, leela::RunOptions options, Monitor& monitor, Cha
   const leela::Config config = read_config(arguments);
   options.device = follow_gpu(config, arguments);
   leela::require_a_counter(config);
-  const Batches batches(
-      arguments, config.loader, {.seed = introduce_run(config, options)},
-      {.wait_for_games = true,
-       .sampled = [&](const leela::MetricsHistory& metrics) { monitor.sampled(metrics); }});
-  leela::BatchSource& stream = batches.run_stream();
+  const RunData data(arguments, config, options,
+                     {.wait_for_games = true, .sampled = [&](const leela::MetricsHistory& metrics) {
+                        monitor.sampled(metrics);
+                      }});
+  const Batches& batches = data.batches();
   complete_options(options, config, batches);
-  leela::Run run(config, options, stream, monitor);
+  leela::Run run(config, options, data.source(), monitor);
   announce_compute(arguments, config.model.compute_dtype);
   warn_of_zero_rate(config, std::nullopt, run.step());
 
   channel.set_ready();
-  monitor.follow(config, run, *batches.loader());
-  leela::run_cycle(run, *batches.loader(), config, {stop_flag(), channel.force}, monitor);
+  leela::NewGames new_games(*batches.loader(), options.leader);
+  monitor.follow(config, run, *batches.loader(), new_games);
+  leela::run_cycle(run, new_games, config, {stop_flag(), channel.force}, monitor);
   log("stopped at step " + std::to_string(run.step()));
 }
 
@@ -62,8 +64,8 @@ Command daemon_command() {
       .name = "daemon",
       .summary = "Train an epoch whenever enough new games have come, and upload its net",
       .example = "tabiya daemon --config run.textproto >status.jsonl",
-      .flags = config_flags() + run_flags(),
-      .run = daemon,
+      .flags = config_flags() + run_flags() + rank_flags(),
+      .run = [](const Arguments& arguments) { return on_all_ranks(arguments, daemon); },
   };
 }
 

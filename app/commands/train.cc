@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "tabiya/app/data/pgn_flags.h"
+#include "tabiya/app/ranks/job.h"
 #include "tabiya/app/training/pgn_games.h"
 #include "tabiya/app/training/preset_run.h"
 #include "tabiya/app/training/profiling.h"
@@ -102,8 +103,8 @@ Command train_command() {
                 {"--time", "DURATION", "Train for this long, as in 90s, 20m or 2h30m"},
                 {"--until", "N", "Train up to step N"},
                 {"--resume-only", "", "Fail if there is no checkpoint, and do not start a run"}} +
-          pgn_flags() + run_flags() + profile_flags(),
-      .run = train,
+          pgn_flags() + run_flags() + rank_flags() + profile_flags(),
+      .run = [](const Arguments& arguments) { return on_all_ranks(arguments, train); },
   };
 }
 

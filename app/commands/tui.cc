@@ -11,6 +11,8 @@
 #include "tabiya/app/dashboard/child.h"
 #include "tabiya/app/dashboard/layout.h"
 #include "tabiya/app/data/outputs.h"
+#include "tabiya/app/ranks/gpus.h"
+#include "tabiya/app/ranks/job.h"
 #include "tabiya/app/training/run_setup.h"
 #include "tabiya/app/training/stop_signals.h"
 #include "tabiya/leela/run/export.h"
@@ -24,7 +26,7 @@ constexpr size_t kLastLines = 8;
 
 std::vector<std::string> daemon_flags(const Arguments& arguments) {
   std::vector<std::string> words = arguments.texts("--daemon-flag");
-  for (const Flag& flag : config_flags() + run_flags()) {
+  for (const Flag& flag : config_flags() + run_flags() + rank_flags()) {
     if (flag.name == "--config") continue;
     for (const std::string& value : arguments.texts(flag.name)) {
       words.push_back(flag.value.empty() ? flag.name : flag.name + "=" + value);
@@ -129,7 +131,7 @@ class Dashboard {
   std::deque<std::string> last_lines_;
 };
 
-Report tui(const Arguments& arguments) {
+Report tui(Arguments arguments) {
   if (arguments.has("--json"))
     throw UsageError("--json has no effect on the dashboard", "use `tabiya daemon`");
   arguments.require_one_of({"--config"});
@@ -140,6 +142,7 @@ Report tui(const Arguments& arguments) {
     leela::require_checkpoint(
         leela::load_config(*arguments.text("--config"), overrides_of(arguments)));
   }
+  follow_all_gpus(arguments);  // The daemon gets its config too late for that.
   catch_stop_signals();
   std::optional<Dashboard> dashboard(std::in_place, arguments);
   const std::optional<int> status = dashboard->run();
@@ -158,7 +161,7 @@ Command tui_command() {
       .name = "tui",
       .summary = "Run the daemon under a dashboard",
       .example = "tabiya tui --config run.textproto",
-      .flags = config_flags() + run_flags() +
+      .flags = config_flags() + run_flags() + rank_flags() +
                Flags{{"--logfile", "FILE", "Append the daemon's log to this file"},
                      {"--io-dump", "FILE", "Append each line of the protocol to this file"},
                      {"--daemon-flag", "ARG",

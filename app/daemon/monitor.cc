@@ -42,11 +42,12 @@ void Monitor::begin_setup() {
   cycle_began_at_ = seconds_since_start();
 }
 
-void Monitor::follow(const leela::Config& config, const leela::Run& run, leela::Loader& loader) {
+void Monitor::follow(const leela::Config& config, const leela::Run& run, leela::Loader& loader,
+                     leela::NewGames& new_games) {
   run_ = &run;
-  loader_ = &loader;
+  new_games_ = &new_games;
   loader.metrics();
-  const int64_t games = leela::new_games(loader);
+  const int64_t games = new_games.count();
   const std::lock_guard lock(mutex_);
   is_set_up_ = true;
   name_ = config.name;
@@ -67,7 +68,7 @@ void Monitor::failed(const std::string& message) {
 
 void Monitor::step(const leela::StepEvent& event) {
   const leela::StepResult& result = event.result;
-  const int64_t games = stop_flag() ? games_ : leela::new_games(*loader_);
+  const int64_t games = stop_flag() ? games_ : new_games_->known();
   {
     const std::lock_guard lock(mutex_);
     read_run(games);
@@ -111,7 +112,7 @@ void Monitor::epoch_began() {
   log(run_->step_in_epoch() > 0
           ? fmt::format("finishing the epoch, from step {}", run_->step())
           : fmt::format("training an epoch from step {}, with {} new games", run_->step(), games_));
-  const int64_t games = leela::new_games(*loader_);
+  const int64_t games = new_games_->known();
   const std::lock_guard lock(mutex_);
   epoch_began_at_ = seconds_since_start();
   read_run(games);

@@ -18,8 +18,9 @@ class Monitor final : public LogListener, public leela::CycleListener {
   Json::Object status() const;
 
   void begin_setup();
-  /// Until then the status is empty. The three must last as long as this hears of them.
-  void follow(const leela::Config& config, const leela::Run& run, leela::Loader& loader);
+  /// Until then the status is empty. They must last as long as this hears of them.
+  void follow(const leela::Config& config, const leela::Run& run, leela::Loader& loader,
+              leela::NewGames& new_games);
   void sampled(const leela::MetricsHistory& metrics);
   void failed(const std::string& message);
 
@@ -49,7 +50,7 @@ class Monitor final : public LogListener, public leela::CycleListener {
   std::string limiting_stage() const;
 
   const leela::Run* run_ = nullptr;
-  leela::Loader* loader_ = nullptr;
+  leela::NewGames* new_games_ = nullptr;
   double logged_at_ = -1;
   bool told_of_waiting_ = false;
 

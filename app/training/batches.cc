@@ -4,6 +4,7 @@
 #include <cstdlib>
 
 #include "tabiya/app/cli/terminal.h"
+#include "tabiya/app/ranks/job.h"
 #include "tabiya/app/training/stop_signals.h"
 #include "tabiya/engine/base/threads.h"
 #include "tabiya/leela/loader/selection.h"
@@ -59,29 +60,37 @@ fs::path tar_index_cache() {
 }
 
 Batches::Batches(const Arguments& arguments, const leela::LoaderSpec& spec,
-                 const Settings& settings, leela::LoaderOptions options) {
+                 const Settings& settings, leela::LoaderOptions options,
+                 const leela::RankShare& share) {
   if (const auto file = arguments.text("--batches")) {
     arguments.refuse_with("--batches", {"--data", "--batch-size"});
     file_ = leela::load_batch_file(*file);
-    size_ = file_.front().size();
-    cycle_ = leela::cycle_batches(file_);
+    size_ = share.part_of(file_.front().size()).second;
+    cycle_ = share.parts_of(leela::cycle_batches(file_));
     return;
   }
   if (spec.stages.empty()) {
     throw Error("the config has no data_loader, so there are no games to read",
                 "add one, as in configs/tiny.textproto, or give --batches FILE");
   }
-  size_ = spec.batch_size();
+  size_ = share.part_of(spec.batch_size()).second;
+  distributed::Group* const group = job_group();
+  const auto sampled = [group,
+                        tell = std::move(options.sampled)](const leela::MetricsHistory& metrics) {
+    if (group != nullptr) group->touch();  // Waiting for games is no stall.
+    if (tell) tell(metrics);
+  };
   loader_ = std::make_unique<leela::Loader>(
-      spec, leela::LoaderOptions{.seed = settings.seed,
-                                 .threads = thread_count(),
-                                 .watch = true,
-                                 .wait_for_games = options.wait_for_games,
-                                 .index_cache = tar_index_cache(),
-                                 .stop = &stop_flag(),
-                                 .notice = [](const std::string& message) { log(message); },
-                                 .warning = [](const std::string& message) { warn(message); },
-                                 .sampled = std::move(options.sampled)});
+      share.loader_of(spec),
+      leela::LoaderOptions{.seed = settings.seed,
+                           .threads = thread_count(),
+                           .watch = true,
+                           .wait_for_games = options.wait_for_games,
+                           .index_cache = tar_index_cache(),
+                           .stop = group != nullptr ? &group->overdue_stop() : &stop_flag(),
+                           .notice = [](const std::string& message) { log(message); },
+                           .warning = [](const std::string& message) { warn(message); },
+                           .sampled = sampled});
 }
 
 void Batches::each_position_once(const std::string& alias,

@@ -10,6 +10,7 @@
 
 #include "tabiya/app/training/settings.h"
 #include "tabiya/leela/loader/loader.h"
+#include "tabiya/leela/ranks/share.h"
 
 namespace tabiya::app {
 
@@ -21,7 +22,7 @@ std::filesystem::path tar_index_cache();
 class Batches {
  public:
   Batches(const Arguments& arguments, const leela::LoaderSpec& spec, const Settings& settings,
-          leela::LoaderOptions options = {});
+          leela::LoaderOptions options = {}, const leela::RankShare& share = {});
 
   /// Null for a file.
   leela::Loader* loader() const { return loader_.get(); }
@@ -29,7 +30,7 @@ class Batches {
   leela::BatchSource& stream() const { return loader_ ? loader_->stream("") : *cycle_; }
   /// The same, as Loader::run_stream().
   leela::BatchSource& run_stream() const { return loader_ ? loader_->run_stream() : *cycle_; }
-  /// Of the training batch.
+  /// Of this rank's training batch.
   int64_t size() const { return size_; }
   /// 0 for a loader.
   size_t file_batches() const { return file_.size(); }

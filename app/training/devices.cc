@@ -2,7 +2,9 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <charconv>
+#include <numeric>
 #include <optional>
 #include <string_view>
 
@@ -21,45 +23,55 @@ std::string device_text(const Arguments& arguments) {
   return arguments.text("--device").value_or("auto");
 }
 
-/// Of "cuda" or "cuda:N".
-int gpu_index(const std::string& text) {
+/// Of "cuda:N,M".
+std::vector<int> listed_gpus(const std::string& text) {
   constexpr std::string_view kPrefix = "cuda:";
-  if (text == "cuda") return 0;
-  if (text.starts_with(kPrefix)) {
-    const std::string_view digits = std::string_view(text).substr(kPrefix.size());
+  std::vector<int> indices;
+  const char* const end = text.data() + text.size();
+  for (const char* at = text.starts_with(kPrefix) ? text.data() + kPrefix.size() : end; at != end;
+       ++at) {
     int index = 0;
-    const auto [end, error] = std::from_chars(digits.begin(), digits.end(), index);
-    if (error == std::errc{} && index >= 0) {
-      if (end == digits.end()) return index;
-      if (*end == ',') {
-        throw Error(
-            fmt::format("--device {}: a run uses one GPU; use --device cuda:{}", text, index));
-      }
-    }
+    const auto number = std::from_chars(at, end, index);
+    if (number.ec != std::errc{} || index < 0 || std::ranges::count(indices, index) > 0) break;
+    indices.push_back(index);
+    at = number.ptr;
+    if (at == end) return indices;
+    if (*at != ',') break;
   }
-  throw UsageError(fmt::format("--device: \"{}\" is not auto, cpu, cuda or cuda:N", text));
+  throw UsageError(
+      fmt::format("--device: \"{}\" is not auto, cpu, cuda, cuda:N or cuda:N,M", text));
 }
 
-Device named_device(const std::string& text) {
+std::vector<int> named_gpus(const std::string& text) {
   if (text == "cpu") return {};
-  if (text == "auto") {
-    const bool takes_gpu = kAutoTakesGpu && has_nvidia_gpu() && find_gpus().count > 0;
-    return {takes_gpu ? Device::Kind::kCuda : Device::Kind::kCpu};
-  }
-  const int index = gpu_index(text);
+  if (text == "auto" && !(kAutoTakesGpu && has_nvidia_gpu() && find_gpus().count > 0)) return {};
+  std::vector<int> indices =
+      text == "cuda" || text == "auto" ? std::vector<int>() : listed_gpus(text);
   const Gpus& gpus = find_gpus();
   if (gpus.count == 0) throw Error(fmt::format("--device {}: {}; {}", text, gpus.cause, gpus.fix));
-  if (index >= gpus.count) {
+  if (indices.empty()) {
+    indices.resize(gpus.count);
+    std::iota(indices.begin(), indices.end(), 0);
+  }
+  if (std::ranges::max(indices) >= gpus.count) {
     throw Error(fmt::format("--device {}: there is no such GPU; the last one is cuda:{}", text,
                             gpus.count - 1));
   }
-  return {Device::Kind::kCuda, index};
+  return indices;
+}
+
+Device named_device(const std::string& text) {
+  const std::vector<int> gpus = named_gpus(text);
+  if (gpus.size() > 1 && text.starts_with("cuda:"))
+    throw Error(
+        fmt::format("--device {}: this command uses one GPU; use --device cuda:{}", text, gpus[0]));
+  return gpus.empty() ? Device() : Device{Device::Kind::kCuda, gpus[0]};
 }
 
 void mention_idle_gpus(const std::string& text, Device device) {
   if (device.kind == Device::Kind::kCuda) {
     if (text.find(':') != std::string::npos || find_gpus().count == 1) return;
-    log(fmt::format("a run uses one GPU of the {}; --device cuda:N chooses which",
+    log(fmt::format("this uses one GPU of the {}; --device cuda:N chooses which",
                     find_gpus().count));
   } else if (text == "auto" && has_nvidia_gpu()) {
     const Gpus& gpus = find_gpus();
@@ -76,9 +88,13 @@ void mention_idle_gpus(const std::string& text, Device device) {
 
 Flags device_flags() {
   return {{"--device", "DEVICE",
-           fmt::format("auto, cpu, cuda or cuda:N (default: auto, {})",
+           fmt::format("auto, cpu, cuda, cuda:N or cuda:N,M (default: auto, {})",
                        kAutoTakesGpu ? "a GPU if there is one" : "which is the CPU")},
           {"--strict-f32", "", "Multiply f32 in full on a GPU, as a CPU does, and not in TF32"}};
+}
+
+std::vector<int> chosen_gpus(const Arguments& arguments) {
+  return named_gpus(device_text(arguments));
 }
 
 Device choose_device(const Arguments& arguments) {

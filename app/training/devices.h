@@ -10,7 +10,11 @@ namespace tabiya::app {
 
 Flags device_flags();
 
-/// The device of those flags, ready to use. One that is asked for and cannot be used is an Error.
+/// The indices of the GPUs that those flags stand for.
+std::vector<int> chosen_gpus(const Arguments& arguments);
+
+/// The first device of those flags, ready to use. One that is asked for and cannot be used is an
+/// Error.
 Device choose_device(const Arguments& arguments);
 
 /// Without --device, sets that flag to the config's `gpu`, or says that there is no such GPU.

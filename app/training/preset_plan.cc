@@ -7,6 +7,7 @@
 
 #include "tabiya/app/cli/clock.h"
 #include "tabiya/app/cli/terminal.h"
+#include "tabiya/app/ranks/job.h"
 #include "tabiya/app/training/batches.h"
 #include "tabiya/engine/base/threads.h"
 #include "tabiya/leela/config/preset.h"
@@ -87,7 +88,7 @@ bool both_shares_have_games(const leela::LoaderSpec& spec) {
 int64_t steps_within(double seconds, const leela::Config& config, Device device) {
   constexpr double kShareForSteps = 0.95;  // The rest goes to saving and to held-out figures.
   const double begin = seconds_since_start();
-  leela::Loader loader(config.loader,
+  leela::Loader loader(job_share(config).loader_of(config.loader),
                        {.threads = thread_count(), .index_cache = tar_index_cache()});
   leela::BatchSource& batches = loader.stream("");
   const leela::Batch first = batches.next();
@@ -115,7 +116,8 @@ leela::PresetPlan plan_for(const PresetRequest& request, std::optional<int64_t> 
   leela::PresetPlan plan = {
       .name = request.name, .data = request.data, .out = request.out, .holds_out = true};
   if (request.from) plan.start = {*request.from, leela::load_net(*request.from).net.model};
-  plan.batch_size = batch_size.value_or(leela::preset_batch_size(plan, thread_count()));
+  plan.batch_size =
+      batch_size.value_or(leela::preset_batch_size(plan, thread_count() * job_ranks()));
   return plan;
 }
 

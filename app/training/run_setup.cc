@@ -6,6 +6,7 @@
 #include <functional>
 
 #include "tabiya/app/cli/terminal.h"
+#include "tabiya/app/ranks/job.h"
 #include "tabiya/app/training/stop_signals.h"
 #include "tabiya/engine/base/threads.h"
 #include "tabiya/leela/run/checkpoint.h"
@@ -33,13 +34,29 @@ leela::RunOptions run_options_of(const Arguments& arguments, const Settings& set
   return options;
 }
 
-uint64_t introduce_run(const leela::Config& config, const leela::RunOptions& options) {
+RunData::RunData(const Arguments& arguments, const leela::Config& config,
+                 const leela::RunOptions& options, const leela::LoaderOptions& loading) {
   if (!options.may_start || config.exports.upload) leela::require_checkpoint(config);
   log_also_to(config.log_file);
   warn(config.training_warnings);
   warn_of_shared_games(config);
   const auto saved = leela::peek_latest_checkpoint(config.training.checkpoint_path);
-  return saved ? saved->seed : options.seed;
+  const uint64_t seed = saved ? saved->seed : options.seed;
+  const auto open = [&]() -> leela::BatchSource& {
+    batches_ = std::make_unique<Batches>(arguments, config.loader, Settings{seed}, loading,
+                                         job_share(config));
+    return batches_->run_stream();
+  };
+  leela::Leader* const leader = job_leader();
+  if (leader == nullptr) {
+    if (config.training.all_reduce_dtype != DType::kF32)
+      log("training.all_reduce_in_bf16 has no effect on a single process");
+    source_ = &open();
+    return;
+  }
+  leader->compare(config, job_facts(arguments, config));
+  leader->open(seed, loading.wait_for_games, /*is_shared=*/arguments.has("--batches"), open);
+  source_ = leader;
 }
 
 void warn_of_shared_games(const leela::Config& config) {
@@ -57,13 +74,15 @@ void warn_of_shared_games(const leela::Config& config) {
 leela::MemoryNeeds memory_needs(const leela::Config& config, Device device,
                                 const Batches& batches) {
   const int64_t games = batches.loader() == nullptr ? 0 : batches.loader()->counts("").games;
-  return leela::estimate_memory(config, device, thread_count(), batches.size(), games);
+  leela::Config own = config;
+  if (games > 0) own.loader = job_share(config).loader_of(config.loader);
+  return leela::estimate_memory(own, device, thread_count(), batches.size(), games);
 }
 
 void complete_options(leela::RunOptions& options, const leela::Config& config,
                       const Batches& batches) {
   const leela::MemoryNeeds needs = memory_needs(config, options.device, batches);
-  const int64_t free = leela::free_memory();
+  const int64_t free = leela::free_memory() / ranks_on_this_host();
   leela::require_memory(config, needs, free);
   // The estimate is rough, and the kernel's answer to a wrong one is to kill the run.
   options.saves_in_background = needs.least() + needs.snapshot <= free - free / 4;
@@ -74,6 +93,7 @@ void complete_options(leela::RunOptions& options, const leela::Config& config,
         .games = [loader](const std::string& alias) { return loader->counts(alias).games; },
         .each_once = std::bind_front(&leela::Loader::each_position_once, loader)};
   }
+  options.leader = job_leader();
   options.stop = &catch_stop_signals();
 }
 

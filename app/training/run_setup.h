@@ -15,9 +15,23 @@ namespace tabiya::app {
 Flags run_flags();
 leela::RunOptions run_options_of(const Arguments& arguments, const Settings& settings);
 
-/// Before the data is looked at: refuses a run that may not start, opens the log, and shows the
-/// config's warnings. Returns the seed for the data, which a resumed run keeps.
-uint64_t introduce_run(const leela::Config& config, const leela::RunOptions& options);
+/// The data of a run, on all ranks. Before that is looked at, it refuses a run that may not start,
+/// opens the log, and shows the config's warnings. A resumed run keeps its seed.
+class RunData {
+ public:
+  /// `loading` is as for Batches.
+  RunData(const Arguments& arguments, const leela::Config& config, const leela::RunOptions& options,
+          const leela::LoaderOptions& loading = {});
+
+  /// This rank's.
+  const Batches& batches() const { return *batches_; }
+  leela::BatchSource& source() const { return *source_; }
+
+ private:
+  std::unique_ptr<Batches> batches_;
+  leela::BatchSource* source_ = nullptr;
+};
+
 void warn_of_shared_games(const leela::Config& config);
 
 leela::MemoryNeeds memory_needs(const leela::Config& config, Device device, const Batches& batches);

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "tabiya/app/cli/terminal.h"
+#include "tabiya/app/ranks/job.h"
 #include "tabiya/app/training/batches.h"
 #include "tabiya/app/training/best_net.h"
 #include "tabiya/app/training/held_out.h"
@@ -24,6 +25,7 @@ Report report_of(const leela::Run& run, const leela::TrainSummary& summary,
                {"stopped", summary.stopped},
                {"dtype", std::string(name_of(run.model().compute_dtype))},
                {"device", describe(run.device())},
+               {"ranks", job_ranks()},
                {"positions_per_s", progress.positions_per_second()},
                {"exports", progress.last_exports()}}};
   if (const auto loss = progress.last_loss()) report.json.push_back({"loss", *loss});
@@ -55,12 +57,12 @@ SessionResult train_session(const Arguments& arguments, const leela::Config& con
                             leela::RunOptions options, const leela::Goal& goal,
                             const SessionOptions& session) {
   const Profiling profiling(arguments, options.device);
-  const Batches batches(arguments, config.loader, {.seed = introduce_run(config, options)});
-  leela::BatchSource& stream = batches.run_stream();
+  const RunData data(arguments, config, options);
+  const Batches& batches = data.batches();
 
   Progress progress;
   complete_options(options, config, batches);
-  leela::Run run(config, options, stream, progress);
+  leela::Run run(config, options, data.source(), progress);
   if (session.on_start) session.on_start();
   announce_compute(arguments, config.model.compute_dtype);
   const std::optional<int64_t> last_step = run.last_step(goal);

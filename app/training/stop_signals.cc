@@ -8,18 +8,27 @@ namespace {
 std::atomic<bool> stop = false;
 static_assert(std::atomic<bool>::is_always_lock_free, "a signal handler sets it");
 
-}  // namespace
-
-const std::atomic<bool>& catch_stop_signals() {
+void stop_at(int signal) {
   struct sigaction action = {};
   action.sa_handler = [](int) { request_stop(); };
   action.sa_flags = SA_RESTART;
-  sigaction(SIGINT, &action, nullptr);
-  sigaction(SIGTERM, &action, nullptr);
+  sigaction(signal, &action, nullptr);
+}
 
+}  // namespace
+
+const std::atomic<bool>& catch_stop_signals() {
+  stop_at(SIGINT);
+  stop_at(SIGTERM);
   struct sigaction hangup = {};
   sigaction(SIGHUP, nullptr, &hangup);
-  if (hangup.sa_handler != SIG_IGN) sigaction(SIGHUP, &action, nullptr);
+  if (hangup.sa_handler != SIG_IGN) stop_at(SIGHUP);
+  return stop;
+}
+
+std::atomic<bool>& catch_job_signals() {
+  catch_stop_signals();
+  stop_at(SIGUSR1);
   return stop;
 }
 

@@ -106,6 +106,10 @@ struct LoaderSpec {
   uint32_t input_format = 1;  ///< Of the batches, to which games are converted.
   std::string teacher;        ///< A net. If it has another format, batches have twins in that one.
 
+  /// Of the games that could feed training, this loader reads only that rank's.
+  int rank = 0;
+  int ranks = 1;
+
   /// Throws an Error if there is no such output.
   int64_t batch_size(const std::string& alias = "") const;
 

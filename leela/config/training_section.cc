@@ -119,6 +119,7 @@ TrainingSpec read_training(const schema::TrainingConfig& config, const schema::M
   if (config.has_teacher()) training.teacher = read_teacher(config.teacher(), at / "teacher");
   training.initial_weights = config.initial_weights();
   (at / "initial_weights").check_path(training.initial_weights);
+  if (config.all_reduce_in_bf16()) training.all_reduce_dtype = DType::kBF16;
   if (config.has_swa()) training.swa = read_swa(config.swa(), at / "swa");
   return training;
 }

@@ -111,6 +111,7 @@ struct TrainingSpec {
   float max_uses_per_position = 0;  ///< For the daemon. 0 for no cap.
   float loss_scale = 0;             ///< A power of two, or 0 for one that follows the gradients.
   std::optional<TeacherSpec> teacher;
+  DType all_reduce_dtype = DType::kF32;
   std::string initial_weights;  ///< A file, or empty for random ones.
 };
 

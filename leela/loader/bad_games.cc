@@ -54,9 +54,10 @@ Error BadGames::none_is_usable(int64_t games) const {
 }
 
 Error BadGames::none_is_given(const std::string& stage) const {
-  return Error(fmt::format("{}: the splitter gives none of its games to the stage \"{}\"",
-                           catalog_.folder().string(), stage),
-               "add games, or raise the weight of that share");
+  return Error(
+      fmt::format("{}: the splitter gives none of its games to the stage \"{}\"",
+                  catalog_.folder().string(), stage),
+      "add games, raise the weight of that share, or use fewer ranks if there are several");
 }
 
 }  // namespace tabiya::leela

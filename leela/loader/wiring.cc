@@ -11,6 +11,7 @@ namespace {
 
 constexpr double kLeastLookAhead = 64;
 constexpr double kMostLookAhead = 16384;
+constexpr uint64_t kRanksSalt = uint64_t{1} << 48;
 constexpr double kMostPositionsAhead = 1 << 17;
 
 double positions_per_game(const UnpackerSpec& unpacker) {
@@ -56,6 +57,11 @@ std::vector<Share> shares_before(const LoaderSpec& spec, size_t stage) {
         {.weights = std::vector<uint64_t>(readers.size(), 1),
          .output = static_cast<size_t>(std::ranges::find(readers, stage) - readers.begin()),
          .salt = (shares.size() + 1) << 32});
+  }
+  if (spec.ranks > 1 && spec.stages[stage].is<PoolSpec, ExtractorSpec>() &&
+      std::ranges::count(spec.stages_to(spec.outputs.at("").stage), stage) > 0) {
+    shares.push_back(
+        {std::vector<uint64_t>(spec.ranks, 1), static_cast<size_t>(spec.rank), kRanksSalt});
   }
   return shares;
 }

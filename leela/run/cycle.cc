@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "tabiya/engine/base/error.h"
+#include "tabiya/leela/ranks/leader.h"
 
 namespace tabiya::leela {
 namespace {
@@ -19,15 +20,15 @@ void ask_for_positions(Run& run, int64_t games, double wanted, double found) {
 }
 
 /// False at a stop.
-bool await_games(Run& run, Loader& loader, double positions_wanted, const CycleSignals& signals,
-                 CycleListener& listener) {
+bool await_games(Run& run, NewGames& new_games, double positions_wanted,
+                 const CycleSignals& signals, CycleListener& listener) {
   while (!signals.stop) {
     run.tend();
-    const int64_t games = new_games(loader);
+    const int64_t games = new_games.count();
     if (signals.force.exchange(false)) {
       run.set_games_wanted(games);
     } else if (games >= run.games_wanted() && positions_wanted > 0) {
-      ask_for_positions(run, games, positions_wanted, loader.new_positions());
+      ask_for_positions(run, games, positions_wanted, new_games.positions());
     }
     listener.waiting(games);
     if (games >= run.games_wanted()) return true;
@@ -37,9 +38,8 @@ bool await_games(Run& run, Loader& loader, double positions_wanted, const CycleS
 }
 
 /// Games beyond those wanted shorten the next wait, by half at most.
-void move_anchor(Run& run, Loader& loader, int64_t games_per_epoch) {
-  const std::vector<AnchorReply> replies = loader.control({.reset = true});
-  const int64_t used = replies.empty() ? 0 : replies.front().games_since_anchor;
+void move_anchor(Run& run, NewGames& new_games, int64_t games_per_epoch) {
+  const int64_t used = new_games.reset();
   run.set_games_wanted(std::max(run.games_wanted() + games_per_epoch - used, games_per_epoch / 2));
 }
 
@@ -63,12 +63,32 @@ void require_a_counter(const Config& config) {
               "add a shuffling_chunk_pool, or set it to 0");
 }
 
-int64_t new_games(Loader& loader) {
-  const std::vector<AnchorReply> replies = loader.control({});
-  return replies.empty() ? 0 : replies.front().games_since_anchor;
+int64_t NewGames::count() {
+  const std::vector<AnchorReply> pools = loader_.control({});
+  if (pools.empty()) return 0;
+  return pools[0].games_since_anchor +
+         (leader_ != nullptr ? leader_->count_games(pools[0].stage) : 0);
 }
 
-void run_cycle(Run& run, Loader& loader, const Config& config, const CycleSignals& signals,
+int64_t NewGames::known() {
+  const std::vector<AnchorReply> pools = loader_.control({});
+  return pools.empty()
+             ? 0
+             : pools[0].games_since_anchor + (leader_ != nullptr ? leader_->known_games() : 0);
+}
+
+int64_t NewGames::reset() {
+  const std::vector<AnchorReply> pools = loader_.control({.reset = true});
+  return pools.empty()
+             ? 0
+             : pools[0].games_since_anchor + (leader_ != nullptr ? leader_->reset_games() : 0);
+}
+
+double NewGames::positions() {
+  return loader_.new_positions() + (leader_ != nullptr ? leader_->count_positions() : 0);
+}
+
+void run_cycle(Run& run, NewGames& new_games, const Config& config, const CycleSignals& signals,
                CycleListener& listener) {
   const TrainingSpec& training = config.training;
   const auto trained = static_cast<double>(training.steps_per_epoch * config.loader.batch_size());
@@ -77,8 +97,8 @@ void run_cycle(Run& run, Loader& loader, const Config& config, const CycleSignal
   try {
     while (!signals.stop) {
       if (run.step_in_epoch() == 0) {
-        if (!await_games(run, loader, positions_wanted, signals, listener)) break;
-        move_anchor(run, loader, training.games_per_epoch);
+        if (!await_games(run, new_games, positions_wanted, signals, listener)) break;
+        move_anchor(run, new_games, training.games_per_epoch);
       }
       listener.epoch_began();
       if (!run.train_epoch()) break;

@@ -28,12 +28,29 @@ struct CycleSignals {
 /// Throws an Error if the config's epochs would wait for games that nothing counts.
 void require_a_counter(const Config& config);
 
-/// The games that have come since the last epoch began, as the first pool counts them.
-int64_t new_games(Loader& loader);
+/// The games that have come since the last epoch began, as the first pool counts them on all ranks.
+class NewGames {
+ public:
+  /// `leader` is null if there is no other rank.
+  NewGames(Loader& loader, Leader* leader) : loader_(loader), leader_(leader) {}
+
+  /// Only between steps.
+  int64_t count();
+  /// With the other ranks' games as of their last batch.
+  int64_t known();
+  /// Returns the count, which starts again.
+  int64_t reset();
+  /// About how many positions training has gained.
+  double positions();
+
+ private:
+  Loader& loader_;
+  Leader* leader_;
+};
 
 /// Waits for new games and trains an epoch, again and again. At a stop it saves and returns. An
 /// epoch that an earlier run left unfinished needs no wait.
-void run_cycle(Run& run, Loader& loader, const Config& config, const CycleSignals& signals,
+void run_cycle(Run& run, NewGames& new_games, const Config& config, const CycleSignals& signals,
                CycleListener& listener);
 
 }  // namespace tabiya::leela

@@ -12,6 +12,8 @@
 #include "tabiya/engine/base/function_ref.h"
 #include "tabiya/engine/base/profile.h"
 #include "tabiya/leela/metrics/recorder.h"
+#include "tabiya/leela/ranks/leader.h"
+#include "tabiya/leela/ranks/share.h"
 #include "tabiya/leela/run/beginning.h"
 #include "tabiya/leela/run/changes.h"
 #include "tabiya/leela/run/export.h"
@@ -53,7 +55,10 @@ class Run::Driver {
     unexported_ = beginning.has_gone_back;  // A destination may hold the weights of a later step.
     extra_games_wanted_ = saved.extra_games_wanted;
     config_.model.compute_dtype = effective_dtype(config_.model.compute_dtype, options_.device);
+    auto* const ranks =
+        leader_ != nullptr ? &leader_->begin(saved.state, options_.device) : nullptr;
     trainer_.emplace(config_.model, config_.training, std::move(saved.state), options_.device);
+    if (ranks != nullptr) trainer_->sum_with(*ranks);
     saver_.emplace(config_, writer_, options_.publishes, listener_);
     if (options_.publishes && !at_epoch_end_) take_up_export();
   }
@@ -161,7 +166,12 @@ class Run::Driver {
   void restore_source(const std::string& state) {
     try {
       if (source_.restore(state)) return;
-      listener_.notice("the saved place in the data no longer fits, so the data starts afresh");
+      const int64_t before = std::ssize(split_states(state));
+      const int64_t now = leader_ != nullptr ? leader_->ranks() : 1;
+      listener_.notice((before == now
+                            ? "the saved place in the data no longer fits"
+                            : fmt::format("the number of ranks was {} and is {}", before, now)) +
+                       std::string(", so the data starts afresh"));
     } catch (const Interrupted&) {
       listener_.notice("stopped while waiting for data");  // train() sees the same flag.
     }
@@ -206,8 +216,10 @@ class Run::Driver {
     const Batch batch = next_batch();
     const double waited = wait.elapsed().count();
     const int64_t ahead = updated_ ? 2 : 1;
+    const bool with_accuracies = metrics_.wants_accuracies(step() + ahead, step_in_epoch() + ahead);
     inside_step_ = true;
-    trainer_->start(batch, metrics_.wants_accuracies(step() + ahead, step_in_epoch() + ahead));
+    trainer_->start(batch, with_accuracies,
+                    leader_ != nullptr ? leader_->begin_step(with_accuracies) : Portion());
     inside_step_ = false;
     started_ = {.data_wait_seconds = waited};
   }
@@ -215,6 +227,7 @@ class Run::Driver {
   void update() {
     inside_step_ = true;
     trainer_->update();
+    if (leader_ != nullptr) leader_->end_step();
     inside_step_ = false;
     updated_ = std::exchange(started_, std::nullopt);
   }
@@ -314,6 +327,7 @@ class Run::Driver {
   /// collect_save() finds otherwise.
   void start_save() {
     if (!unsaved_ && !export_is_owed() && !export_failed_) return;
+    if (leader_ != nullptr && unsaved_) leader_->keep_alike(state(), listener_);
     Saver::Task task = {.checkpoint = {.state = state(),
                                        .source_state = unsaved_ ? source_.state() : "",
                                        .config_text = config_.text,
@@ -349,6 +363,7 @@ class Run::Driver {
 
   Config config_;
   RunOptions options_;
+  Leader* leader_ = options_.leader;
   BatchSource& source_;
   RunListener& listener_;
   CheckpointWriter writer_;

@@ -15,6 +15,8 @@
 
 namespace tabiya::leela {
 
+class Leader;
+
 struct FinishEpoch {};
 struct MoreSteps {
   int64_t count = 0;
@@ -46,6 +48,7 @@ struct RunOptions {
   /// The net of each whole epoch is uploaded, if the config says where, and a stop exports none.
   bool publishes = false;
   OtherOutputs other_outputs;  ///< For metrics.
+  Leader* leader = nullptr;  ///< Of the job's other ranks, if there are any. It is the source too.
 };
 
 /// What one call of Run::train() did.

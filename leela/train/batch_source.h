@@ -16,6 +16,12 @@ struct Interrupted : std::exception {
   const char* what() const noexcept override { return "stopped while waiting for data"; }
 };
 
+/// Where one rank's batch lies in that of all ranks.
+struct Portion {
+  int64_t first = 0;
+  int64_t total = 0;  ///< 0 if there is no other rank.
+};
+
 /// An endless stream of batches that can be taken up again where it was left.
 class BatchSource {
  public:

@@ -1,7 +1,10 @@
 #include "tabiya/leela/train/objective.h"
 
 #include "tabiya/engine/autodiff/grad.h"
+#include "tabiya/engine/backends/backend.h"
+#include "tabiya/engine/distributed/all_reduce.h"
 #include "tabiya/engine/ops/arithmetic.h"
+#include "tabiya/engine/ops/layout.h"
 #include "tabiya/engine/ops/reduce.h"
 #include "tabiya/leela/train/shards.h"
 
@@ -10,6 +13,20 @@ namespace {
 
 Dict<Tensor> sums_of(const Dict<Tensor>& per_position) {
   return tree_map([](const Tensor& x) { return sum(detach(x)); }, per_position);
+}
+
+/// Sums small f32 tensors as one.
+void sum_together(distributed::AllReduce& ranks, const std::vector<Tensor*>& tensors) {
+  std::vector<Tensor> flat;
+  flat.reserve(tensors.size());
+  for (const Tensor* tensor : tensors) flat.push_back(reshape(detach(*tensor), {-1}));
+  const Tensor all = concat(flat, 0);
+  ranks.sum(all);
+  int64_t end = 0;
+  for (Tensor* tensor : tensors) {
+    end += tensor->size();
+    *tensor = reshape(slice(all, 0, end - tensor->size(), end), tensor->shape());
+  }
 }
 
 }  // namespace
@@ -33,24 +50,27 @@ Scores mean_scores(const std::vector<ShardSums>& shards, const Penalties::Values
 
 std::vector<ShardSums> BatchGradient::compute(const Network& network, const Batch& batch,
                                               const Tensor& loss_scale, int64_t step,
-                                              bool with_hits) {
+                                              bool with_hits, Portion portion) {
   const ShardPlan plan = ShardPlan::of(network, batch, ShardPlan::Pass::kWithGradient, budget_);
   while (std::ssize(buffers_) < plan.workers()) buffers_.emplace_back(network);
   buffers_.erase(buffers_.begin() + plan.workers(), buffers_.end());
   for (GradientBuffer& buffer : buffers_) buffer.clear();
+  filled_ = buffers_.size();
+  all_positions_ = std::max(portion.total, batch.size());
 
   std::vector<ShardSums> sums(plan.shards());
   statistics_.clear();
   plan.run(batch, [&](int worker, int64_t index, const Batch& positions) {
     const Batch shard = positions.on(network.device());
     const auto share_of_mean_loss = [&](const Network& traced) {
-      TrainingPass pass(network.spec.dropout_rate, step, plan.first_position(batch, index));
+      TrainingPass pass(network.spec.dropout_rate, step,
+                        portion.first + plan.first_position(batch, index));
       const Outputs outputs = traced(shard, Network::Keep::kHeads, &pass);
       if (network.tower) statistics_ = pass.statistics_of(traced);
       sums[index] = ShardSums(position_losses(terms_, outputs, shard));
       sums[index].movesleft = sums_of(outputs.movesleft);
       if (with_hits) sums[index].hits = sums_of(position_hits(terms_, outputs, shard));
-      const Tensor share = sums[index].loss / batch.size();
+      const Tensor share = sums[index].loss / all_positions_;
       return loss_scale.defined() ? share * loss_scale : share;
     };
     if (statistics_.empty()) {
@@ -62,6 +82,36 @@ std::vector<ShardSums> BatchGradient::compute(const Network& network, const Batc
     accumulate_grad(share_of_mean_loss, after_earlier_splits, buffers_[worker]);
   });
   return sums;
+}
+
+ShardSums BatchGradient::sum_over(distributed::AllReduce& ranks, DType dtype,
+                                  const std::vector<ShardSums>& shards) {
+  const Tensor flat = buffers_[0].writable_flat();
+  Backend& backend = backend_of(flat);
+  for (; filled_ > 1; --filled_)
+    backend.run(kernel::Copy{buffers_[filled_ - 1].writable_flat(), {flat, Write::kAdd}});
+  const Tensor sent = cast(flat, dtype);
+  ranks.sum(sent);
+  if (dtype != flat.dtype()) backend.run(kernel::Copy{sent, {flat}});
+
+  ShardSums total = shards.at(0);
+  int64_t own_positions = total.positions;
+  for (const ShardSums& shard : std::span(shards).subspan(1)) {
+    total = tree_map([](const Tensor& a, const Tensor& b) { return detach(a) + detach(b); }, total,
+                     shard);
+    own_positions += shard.positions;
+  }
+  total.positions = all_positions_;
+  std::vector<Tensor*> small;
+  for_each_leaf(total, [&](Tensor& leaf) { small.push_back(&leaf); });
+  for (Tensor& statistic : statistics_) {
+    if (!statistic.defined()) continue;
+    statistic =
+        statistic * (static_cast<double>(own_positions) / static_cast<double>(all_positions_));
+    small.push_back(&statistic);
+  }
+  sum_together(ranks, small);
+  return total;
 }
 
 void BatchGradient::swap_statistics(Network& network) {

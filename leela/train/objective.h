@@ -8,8 +8,13 @@
 #include "tabiya/engine/autodiff/gradient_buffer.h"
 #include "tabiya/leela/model/losses.h"
 #include "tabiya/leela/model/penalties.h"
+#include "tabiya/leela/train/batch_source.h"
 #include "tabiya/leela/train/gpu_budget.h"
 #include "tabiya/leela/train/scores.h"
+
+namespace tabiya::distributed {
+class AllReduce;
+}
 
 namespace tabiya::leela {
 
@@ -44,8 +49,13 @@ class BatchGradient {
   /// Sends each shard to the network's device, and does not wait for it. The gradient, but not the
   /// sums, carries `loss_scale` (f32 []) if that is defined. The step chooses dropout's masks.
   std::vector<ShardSums> compute(const Network& network, const Batch& batch,
-                                 const Tensor& loss_scale, int64_t step = 0,
-                                 bool with_hits = false);
+                                 const Tensor& loss_scale, int64_t step = 0, bool with_hits = false,
+                                 Portion portion = {});
+
+  /// After that: sums the gradient over the ranks, in `dtype`, and averages the statistics. Returns
+  /// the sums of all ranks' shards.
+  ShardSums sum_over(distributed::AllReduce& ranks, DType dtype,
+                     const std::vector<ShardSums>& shards);
 
   /// Puts the statistics that the last compute() arrived at into the network, and keeps the ones
   /// that it had.
@@ -54,12 +64,14 @@ class BatchGradient {
   void settle_statistics(Network& network, const Tensor& skipped);
 
   /// Those that the last compute() filled.
-  std::span<GradientBuffer> buffers() { return buffers_; }
+  std::span<GradientBuffer> buffers() { return std::span(buffers_).first(filled_); }
 
  private:
   std::vector<HeadLossSpec> terms_;
   std::optional<GpuBudget> budget_;
   std::vector<GradientBuffer> buffers_;
+  size_t filled_ = 0;
+  int64_t all_positions_ = 0;       ///< Of all ranks.
   std::vector<Tensor> statistics_;  ///< By leaf, and undefined for a parameter; or empty.
 };
 

@@ -122,6 +122,7 @@ struct Trainer::Parts {
   int64_t scale_steps;
   std::optional<std::vector<ShardSums>> started;
   std::optional<Unfinished> unfinished;
+  distributed::AllReduce* ranks = nullptr;
 
   Parts(const ModelSpec& model, const TrainingSpec& training, TrainingState state, Device device)
       : spec(training),
@@ -166,13 +167,15 @@ Trainer::Trainer(const ModelSpec& model, const TrainingSpec& training, TrainingS
 Trainer::Trainer(Trainer&&) noexcept = default;
 Trainer::~Trainer() = default;
 
-void Trainer::start(const Batch& batch, bool with_accuracies) {
+void Trainer::sum_with(distributed::AllReduce& ranks) { parts_->ranks = &ranks; }
+
+void Trainer::start(const Batch& batch, bool with_accuracies, Portion portion) {
   Parts& p = *parts_;
   if (p.started) throw std::logic_error("Trainer: start() came twice without update()");
   if (p.budget) p.budget->require_room(batch.size());
   const int64_t step = p.step + (p.unfinished ? 1 : 0);
   p.started = p.gradient.compute(p.network, p.teacher ? p.teacher->teach(batch) : batch,
-                                 p.scale.factor, step, with_accuracies);
+                                 p.scale.factor, step, with_accuracies, portion);
 }
 
 void Trainer::update() {
@@ -181,6 +184,7 @@ void Trainer::update() {
     throw std::logic_error("Trainer: update() needs start(), and the last step's finish()");
   }
   std::vector<ShardSums> shards = *std::exchange(p.started, std::nullopt);
+  if (p.ranks != nullptr) shards = {p.gradient.sum_over(*p.ranks, p.spec.all_reduce_dtype, shards)};
   const bool ends_epoch = p.step_in_epoch + 1 >= p.spec.steps_per_epoch;
   const double weight =
       p.spec.swa ? averaging_weight(*p.spec.swa, p.step + 1, p.step_in_epoch + 1, ends_epoch) : 0;

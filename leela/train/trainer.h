@@ -8,8 +8,12 @@
 
 #include "tabiya/leela/config/model_spec.h"
 #include "tabiya/leela/config/training_spec.h"
-#include "tabiya/leela/model/batch.h"
+#include "tabiya/leela/train/batch_source.h"
 #include "tabiya/leela/train/scores.h"
+
+namespace tabiya::distributed {
+class AllReduce;
+}
 
 namespace tabiya::leela {
 
@@ -59,11 +63,15 @@ class Trainer {
   Trainer(Trainer&&) noexcept;
   ~Trainer();
 
+  /// From now on each update sums the gradient and the scores over all ranks, which must all take
+  /// it.
+  void sum_with(distributed::AllReduce& ranks);
+
   /// The three parts of a step, of which only finish() waits for the device. An update's rate and
   /// averaging depend on whether the step before was skipped, but a gradient does not. So the next
   /// start() may come before finish(), and then a GPU has work while the host reads. The bits are
   /// the same either way, but for dropout's masks just after a skipped step.
-  void start(const Batch& batch, bool with_accuracies = false);
+  void start(const Batch& batch, bool with_accuracies = false, Portion portion = {});
   void update();
   StepResult finish();
 

@@ -54,8 +54,8 @@ TEST_F(Usage, BadUsageIsStatus2AndStartsNothing) {
 }
 
 TEST_F(Usage, AGpuThatCannotBeUsedIsRefusedInOneLine) {
-  EXPECT_EQ(refusal(1, train + Words{"--device", "cuda:0,1"}),
-            "error: --device cuda:0,1: a run uses one GPU; use --device cuda:0\n");
+  EXPECT_EQ(refusal(2, train + Words{"--device", "cuda:0,0"}),
+            "error: --device: \"cuda:0,0\" is not auto, cpu, cuda, cuda:N or cuda:N,M\n");
   // No machine has this one, whether it lacks a GPU, a driver or the backend.
   for (const Words& command : {train, Words{"demo"}, Words{"position", "--net", "net.pb.gz"}}) {
     const std::string message = refusal(1, command + Words{"--device", "cuda:99"});

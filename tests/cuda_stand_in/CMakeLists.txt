@@ -28,8 +28,9 @@ set_target_properties(tabiya_cuda_stand_in PROPERTIES
 target_include_directories(tabiya_cuda_stand_in PRIVATE
   include ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR}/include/engine)
 target_compile_options(tabiya_cuda_stand_in PRIVATE -O2 -fno-strict-aliasing)
-# It also answers to the name under which it loads cuDNN.
+# It also answers to the name under which it loads cuDNN and NCCL.
 set(cudnn libcudnn_stand_in.so)
-target_compile_definitions(tabiya_cuda_stand_in PRIVATE TABIYA_CUDNN_FILE="${cudnn}")
+target_compile_definitions(tabiya_cuda_stand_in PRIVATE
+  TABIYA_CUDNN_FILE="${cudnn}" TABIYA_NCCL_FILE="${cudnn}")
 target_link_options(tabiya_cuda_stand_in PRIVATE LINKER:--no-undefined LINKER:-soname,${cudnn})
 target_link_libraries(tabiya_cuda_stand_in PRIVATE ${CMAKE_DL_LIBS})

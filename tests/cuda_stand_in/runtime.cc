@@ -23,6 +23,7 @@ tabiya::testing::StandInState tabiya_stand_in = [] {
   };
   return tabiya::testing::StandInState{
       .total_bytes = setting("TABIYA_STAND_IN_BYTES", int64_t{8} << 30),
+      .gpus = setting("TABIYA_STAND_IN_GPUS", 1),
       .refusals = setting("TABIYA_STAND_IN_REFUSALS", 0)};
 }();
 
@@ -160,12 +161,12 @@ cudaError_t cudaDriverGetVersion(int* version) {
 
 cudaError_t cudaGetDeviceCount(int* count) {
   const char* const visible = std::getenv("CUDA_VISIBLE_DEVICES");
-  *count = visible != nullptr && *visible == '\0' ? 0 : 1;
+  *count = visible != nullptr && *visible == '\0' ? 0 : static_cast<int>(tabiya_stand_in.gpus);
   return *count > 0 ? cudaSuccess : cudaErrorNoDevice;
 }
 
 cudaError_t cudaSetDevice(int device) {
-  demand(device == 0, "there is one GPU");
+  demand(device >= 0 && device < tabiya_stand_in.gpus, "the GPU exists");
   return cudaSuccess;
 }
 

@@ -9,6 +9,7 @@ struct StandInState {
   /// It starts at $TABIYA_STAND_IN_BYTES, or else 8 GiB. Tensors cannot take more.
   int64_t total_bytes = 0;
   int64_t stranded_bytes = 0;  ///< The pool holds them, and cannot use them until it is trimmed.
+  int64_t gpus = 1;            ///< $TABIYA_STAND_IN_GPUS. A process may use any one of them.
   /// cuBLASLt refuses to launch this many of a heuristic's first choices. It starts at
   /// $TABIYA_STAND_IN_REFUSALS, or else 0.
   int64_t refusals = 0;

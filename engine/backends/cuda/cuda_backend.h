@@ -44,6 +44,8 @@ class CudaBackend final : public Backend,
   void download(const Tensor& from, std::span<std::byte> bytes) override;
   std::function<Tensor()> download_later(const Tensor& from) override;
 
+  void send(const Call& call);
+
  private:
   void execute(const kernel::Fill& args) override;
   void execute(const kernel::Copy& args) override;
@@ -86,8 +88,6 @@ class CudaBackend final : public Backend,
   void execute(const kernel::ConvolutionBackward& args) override;
   void execute(const kernel::PixelSums& args) override;
   void execute(const kernel::ScaleChannels& args) override;
-
-  void send(const Call& call);
 
   /// out = scale * a b + bias, with any strides on the leading axes. An f32 b or bias is rounded to
   /// the half type of a or out.

@@ -278,17 +278,33 @@ struct ScaleChannels {
   Array a, a_slope, b, y, slope;
 };
 
+/// Makes the id by which the ranks of a job find each other.
+struct NameRanks {
+  std::string* id;
+};
+
+/// It waits for all of them.
+struct JoinRanks {
+  const std::string* id;
+  int rank, size;
+};
+
+/// In place, of f32 or bf16.
+struct SumOverRanks {
+  Array x;
+  int64_t count;
+};
+
 }  // namespace call
 
-using Call =
-    std::variant<call::Elementwise, call::Reduce, call::Gather, call::ScatterAdd, call::ExpandBits,
-                 call::ExpandSparse, call::DropoutMask, call::Activate, call::Softmax,
-                 call::SoftmaxBackward, call::CrossEntropy, call::LayerNorm,
-                 call::LayerNormBackward, call::ColumnSums, call::Product, call::FusedAttention,
-                 call::FusedAttentionBackward, call::SumGradients, call::Update,
-                 call::ChannelSoftmax, call::Lrn, call::GruGates, call::AdamStep, call::Aggregate,
-                 call::Broadcast, call::Hash, call::Cluster, call::TopK, call::SortIntoBlocks,
-                 call::Convolution, call::PixelSums, call::ScaleChannels>;
+using Call = std::variant<
+    call::Elementwise, call::Reduce, call::Gather, call::ScatterAdd, call::ExpandBits,
+    call::ExpandSparse, call::DropoutMask, call::Activate, call::Softmax, call::SoftmaxBackward,
+    call::CrossEntropy, call::LayerNorm, call::LayerNormBackward, call::ColumnSums, call::Product,
+    call::FusedAttention, call::FusedAttentionBackward, call::SumGradients, call::Update,
+    call::ChannelSoftmax, call::Lrn, call::GruGates, call::AdamStep, call::Aggregate,
+    call::Broadcast, call::Hash, call::Cluster, call::TopK, call::SortIntoBlocks, call::Convolution,
+    call::PixelSums, call::ScaleChannels, call::NameRanks, call::JoinRanks, call::SumOverRanks>;
 
 /// The library's OutOfDeviceMemory.
 struct NoRoom {

@@ -42,6 +42,13 @@ else()
   message(WARNING "cuDNN 9 was not found, so a GPU will refuse LRN and softmax across channels, "
     "and train ResNets slowly. Transformers do not need it.")
 endif()
+find_path(TABIYA_NCCL_INCLUDE nccl.h HINTS ${CUDAToolkit_INCLUDE_DIRS} DOC "The folder of NCCL's header")
+if(TABIYA_NCCL_INCLUDE)
+  target_include_directories(tabiya_cuda SYSTEM PRIVATE ${TABIYA_NCCL_INCLUDE})
+  target_compile_definitions(tabiya_cuda PRIVATE TABIYA_NCCL_FILE="libnccl.so.2")
+else()
+  message(WARNING "NCCL was not found, so a run can use only one GPU.")
+endif()
 target_link_options(tabiya_cuda PRIVATE LINKER:--no-undefined)
 # With warnings as errors, a kernel that spills registers fails the build.
 target_compile_options(tabiya_cuda PRIVATE -Xptxas=--warn-on-spills

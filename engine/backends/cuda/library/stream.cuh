@@ -47,6 +47,8 @@ class Stream {
   ProductPlans& plans() const { return *plans_; }
   /// Null until a call first needs cuDNN.
   std::shared_ptr<Cudnn>& cudnn() { return cudnn_; }
+  /// NCCL's communicator, once the ranks are joined.
+  void*& ranks() { return ranks_; }
   SlowProducts& slow_products() { return slow_products_; }
 
   /// Waits only if memory is short. Throws NoRoom if that does not help.
@@ -94,6 +96,7 @@ class Stream {
   unsigned* ticket_ = nullptr;
   std::shared_ptr<ProductPlans> plans_;
   std::shared_ptr<Cudnn> cudnn_;
+  void* ranks_ = nullptr;
   SlowProducts slow_products_;
 
   // Uploads pass through a ring of pinned memory, and large ones through its twin on the device.
@@ -165,5 +168,8 @@ void execute(Stream& stream, const call::SortIntoBlocks& args);
 void execute(Stream& stream, const call::Convolution& args);
 void execute(Stream& stream, const call::PixelSums& args);
 void execute(Stream& stream, const call::ScaleChannels& args);
+void execute(Stream& stream, const call::NameRanks& args);
+void execute(Stream& stream, const call::JoinRanks& args);
+void execute(Stream& stream, const call::SumOverRanks& args);
 
 }  // namespace tabiya::cuda

@@ -1,0 +1,133 @@
+#include "tabiya/app/ranks/gpus.h"
+
+#include <fmt/core.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstdlib>
+#include <filesystem>
+#include <fstream>
+#include <sstream>
+#include <thread>
+#include <utility>
+
+#include "tabiya/app/cli/terminal.h"
+#include "tabiya/app/training/settings.h"
+#include "tabiya/app/training/stop_signals.h"
+#include "tabiya/engine/distributed/group.h"
+
+namespace tabiya::app {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// Empty if PATH has none.
+std::string find_mpirun() {
+  const char* path = std::getenv("PATH");
+  std::istringstream folders(path == nullptr ? "" : path);
+  for (std::string folder; std::getline(folders, folder, ':');) {
+    const fs::path program = fs::path(folder) / "mpirun";
+    if (access(program.c_str(), X_OK) == 0) return program;
+  }
+  return "";
+}
+
+std::vector<std::string> own_command() {
+  std::vector<std::string> words = {fs::read_symlink("/proc/self/exe")};
+  std::ifstream line("/proc/self/cmdline");
+  std::string word;
+  std::getline(line, word, '\0');
+  // A link of such a name stands for a command.
+  if (const std::string name = fs::path(word).filename(); name.starts_with("lc0-"))
+    words.push_back(name);
+  while (std::getline(line, word, '\0')) words.push_back(word);
+  return words;
+}
+
+/// mpirun answers the usual signals by killing its ranks within seconds, but hands SIGUSR1 on. So
+/// it is kept from the terminal's, and gets that one, also if this process is killed.
+int supervise(std::vector<std::string> words) {
+  const std::atomic<bool>& stop = catch_job_signals();
+  std::vector<char*> argv(words.size() + 1);
+  for (size_t i = 0; i < words.size(); ++i) argv[i] = words[i].data();
+  const pid_t child = fork();
+  if (child == 0) {
+    setsid();
+    prctl(PR_SET_PDEATHSIG, SIGUSR1);
+    execv(argv[0], argv.data());
+    _exit(1);
+  }
+  if (child < 0) throw Error("cannot start mpirun", "end some processes, or use --device cuda:0");
+  int status = 0;
+  for (bool has_told = false; waitpid(child, &status, WNOHANG) == 0;) {
+    if (output_closed()) request_stop();
+    if (stop && !std::exchange(has_told, true)) kill(child, SIGUSR1);
+    std::this_thread::sleep_for(std::chrono::milliseconds(20));
+  }
+  return WIFEXITED(status) ? WEXITSTATUS(status) : 1;
+}
+
+}  // namespace
+
+void follow_all_gpus(Arguments& arguments) {
+  std::error_code ignored;
+  const std::optional<std::string> file = arguments.text("--config");
+  if (arguments.has("--device") || !file || !has_nvidia_gpu() ||
+      !fs::is_regular_file(*file, ignored))
+    return;
+  try {
+    if (leela::load_config(*file, overrides_of(arguments)).gpu == "all" && find_gpus().count > 0)
+      arguments.set("--device", {"cuda"});
+  } catch (const Error&) {
+    return;  // The command reads it again, and says what is wrong.
+  }
+}
+
+void launch_on_gpus(const Arguments& arguments) {
+  const std::vector<int> gpus = chosen_gpus(arguments);
+  if (gpus.size() <= 1) return;
+  const std::string mpirun = find_mpirun();
+  if (mpirun.empty() || !distributed::has_mpi()) {
+    const std::string cause = "several GPUs need Open MPI's mpirun, and a build with MPI";
+    if (arguments.text("--device").value_or("").starts_with("cuda:"))
+      throw Error(cause, "run make build MPI=ON");
+    return warn(cause + ", so only the first is used\n  fix: run make build MPI=ON");
+  }
+  // The ranks stay on this host, so they need neither ssh nor the network.
+  std::vector<std::string> words = {mpirun,
+                                    "--quiet",
+                                    "--allow-run-as-root",
+                                    "--oversubscribe",
+                                    "--bind-to",
+                                    "none",
+                                    "--mca",
+                                    "plm",
+                                    "isolated",
+                                    "--mca",
+                                    "btl",
+                                    "self,vader",
+                                    "--mca",
+                                    "oob_tcp_if_include",
+                                    "lo",
+                                    "--host",
+                                    "localhost",
+                                    "-np",
+                                    std::to_string(gpus.size())};
+  std::ranges::copy(own_command(), std::back_inserter(words));
+  throw Exit{supervise(words)};
+}
+
+void take_own_gpu(Arguments& arguments, int rank, int ranks) {
+  const std::vector<int> gpus = chosen_gpus(arguments);
+  // Slurm may show each rank only its own.
+  if (gpus.size() <= 1) return;
+  if (std::ssize(gpus) < ranks) {
+    throw Error(fmt::format("this host has {} ranks for {} GPUs", ranks, gpus.size()),
+                "start one rank for each GPU");
+  }
+  arguments.set("--device", {fmt::format("cuda:{}", gpus[rank])});
+}
+
+}  // namespace tabiya::app

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <memory>
+
+#include "tabiya/engine/distributed/group.h"
+#include "tabiya/engine/tensor/tensor.h"
+
+namespace tabiya::distributed {
+
+/// Sums tensors over a group's ranks, all of which call it alike.
+class AllReduce {
+ public:
+  /// MPI for the CPU, and NCCL for a GPU, which no other rank may share. The group must outlive it.
+  static std::unique_ptr<AllReduce> on(Device device, Group& group);
+  virtual ~AllReduce() = default;
+
+  /// In place, of contiguous f32 or bf16 on that device. All ranks get the same bits. On a GPU it
+  /// is queued, like a kernel.
+  void sum(const Tensor& x);
+
+ private:
+  virtual void add_up(const Tensor& x) = 0;
+};
+
+}  // namespace tabiya::distributed

@@ -1,0 +1,23 @@
+#pragma once
+
+// What the ranks of a job must agree on.
+
+#include <map>
+#include <string>
+
+#include "tabiya/engine/tree/tree.h"
+#include "tabiya/leela/config/config.h"
+
+namespace tabiya::leela {
+
+/// By the name that a message gives each. One that a rank lacks is not compared.
+using Facts = std::map<std::string, std::string>;
+
+/// Of the checkpoint and the nets that the config names, as far as this host sees them.
+Facts facts_of(const Config& config);
+
+/// Empty if the file cannot be read.
+std::string checksum_of_file(const std::string& file);
+std::string checksum_of(const NamedTensors& weights);
+
+}  // namespace tabiya::leela
