@@ -1,4 +1,4 @@
-"""How long NAdamW and Muon need for one held-out policy loss. Prints Markdown tables.
+"""How long NAdamW and Muon need for one held-out loss. Prints Markdown tables.
 
 Each run warms up for a tenth of its steps, and decays to 0. Each optimizer's rate is tuned on one
 seed. The target is NAdamW's mean over other seeds, and Muon's time is interpolated between lengths.
@@ -16,7 +16,12 @@ from pathlib import Path
 from harness.process import RunFailed, run_json
 from harness.programs import ROOT, WORK
 
-MATRICES = ["encoders/**/kernel", "embedding/ffn/*/kernel", "policy_heads/**/kernel"]
+MATRICES = [
+    "embedding/embedding/kernel",
+    "**/ffn/*/kernel",
+    "**/mha/*/kernel",
+    "policy_heads/*/[qkt]*/kernel",
+]
 TUNING_SEED = 0
 NAMES = {False: "NAdamW", True: "Muon"}
 
@@ -31,6 +36,9 @@ def train(options: argparse.Namespace, muon: bool, rate: float, steps: int, seed
     with tempfile.TemporaryDirectory(dir=WORK) as folder:
         changes = [
             f"model.defaults.compute_dtype={options.dtype}",
+            # As in a preset: a few hundred results and lengths of games are soon learned by heart.
+            "training.losses.value[0].value_type=BEST",
+            "training.losses.movesleft[0].weight=0.1",
             f"training.checkpoint.path={folder}",
             f"training.schedule.steps_per_network={steps}",
             f"training.lr_schedule[0]={{ duration_steps: [{steps // 10}, {steps - steps // 10}] "
@@ -50,7 +58,7 @@ def train(options: argparse.Namespace, muon: bool, rate: float, steps: int, seed
         held_out = run_json(
             [options.program, "eval", *flags, f"--data={options.held_out}"], {}, WORK
         )
-    return Outcome(held_out["unweighted_losses"]["policy/vanilla"], seconds)
+    return Outcome(held_out["loss"], seconds)
 
 
 def tuned_rate(options: argparse.Namespace, muon: bool, steps: int) -> float:
@@ -105,9 +113,9 @@ def main() -> None:
     parser.add_argument("--config", type=absolute, default=ROOT / "configs/tiny.textproto")
     parser.add_argument("--dtype", choices=["F32", "BF16"], default="BF16")
     parser.add_argument("--match", nargs="+", default=MATRICES, help="Muon's parameters")
-    parser.add_argument("--rates", type=float, nargs="+", default=[0.002, 0.004, 0.008, 0.016])
+    parser.add_argument("--rates", type=float, nargs="+", default=[0.0025, 0.005, 0.01])
     parser.add_argument("--steps", type=int, default=1500, help="NAdamW's")
-    parser.add_argument("--muon-steps", type=int, nargs="+", default=[600, 800, 1000])
+    parser.add_argument("--muon-steps", type=int, nargs="+", default=[750, 1050, 1400])
     parser.add_argument("--program", type=absolute, default=ROOT / "build/release/bin/tabiya")
     WORK.mkdir(parents=True, exist_ok=True)
     try:

@@ -12,6 +12,7 @@
 #include <string_view>
 
 #include "tabiya/leela/config/edit.h"
+#include "tabiya/leela/model/parameters.h"
 
 namespace tabiya::leela {
 namespace {
@@ -48,7 +49,7 @@ data_loader {{
       beta_1: 0.9 beta_2: 0.98 epsilon: 1e-7 weight_decay: {weight_decay:.3g}
       decay_selector {{ {decayed} }}
     }}
-  }}
+{muon}  }}
   max_grad_norm: 10
   losses {{
 {losses}  }}
@@ -126,6 +127,30 @@ Restraint restraint_of(const PresetPlan& plan) {
   const double batch = std::sqrt(std::min(static_cast<double>(plan.batch_size) / kUsualBatch, 1.0));
   if (plan.start) return {kFineTuningRate * batch};
   return restraint_of(plan, peak_of(base_config(plan.name).training.schedule) * batch);
+}
+
+/// Empty where the iterations, whose cost is the same for any batch, would cost more than they
+/// gain. A net that is trained further keeps the gentler optimizer.
+std::string muon_of(const PresetPlan& plan, const ModelSpec& model) {
+  constexpr double kMostShareOfAStep = 0.25;
+  const Selector selector = {{{"embedding/embedding/kernel", true},
+                              {"**/ffn/*/kernel", true},
+                              {"**/mha/*/kernel", true},
+                              {"policy_heads/*/[qkt]*/kernel", true}}};
+  if (plan.start) return "";
+  int64_t flops = 0;
+  for (const auto& [path, weight] : parameter_outline(model)) {
+    if (!selector.selects(path)) continue;
+    const int64_t shorter = std::min(weight.dim(0), weight.dim(1));
+    // Five times three products, in f32, which is half as fast as a half type.
+    flops += 10 * shorter * (2 * weight.size() + shorter * shorter) * (is_half(plan.dtype) ? 2 : 1);
+  }
+  const int64_t step = training_flops_per_position(model) * plan.batch_size;
+  if (static_cast<double>(flops) > kMostShareOfAStep * static_cast<double>(step)) return "";
+  std::string text = "    muon {\n      lr_factor: 1.5\n      selector {\n";
+  for (const auto& rule : selector.rules)
+    text += fmt::format("        rule {{ match: \"{}\" include: true }}\n", rule.match);
+  return text + "      }\n    }\n";
 }
 
 /// A line for the head that lc0 plays with, or else for the first.
@@ -232,7 +257,8 @@ int64_t preset_gpu_batch_size(const PresetPlan& plan) {
 }
 
 int64_t preset_default_steps(const PresetPlan& plan) {
-  return std::clamp<int64_t>(4 * plan.positions() / plan.batch_size, 100, 100'000);
+  const int64_t passes = plan.start ? 2 : 4;
+  return std::clamp<int64_t>(passes * plan.positions() / plan.batch_size, 100, 100'000);
 }
 
 std::string preset_config_text(const PresetPlan& plan) {
@@ -251,7 +277,8 @@ std::string preset_config_text(const PresetPlan& plan) {
       fmt::arg("decay", decay_line(restraint.peak, 0, plan.steps)),
       fmt::arg("checkpoints", config_literal(plan.out / "checkpoints")),
       fmt::arg("weight_decay", restraint.weight_decay), fmt::arg("decayed", restraint.decayed),
-      fmt::arg("losses", losses_of(plan, model)), fmt::arg("nets", config_literal(nets)),
+      fmt::arg("muon", muon_of(plan, model)), fmt::arg("losses", losses_of(plan, model)),
+      fmt::arg("nets", config_literal(nets)),
       fmt::arg("metrics", config_literal(plan.out / "metrics")),
       fmt::arg("metric_period", std::clamp<int64_t>(plan.steps / 1000, 1, 100)));
 }

@@ -116,7 +116,7 @@ class MpiTransport final : public Transport {
   void sum(std::byte* data, int64_t count, DType dtype) override {
     const bool is_half = dtype == DType::kBF16;
     const int64_t each = is_half ? 2 : 4;
-    const int64_t at_once = kBytesInASum * std::min(size_ / 2 + 1, 16) / each;
+    const int64_t at_once = kBytesInASum * std::clamp(size_ / 2, 1, 16) / each;
     for (int64_t at = 0; at < count; at += at_once) {
       check(MPI_Allreduce(
           MPI_IN_PLACE, data + at * each, static_cast<int>(std::min(count - at, at_once)),

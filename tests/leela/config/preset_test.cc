@@ -12,6 +12,19 @@ using ::testing::HasSubstr;
 using ::testing::IsEmpty;
 using ::testing::StartsWith;
 
+TEST(Preset, TakesMuonUnlessItsIterationsOutweighTheBatch) {
+  const auto takes_muon = [](const char* name, int64_t batch_size) {
+    const PresetPlan plan = {
+        .name = name, .data = "data", .batch_size = batch_size, .dtype = DType::kBF16};
+    return parse_config(preset_config_text(plan), name)
+        .training.optimizer.orthogonalized.has_value();
+  };
+  EXPECT_TRUE(takes_muon("tiny", 64));
+  EXPECT_TRUE(takes_muon("medium", 256));
+  EXPECT_TRUE(takes_muon("bt4", 1024));
+  EXPECT_FALSE(takes_muon("bt4", 8));
+}
+
 TEST(Preset, EveryPlanGivesAConfigWithoutWarningsThatEndsOnTime) {
   for (const std::string& name : preset_names()) {
     for (const int64_t size : {int64_t{1}, int64_t{800}, kMostPresetSteps}) {
