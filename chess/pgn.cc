@@ -129,6 +129,17 @@ bool add_word(std::string_view word, int64_t line, PgnGame& game) {
   return false;
 }
 
+/// Such as a title or a rule between games: it has no tag, and names no square.
+bool is_other_text(const PgnGame& game) {
+  const auto is_square = [](char file, char rank) {
+    return file >= 'a' && file <= 'h' && rank >= '1' && rank <= '8';
+  };
+  return game.tags.all.empty() && !game.fault &&
+         std::ranges::all_of(game.moves, [&](const PgnMove& move) {
+           return std::ranges::adjacent_find(move.text, is_square) == move.text.end();
+         });
+}
+
 }  // namespace
 
 std::string_view PgnTags::operator[](std::string_view name) const {
@@ -143,6 +154,13 @@ std::string_view PgnGame::result() const {
 }
 
 std::optional<PgnGame> PgnReader::next() {
+  std::optional<PgnGame> game = read_game();
+  while (game && is_other_text(*game)) game = read_game();
+  if (game) game->number = ++games_;
+  return game;
+}
+
+std::optional<PgnGame> PgnReader::read_game() {
   PgnGame game;
   bool has_movetext = false;
   int64_t depth = 0;
@@ -172,12 +190,17 @@ std::optional<PgnGame> PgnReader::next() {
       ++at_;
     } else if (const std::string_view word = read_word(); !word.empty()) {
       has_movetext = true;
+      word_line_ = line_;
       goes_on = depth > 0 || !add_word(word, line_, game);
     }
   }
   if (game.tags.all.empty() && !has_movetext && !game.fault) return std::nullopt;
   if (depth > 0) note_fault(game, {"unclosed variation", opened_at});
-  game.number = ++games_;
+  if (!game.last_word.empty() && game.last_word != "*" && game.last_word != game.result()) {
+    note_fault(game, {"two results", line_,
+                      std::string(game.result()) + " in the tag, and " + game.last_word +
+                          " after the moves"});
+  }
   return game;
 }
 
@@ -187,7 +210,8 @@ void PgnReader::refill() {
     const std::string_view piece = source_();
     has_ended_ = piece.empty();
     if (games_ == 0 && line_ == 1 && piece.substr(0, kLongestPgnToken).find('\0') != kNowhere) {
-      throw Error("has NUL bytes, so it is UTF-16 or not PGN", "save the games as PGN in UTF-8");
+      throw Error("has NUL bytes, so it is UTF-16, an archive or not PGN",
+                  "unpack a .zip or .tar first, and save text as UTF-8");
     }
     buffer_ += piece;
   }
@@ -206,9 +230,11 @@ void PgnReader::pass_rest_of_line() {
 bool PgnReader::read_tag(PgnGame& game, bool has_movetext) {
   const std::optional<TagText> tag = tag_at(ahead());
   if (!tag) {
-    // It may be the first line of the next game, which must not lose a FEN unnoticed.
-    if (has_movetext) return false;
-    note_fault(game, {"malformed tag", line_, "write it as in [White \"Name\"]"});
+    // A line that starts so may be the next game's first, which must not lose a FEN unnoticed.
+    if (has_movetext && line_ != word_line_ && !ahead().starts_with("[%")) return false;
+    note_fault(game, {"malformed tag", line_,
+                      has_movetext ? "among the moves, a [ belongs in a {comment}"
+                                   : "write it as in [White \"Name\"]"});
     pass_rest_of_line();
     return true;
   }

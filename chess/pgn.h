@@ -77,6 +77,7 @@ class PgnReader {
     if (buffer_.size() - at_ <= kLongestPgnToken && !has_ended_) refill();
     return std::string_view(buffer_).substr(at_);
   }
+  std::optional<PgnGame> read_game();
   void refill();
   void pass_line_end();
   void pass_rest_of_line();
@@ -91,6 +92,7 @@ class PgnReader {
   size_t at_ = 0;
   bool has_ended_ = false;
   int64_t line_ = 1;
+  int64_t word_line_ = 0;  ///< Of the last word among the moves.
   int64_t games_ = 0;
 };
 

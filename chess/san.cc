@@ -35,8 +35,15 @@ std::optional<Wing> castling_of(std::string_view core) {
 std::optional<Description> describe(std::string_view text) {
   // Captures, checks, dashes and marks say nothing that the rest does not.
   if (text.ends_with("e.p.")) text.remove_suffix(4);
+  if (text.ends_with("ep")) text.remove_suffix(2);
   std::array<char, 8> letters{};
   size_t count = 0;
+  // ♔ to ♟: each colour's six, from the king down.
+  if (text.size() > 3 && text.starts_with("\xE2\x99") && text[2] >= '\x94' && text[2] <= '\x9F') {
+    letters[count++] = kCapitals[kKing - (text[2] - '\x94') % kPieceKinds];
+    text.remove_prefix(3);
+  }
+  const size_t first = count;
   for (const char letter : text) {
     const bool counts = (letter >= '0' && letter <= '9') || (letter >= 'A' && letter <= 'W') ||
                         (letter >= 'a' && letter <= 'w') || letter == '@';
@@ -44,8 +51,8 @@ std::optional<Description> describe(std::string_view text) {
     if (counts) letters[count++] = letter;
   }
   std::string_view core(letters.data(), count);
-  // A figurine in place of the letter must not pass for a pawn's move.
-  if (count < 2 || text.front() != core.front()) return std::nullopt;
+  // An unknown sign in place of the letter must not pass for a pawn's move.
+  if (count < 2 || (first == 0 && text.front() != core.front())) return std::nullopt;
   Description move;
   if (core.front() == 'O' || core.front() == 'o' || core.front() == '0') {
     move.castling = castling_of(core);
@@ -55,6 +62,8 @@ std::optional<Description> describe(std::string_view text) {
     move.piece = static_cast<Piece>(piece);
     core.remove_prefix(1);
   }
+  if (move.piece > kPawn && core.size() > 2 && core.back() == 'N')
+    core.remove_suffix(1);  // A novelty.
   if (core.back() > '9') {
     const size_t piece = kCapitals.find(static_cast<char>(std::toupper(core.back())));
     if (piece == std::string_view::npos) return std::nullopt;

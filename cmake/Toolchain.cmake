@@ -10,7 +10,8 @@ add_link_options(LINKER:--enable-new-dtags)
 
 find_program(TABIYA_CCACHE ccache)
 if(TABIYA_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
-  set(CMAKE_CXX_COMPILER_LAUNCHER ${TABIYA_CCACHE})
+  # Otherwise it passes over whatever has a precompiled header.
+  set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_SLOPPINESS=pch_defines,time_macros ${TABIYA_CCACHE})
 endif()
 
 # Designated initializers leave out the fields whose defaults are wanted.

@@ -53,3 +53,9 @@ set_source_files_properties(backends/cpu/simd/activation.cc backends/cpu/simd/el
 # Small structs that are written field by field and copied as vectors stall until the writes land.
 set_source_files_properties(backends/cpu/simd/gemm.cc backends/cpu/simd/attention.cc
   PROPERTIES COMPILE_OPTIONS -fno-tree-slp-vectorize)
+
+# The fuzzer's targets are parsers, and the vector kernels would take most of its build.
+if(TABIYA_SANITIZE MATCHES fuzzer)
+  file(GLOB vector_kernels CONFIGURE_DEPENDS backends/cpu/simd/*.cc)
+  set_source_files_properties(${vector_kernels} PROPERTIES COMPILE_OPTIONS "-fno-sanitize=all;-O0")
+endif()

@@ -2,6 +2,7 @@ find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(Protobuf REQUIRED)
 find_package(LibArchive REQUIRED)
+find_package(ZLIB REQUIRED)
 pkg_check_modules(yaml REQUIRED IMPORTED_TARGET yaml-cpp)
 pkg_check_modules(curl REQUIRED IMPORTED_TARGET libcurl)
 pkg_check_modules(deflate REQUIRED IMPORTED_TARGET libdeflate)
@@ -34,7 +35,7 @@ target_link_libraries(tabiya_leela
   PUBLIC tabiya::engine tabiya::chess
   PRIVATE tabiya_schemas fmt::fmt nlohmann_json::nlohmann_json LibArchive::LibArchive
           PkgConfig::curl PkgConfig::deflate PkgConfig::xxhash PkgConfig::hwy PkgConfig::yaml
-          Threads::Threads)
+          ZLIB::ZLIB Threads::Threads)
 set_source_files_properties(pgn/packing.cc PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
 set_source_files_properties(records/find_moves.cc
   PROPERTIES COMPILE_DEFINITIONS "${TABIYA_VECTOR_TARGETS}")

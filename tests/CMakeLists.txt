@@ -30,6 +30,10 @@ function(tabiya_tests layer)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${layer}/*.cc)
   add_executable(${target} ${sources})
   target_link_libraries(${target} PRIVATE tabiya_test_support ${arg_LINK})
+  if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+    target_precompile_headers(${target} PRIVATE support/precompiled.h)
+    target_compile_options(${target} PRIVATE -fpch-preprocess)
+  endif()
   gtest_discover_tests(${target} NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
 
   # The tests' names are known only when CTest runs, so a script labels them then.

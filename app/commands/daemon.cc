@@ -13,6 +13,11 @@ void serve(Arguments arguments, leela::RunOptions options, Monitor& monitor, Cha
   const leela::Config config = read_config(arguments);
   options.device = follow_gpu(config, arguments);
   leela::require_a_counter(config);
+  if (!config.loader.stages.empty() && provider_of(config.loader, "").selection) {
+    warn(config.source +
+         ": its games are chosen at the start, so no new ones are ever trained on\n"
+         "  fix: use a textproto config whose file_path_provider has only a directory");
+  }
   const RunData data(arguments, config, options,
                      {.wait_for_games = true, .sampled = [&](const leela::MetricsHistory& metrics) {
                         monitor.sampled(metrics);

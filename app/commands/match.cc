@@ -50,30 +50,39 @@ std::string pgn_of(const leela::PlayedGame& game, int64_t round, const Names& na
                          game.moves);
 }
 
+std::string elo_bound(const leela::MatchScore& score, double share) {
+  if (share <= 0 || share >= 1) return share <= 0 ? "-inf" : "+inf";
+  return fmt::format("{:+.0f}", score.elo(share));
+}
+
 Report report_of(const leela::MatchScore& score, const Names& names) {
   const auto [low, high] = score.interval();
   const double elo = score.elo(score.share());
-  return {
-      fmt::format("{} against {}\n"
-                  "games      {}: {} won, {} drawn, {} lost\n"
-                  "score      {:.1f}% (95% interval: {:.1f}% to {:.1f}%)\n"
-                  "Elo        {:+.0f} (95% interval: {:+.0f} to {:+.0f})\n",
-                  names[0], names[1], score.games(), score.wins(), score.draws(), score.losses(),
-                  100 * score.share(), 100 * low, 100 * high, elo, score.elo(low), score.elo(high)),
-      {{"games", score.games()},
-       {"wins", score.wins()},
-       {"draws", score.draws()},
-       {"losses", score.losses()},
-       {"score", score.share()},
-       {"score_low", low},
-       {"score_high", high},
-       {"elo", elo},
-       {"elo_low", score.elo(low)},
-       {"elo_high", score.elo(high)}}};
+  return {fmt::format("{} against {}\n"
+                      "games      {}: {} won, {} drawn, {} lost\n"
+                      "score      {:.1f}% (95% interval: {:.1f}% to {:.1f}%)\n"
+                      "Elo        {:+.0f} (95% interval: {} to {})\n",
+                      names[0], names[1], score.games(), score.wins(), score.draws(),
+                      score.losses(), 100 * score.share(), 100 * low, 100 * high, elo,
+                      elo_bound(score, low), elo_bound(score, high)),
+          {{"games", score.games()},
+           {"wins", score.wins()},
+           {"draws", score.draws()},
+           {"losses", score.losses()},
+           {"score", score.share()},
+           {"score_low", low},
+           {"score_high", high},
+           {"elo", elo},
+           {"elo_low", score.elo(low)},
+           {"elo_high", score.elo(high)}}};
 }
 
 Report match(const Arguments& arguments) {
   arguments.refuse_without("--pgn", {"--overwrite"});
+  if (const auto file = arguments.text("--pgn");
+      file && (*file == "-" || file->ends_with(".gz") || file->ends_with(".zst") ||
+               file->ends_with(".bz2")))
+    throw UsageError("--pgn writes a plain file", "name one such as games.pgn");
   leela::MatchOptions options = options_of(arguments);
   const Names files = {*arguments.text("A"), *arguments.text("B")};
   std::vector<leela::Net> nets;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "tabiya/app/cli/terminal.h"
 #include "tabiya/app/data/pgn_flags.h"
 #include "tabiya/app/ranks/job.h"
 #include "tabiya/app/training/pgn_games.h"
@@ -30,6 +31,9 @@ PresetRequest preset_request(const Arguments& arguments, const std::string& mode
   arguments.require_one_of({"--out"});
   arguments.refuse_with(mode, {"--batches", "--until", "--resume-only", "--no-upload", "--output"});
   arguments.allow_one_of({"--steps", "--time"});
+  if (const auto data = arguments.text("--data");
+      data && std::filesystem::path(*data).extension() == ".pgn")
+    throw UsageError("--data is a folder of lc0's games", "give a PGN file with --pgn");
   const std::filesystem::path out = *arguments.text("--out");
   return {.name = name,
           .from = arguments.text("--from"),
@@ -55,8 +59,12 @@ Report train_without_config(const Arguments& arguments) {
 
 Report write_output(const std::string& file, const leela::Config& config) {
   LogListener listener;
-  const auto copy =
-      config.exports.outputs_swa ? leela::WeightsCopy::kAverage : leela::WeightsCopy::kTrained;
+  const auto latest = leela::peek_latest_checkpoint(config.training.checkpoint_path);
+  const bool has_average = latest && latest->state.average_count > 0;
+  if (config.exports.outputs_swa && !has_average)
+    log("no weights have been averaged, so --output gets the plain ones");
+  const auto copy = config.exports.outputs_swa && has_average ? leela::WeightsCopy::kAverage
+                                                              : leela::WeightsCopy::kTrained;
   leela::save_weights(file, leela::load_latest_weights(config, copy, listener));
   return {fmt::format("Weights: {}\n", file), {{"output", file}}};
 }

@@ -6,6 +6,7 @@
 #include <cctype>
 #include <filesystem>
 
+#include "tabiya/app/cli/terminal.h"
 #include "tabiya/engine/base/threads.h"
 #include "tabiya/leela/config/nearest.h"
 
@@ -62,11 +63,17 @@ leela::GameFilterSpec filter_of(const Arguments& arguments) {
                                   .most_rating = arguments.integer("--max-elo", {0, kMostRating})};
   for (const std::string& given : arguments.texts("--time-control")) {
     const std::string control = lowered(given);
-    if (leela::pace_of(control).empty() && std::ranges::count(leela::pace_names(), control) == 0) {
+    const bool is_tag = control.find_first_not_of("0123456789+/:.-") == std::string::npos;
+    if (!is_tag && std::ranges::count(leela::pace_names(), control) == 0) {
       throw UsageError(
           fmt::format("--time-control: \"{}\" is no pace, and no tag like 180+2", given),
           leela::suggestion(control, leela::pace_names()));
     }
+    if (is_tag &&
+        leela::pace_of(control.substr(0, control.find('+'))) == leela::pace_names().front())
+      log(fmt::format(
+          "--time-control {} is in seconds, as the tags are: 3 minutes and 2 seconds is 180+2",
+          control));
     filter.time_controls.push_back(control);
   }
   if (const auto days = days_of(arguments, "--min-date")) filter.first_day = days->first;

@@ -54,7 +54,7 @@ Report pack_pgn(const leela::ImportSpec& spec, Packs& packs) {
              .progress = show});
   packs.finish();
   if (!counts.failures.empty()) {
-    if (counts.games_written > 0) log(fmt::format("{} games were converted", counts.games_written));
+    if (counts.games_written > 0) log(fmt::format("{} games could be read", counts.games_written));
     throw Error(fmt::to_string(fmt::join(counts.failures, "\n")));
   }
   require_games(spec, counts);

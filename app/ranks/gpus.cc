@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 #include <cstdlib>
 #include <filesystem>
@@ -13,6 +14,7 @@
 #include <thread>
 #include <utility>
 
+#include "tabiya/app/cli/clock.h"
 #include "tabiya/app/cli/terminal.h"
 #include "tabiya/app/training/settings.h"
 #include "tabiya/app/training/stop_signals.h"
@@ -61,12 +63,21 @@ int supervise(std::vector<std::string> words) {
   }
   if (child < 0) throw Error("cannot start mpirun", "end some processes, or use --device cuda:0");
   int status = 0;
-  for (bool has_told = false; waitpid(child, &status, WNOHANG) == 0;) {
+  // A signal that comes while the ranks are starting may be lost, so it is repeated.
+  for (double tell_at = 0, pause = 1; waitpid(child, &status, WNOHANG) == 0;) {
     if (output_closed()) request_stop();
-    if (stop && !std::exchange(has_told, true)) kill(child, SIGUSR1);
+    if (stop && seconds_since_start() >= tell_at) {
+      kill(child, SIGUSR1);
+      tell_at = seconds_since_start() + std::exchange(pause, std::min(2 * pause, 10.0));
+    }
     std::this_thread::sleep_for(std::chrono::milliseconds(20));
   }
-  return WIFEXITED(status) ? WEXITSTATUS(status) : 1;
+  constexpr int kKilled = 128;
+  const int signal = WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status) - kKilled;
+  if (signal <= 0) return WEXITSTATUS(status);
+  if (signal == SIGUSR1) throw Error("stopped before the ranks had started");
+  throw Error(fmt::format("the job has ended, since a process was killed by signal {}", signal),
+              "start it again, and it resumes from the last checkpoint");
 }
 
 }  // namespace
@@ -97,7 +108,9 @@ void launch_on_gpus(const Arguments& arguments) {
   }
   // The ranks stay on this host, so they need neither ssh nor the network.
   std::vector<std::string> words = {mpirun,
-                                    "--quiet",
+                                    "--mca",
+                                    "ras",
+                                    "^slurm",
                                     "--allow-run-as-root",
                                     "--oversubscribe",
                                     "--bind-to",
@@ -127,6 +140,7 @@ void take_own_gpu(Arguments& arguments, int rank, int ranks) {
     throw Error(fmt::format("this host has {} ranks for {} GPUs", ranks, gpus.size()),
                 "start one rank for each GPU");
   }
+  arguments.set(kDeviceAsGiven, arguments.texts("--device"));
   arguments.set("--device", {fmt::format("cuda:{}", gpus[rank])});
 }
 

@@ -13,7 +13,9 @@ void follow_all_gpus(Arguments& arguments);
 /// signals on, and throws Exit with its status.
 void launch_on_gpus(const Arguments& arguments);
 
-/// Narrows --device to the GPU of this rank, among those of its host.
+inline constexpr const char* kDeviceAsGiven = "--device, as given";
+/// Narrows --device to the GPU of this rank, among those of its host, and keeps the old value
+/// there.
 void take_own_gpu(Arguments& arguments, int rank, int ranks);
 
 }  // namespace tabiya::app

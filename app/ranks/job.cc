@@ -72,7 +72,10 @@ Report on_all_ranks(Arguments arguments, const std::function<Report(const Argume
   const double timeout = arguments.seconds("--rank-timeout").value_or(kUsualTimeout);
   if (timeout < 1) throw UsageError("--rank-timeout must be at least 1s");
   follow_all_gpus(arguments);
-  if (distributed::launched_ranks() == 0) launch_on_gpus(arguments);
+  if (distributed::launched_ranks() > 0) catch_job_signals();
+  // One task of Slurm's may have several GPUs, but mpirun cannot start itself.
+  if (distributed::launched_ranks() <= 1 && std::getenv("OMPI_COMM_WORLD_SIZE") == nullptr)
+    launch_on_gpus(arguments);
   if (distributed::launched_ranks() <= 1) {
     distributed::Group alone;
     if (distributed::launched_ranks() == 1) warn_if_pinned(alone);
@@ -104,6 +107,7 @@ Report on_all_ranks(Arguments arguments, const std::function<Report(const Argume
 
   leela::Leader leader(group);
   the_leader = &leader;
+  group.excuse();  // It may convert games, or wait for a config.
   const size_t hosts = std::set(group.hosts().begin(), group.hosts().end()).size();
   log(fmt::format("this job has {} ranks on {} host{}", group.size(), hosts,
                   hosts == 1 ? "" : "s"));

@@ -80,6 +80,10 @@ Batches::Batches(const Arguments& arguments, const leela::LoaderSpec& spec,
     if (group != nullptr) group->touch();  // Waiting for games is no stall.
     if (tell) tell(metrics);
   };
+  const auto notice = [rank = share.rank](const std::string& message) {
+    // Other ranks' notices are not shown, but this one holds up all.
+    rank > 0 && message.ends_with("waiting for games") ? warn(message) : log(message);
+  };
   loader_ = std::make_unique<leela::Loader>(
       share.loader_of(spec),
       leela::LoaderOptions{.seed = settings.seed,
@@ -88,7 +92,7 @@ Batches::Batches(const Arguments& arguments, const leela::LoaderSpec& spec,
                            .wait_for_games = options.wait_for_games,
                            .index_cache = tar_index_cache(),
                            .stop = group != nullptr ? &group->overdue_stop() : &stop_flag(),
-                           .notice = [](const std::string& message) { log(message); },
+                           .notice = notice,
                            .warning = [](const std::string& message) { warn(message); },
                            .sampled = sampled});
 }

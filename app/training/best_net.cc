@@ -65,7 +65,7 @@ bool BestNet::add_to(Report& report) const {
   report.append({fmt::format("Move match on {} held-out positions: {}{:.1f}% after (each ±{:.1f})\n"
                              "The best net is that of step {}{}\n",
                              best_->positions, before, 100 * after, 100 * noise, best_step_,
-                             best_step_ == 0 ? ": training has not improved on it" : ""),
+                             best_step_ == 0 ? ": no later one that was measured is better" : ""),
                  {{"move_match", match}, {"best_step", best_step_}}});
   return true;
 }

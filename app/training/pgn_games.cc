@@ -5,6 +5,7 @@
 #include "tabiya/app/cli/terminal.h"
 #include "tabiya/app/data/pgn_flags.h"
 #include "tabiya/app/data/pgn_packing.h"
+#include "tabiya/app/training/preset_plan.h"
 #include "tabiya/engine/io/file.h"
 
 namespace tabiya::app {
@@ -33,16 +34,26 @@ std::string origin_of(const Arguments& arguments, const leela::ImportSpec& spec)
 
 }  // namespace
 
+bool is_converted_pgn(const fs::path& folder) {
+  std::error_code ignored;
+  return fs::exists(folder / kOriginName, ignored);
+}
+
 Json::Object convert_pgn_once(const Arguments& arguments, const fs::path& folder) {
   const leela::ImportSpec spec = import_spec_of(arguments, arguments.texts("--pgn"));
   const std::string origin = origin_of(arguments, spec);
   std::error_code ignored;
+  if (is_converted_pgn(folder) && !fs::exists(folder.parent_path() / kPresetConfigName, ignored))
+    fs::remove_all(folder, ignored);  // No run has begun with them.
   if (fs::exists(folder, ignored)) {
-    if (!fs::exists(folder / kOriginName, ignored) ||
-        read_file(folder / kOriginName, kMostOriginBytes) != origin) {
-      throw Error(
-          folder.string() + ": holds games from other files or with other filters",
-          fmt::format("use another --out, or go on with those games: --data {}", folder.string()));
+    const bool is_pipe = origin.find("\na pipe\n") != std::string::npos;
+    if (is_pipe || !is_converted_pgn(folder) ||
+        leela::folded_name(read_file(folder / kOriginName, kMostOriginBytes)) !=
+            leela::folded_name(origin)) {
+      throw Error(folder.string() +
+                      (is_pipe ? ": holds games already, which cannot be compared with a pipe's"
+                               : ": holds games from other files or with other filters"),
+                  "use another --out, or go on with those games: --data " + folder.string());
     }
     log("using the games that were converted into " + folder.string());
     return {};

@@ -5,6 +5,8 @@
 #include <algorithm>
 
 #include "tabiya/app/cli/terminal.h"
+#include "tabiya/app/ranks/gpus.h"
+#include "tabiya/app/training/pgn_games.h"
 #include "tabiya/app/training/preset_config.h"
 #include "tabiya/app/training/session.h"
 #include "tabiya/leela/config/preset.h"
@@ -28,7 +30,9 @@ std::string shell_word(const std::string& text) {
 /// Those that were given, each after a space. The config does not hold them.
 std::string device_words(const Arguments& arguments) {
   std::string words;
-  if (const auto device = arguments.text("--device")) words += " --device " + *device;
+  if (const auto device =
+          arguments.text(arguments.has(kDeviceAsGiven) ? kDeviceAsGiven : "--device"))
+    words += " --device " + *device;
   if (arguments.has("--strict-f32")) words += " --strict-f32";
   return words;
 }
@@ -78,7 +82,7 @@ Report train_preset(const Arguments& arguments, const PresetRequest& request) {
     report.text += fmt::format("Net: {}\n", net);
     report.json.push_back({"net", net});
     if (net.ends_with(".safetensors")) return report;
-    const bool imitates = arguments.has("--pgn");
+    const bool imitates = is_converted_pgn(request.data);
     const std::string command = "lc0 --weights=" + shell_word(net) + (imitates ? kLikeAPerson : "");
     report.text += fmt::format(
         "{}:\n  {}\n",

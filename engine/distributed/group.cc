@@ -37,7 +37,10 @@ std::string host_name() {
 }  // namespace
 
 int launched_ranks() {
-  // Slurm's is set for the tasks of srun, and not for a batch script.
+  // Slurm's is set for the tasks of srun, and not for a batch script. A shell's programs are no
+  // tasks.
+  if (std::getenv("SLURM_PTY_PORT") != nullptr && std::getenv("OMPI_COMM_WORLD_SIZE") == nullptr)
+    return 0;
   for (const char* name : {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"}) {
     if (const char* count = std::getenv(name))
       return static_cast<int>(std::strtol(count, nullptr, 10));

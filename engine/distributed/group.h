@@ -59,6 +59,8 @@ class Group {
 
   /// Says that this rank is not stalled, though it stays away.
   void touch() { idle_ticks_ = 0; }
+  /// The same, for however long it takes until it next meets the others.
+  void excuse() { idle_ticks_ = INT64_MIN; }
   void stop_all() const { *options_.stop = true; }
   /// It follows the stop flag by some seconds. A rank that gave up its part of a step at once would
   /// spoil what the others have done of it.

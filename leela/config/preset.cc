@@ -167,13 +167,13 @@ std::string loss_line(const char* kind, const auto& heads, const char* usual,
 /// those by heart. The search's value differs from position to position.
 std::string losses_of(const PresetPlan& plan, const ModelSpec& model) {
   const bool repeats = plan.steps * plan.batch_size > plan.positions();
-  const bool searches = repeats && plan.has_search_values;
+  const bool searches = (repeats || plan.start) && plan.has_search_values;
   return loss_line("policy", model.policy_heads, "vanilla",
                    "1 illegal_moves: MASK type: CROSS_ENTROPY") +
-         loss_line("value", model.value_heads, "winner",
-                   fmt::format("{} value_type: {}", plan.start && repeats ? 0.1 : 1,
-                               searches ? "BEST" : "RESULT")) +
-         loss_line("movesleft", model.movesleft_heads, "main", repeats ? "0.1" : "1");
+         loss_line(
+             "value", model.value_heads, "winner",
+             fmt::format("{} value_type: {}", plan.start ? 0.1 : 1, searches ? "BEST" : "RESULT")) +
+         loss_line("movesleft", model.movesleft_heads, "main", repeats || plan.start ? "0.1" : "1");
 }
 
 std::string stages_of(const PresetPlan& plan) {
@@ -258,7 +258,8 @@ int64_t preset_gpu_batch_size(const PresetPlan& plan) {
 
 int64_t preset_default_steps(const PresetPlan& plan) {
   const int64_t passes = plan.start ? 2 : 4;
-  return std::clamp<int64_t>(passes * plan.positions() / plan.batch_size, 100, 100'000);
+  return std::clamp<int64_t>(passes * plan.positions() / plan.batch_size,
+                             plan.start ? kLeastFineTuningEpoch : 100, 100'000);
 }
 
 std::string preset_config_text(const PresetPlan& plan) {

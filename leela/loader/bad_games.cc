@@ -55,9 +55,10 @@ Error BadGames::none_is_usable(int64_t games) const {
 
 Error BadGames::none_is_given(const std::string& stage) const {
   return Error(
-      fmt::format("{}: the splitter gives none of its games to the stage \"{}\"",
-                  catalog_.folder().string(), stage),
-      "add games, raise the weight of that share, or use fewer ranks if there are several");
+      fmt::format(
+          "{}: a splitter, or the sharing among ranks, gives none of its games to the stage \"{}\"",
+          catalog_.folder().string(), stage),
+      "add games, raise the weight of that share, or use fewer ranks");
 }
 
 }  // namespace tabiya::leela

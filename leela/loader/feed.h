@@ -18,8 +18,7 @@ struct Feed {
     return members({source, 0, catalog.count_games(source)});
   }
   std::vector<uint32_t> members(const FolderNews::Arrival& arrival) const {
-    std::vector<uint32_t> all =
-        shared_members(sort_key(catalog.name(arrival.source)), arrival.end, shares);
+    std::vector<uint32_t> all = shared_members(catalog.name(arrival.source), arrival.end, shares);
     all.erase(all.begin(), std::ranges::lower_bound(
                                all, std::max(arrival.first, catalog.first_game(arrival.source))));
     return all;

@@ -238,7 +238,7 @@ void Graph::count_sources(size_t provider, uint32_t first, uint32_t end) {
       }
       for (uint32_t source = first; source < end; ++source) {
         const std::string& name = catalog.name(source);
-        if (is_tar(name) || !shared_members(sort_key(name), 1, shares).empty()) {
+        if (is_tar(name) || !shared_members(name, 1, shares).empty()) {
           meters_[stage].queues[output].pass();
         }
       }

@@ -2,6 +2,8 @@
 
 #include <numeric>
 
+#include "tabiya/leela/loader/scan.h"
+
 namespace tabiya::leela {
 
 uint64_t splitter_hash(std::string_view sort_key, uint64_t index) {
@@ -14,16 +16,17 @@ uint64_t splitter_hash(std::string_view sort_key, uint64_t index) {
   return hash ^ (hash >> 31);
 }
 
-std::vector<uint32_t> shared_members(std::string_view sort_key, uint32_t count,
+std::vector<uint32_t> shared_members(std::string_view name, uint32_t count,
                                      const std::vector<Share>& shares) {
   std::vector<uint32_t> members(count);
   std::iota(members.begin(), members.end(), 0U);
-  for (const auto& [weights, output, salt] : shares) {
+  for (const auto& [weights, output, salt, takes_folders] : shares) {
+    const std::string_view key = takes_folders ? name : sort_key(name);
     const uint64_t total = std::reduce(weights.begin(), weights.end());
     const uint64_t before = std::reduce(weights.data(), weights.data() + output);
     size_t kept = 0;
     for (size_t i = 0; i < members.size(); ++i) {
-      const uint64_t lot = splitter_hash(sort_key, salt + i) % total;
+      const uint64_t lot = splitter_hash(key, salt + i) % total;
       if (lot >= before && lot - before < weights[output]) members[kept++] = members[i];
     }
     members.resize(kept);

@@ -60,8 +60,8 @@ std::vector<Share> shares_before(const LoaderSpec& spec, size_t stage) {
   }
   if (spec.ranks > 1 && spec.stages[stage].is<PoolSpec, ExtractorSpec>() &&
       std::ranges::count(spec.stages_to(spec.outputs.at("").stage), stage) > 0) {
-    shares.push_back(
-        {std::vector<uint64_t>(spec.ranks, 1), static_cast<size_t>(spec.rank), kRanksSalt});
+    shares.push_back({std::vector<uint64_t>(spec.ranks, 1), static_cast<size_t>(spec.rank),
+                      kRanksSalt, /*takes_folders=*/true});
   }
   return shares;
 }

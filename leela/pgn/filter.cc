@@ -18,6 +18,10 @@ std::optional<int> take_number(std::string_view& text) {
   return number;
 }
 
+std::string_view without_zero_increment(std::string_view control) {
+  return control.ends_with("+0") ? control.substr(0, control.size() - 2) : control;
+}
+
 bool has_rating_in(std::string_view tag, const GameFilterSpec& spec) {
   if (!spec.least_rating && !spec.most_rating) return true;
   const std::optional<int> rating = take_number(tag);
@@ -87,7 +91,8 @@ std::variant<Sides, std::string> GameFilter::choose(const chess::PgnTags& tags) 
     return "other rating";
   }
   const auto is_control = [&](const std::string& wanted) {
-    return wanted == tags["TimeControl"] || wanted == pace_of(tags["TimeControl"]);
+    return without_zero_increment(wanted) == without_zero_increment(tags["TimeControl"]) ||
+           wanted == pace_of(tags["TimeControl"]);
   };
   if (!spec_.time_controls.empty() && std::ranges::none_of(spec_.time_controls, is_control))
     return "other time control";

@@ -79,19 +79,29 @@ class Import {
     }
     chess::PgnReader reader([&] { return stream->next(); });
     int64_t games = 0;
+    int64_t open_line = 0;
     try {
       while (std::optional<chess::PgnGame> game = reader.next()) {
         if (!stream->damage().empty() && game->last_word.empty())
           game->fault = {"cut short", game->line};
         games = game->number;
+        open_line = game->last_word.empty() && !game->fault && !game->moves.empty()
+                        ? game->moves.back().line
+                        : 0;
         add(*std::move(game));
       }
     } catch (const chess::Error& error) {
       counts_.failures.push_back(name_ + ": " + error.what());
     }
+    if (open_line > 0) {
+      listener_.fault(fmt::format(
+          "{}: game {}, line {}: no result follows the file's last move, so it may be cut short",
+          name_, games, open_line));
+    }
     if (stream->damage().empty()) return;
     counts_.failures.push_back(
-        fmt::format("{}: cannot read beyond game {}: {}\n  fix: copy or download the file again",
+        fmt::format("{}: cannot read beyond game {}: {}\n  fix: copy or download the file again; "
+                    "if it is whole but damaged, earlier games may be wrong too",
                     name_, games, stream->damage()));
   }
 

@@ -171,7 +171,8 @@ class Run::Driver {
       listener_.notice((before == now
                             ? "the saved place in the data no longer fits"
                             : fmt::format("the number of ranks was {} and is {}", before, now)) +
-                       std::string(", so the data starts afresh"));
+                       std::string(", so the data starts afresh") +
+                       (now > 1 && before == now ? " on some ranks" : ""));
     } catch (const Interrupted&) {
       listener_.notice("stopped while waiting for data");  // train() sees the same flag.
     }

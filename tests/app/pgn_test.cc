@@ -49,17 +49,23 @@ TEST_F(Pgn, KeepsTheGamesAroundBadOnesAndLosesNone) {
 }
 
 TEST_F(Pgn, ReadsStdinAndKeepsWhatComesBeforeDamage) {
-  write_file(dir / "all.pgn", games(20'000).substr(0, 200'000));
+  write_file(dir / "all.pgn", games(3000) + "[Result \"1-0\"] 1. e4 e5");
   const leela::Descriptor input(open((dir / "all.pgn").c_str(), O_RDONLY | O_CLOEXEC));
   const Outcome piped = Process(dir.path(), convert + Words{"-"}, {.in = input.get()}).finish();
   EXPECT_EQ(piped.status, 0) << piped.err;
+  EXPECT_THAT(piped.err, HasSubstr("may be cut short"));
 
   const std::string packed = leela::gzip(games(5000));
   write_file(dir / "cut.gz", packed.substr(0, packed.size() / 2));
   EXPECT_THAT(
       refusal(1, {"data", "from-pgn", "cut.gz", "--output", "cut"}),
-      AllOf(HasSubstr("cut.gz: cannot read beyond game"), HasSubstr("games were converted")));
+      AllOf(HasSubstr("cut.gz: cannot read beyond game"), HasSubstr("games could be read")));
   EXPECT_TRUE(exists("cut/games-000001.tar"));
+  std::string flipped = leela::gzip(games(3));
+  flipped[flipped.size() - 6] ^= 1;  // In the checksum.
+  write_file(dir / "flipped.gz", flipped);
+  EXPECT_THAT(refusal(1, {"data", "from-pgn", "flipped.gz", "--output", "flipped"}),
+              HasSubstr("damaged"));
 }
 
 TEST_F(Pgn, RefusesWhatGivesNoGame) {

@@ -92,8 +92,8 @@ TEST(Pgn, AGameIsTheSameHoweverItIsTyped) {
   const std::string start = "[FEN \"r3k3/1P6/8/8/8/8/8/4K2R w Kq - 0 1\"]";
   for (const char* moves :
        {"\n\n1. O-O Rd8 2. b8=Q Kd7 1-0\n", "\r\n1.0-0 Rd8\r\n2.b8Q Kd7 1-0",
-        "\r1. o-o 1... Rd8 2. b8=q Kd7 1-0\r", "\ne1g1 a8d8 b7b8q e8d7 1-0",
-        " 1. Ke1-g1!? $1 Ra8-d8 ; rest\n2. b8=Q! +- Kd7 1-0",
+        "\r1. o-o 1... Rd8 2. b8=q Kd7 1-0\r", " O-O ♜d8N b8=Q ♚d7 1-0 1-0\n-----\nWhite wins",
+        "\ne1g1 a8d8 b7b8q e8d7 1-0", " 1. Ke1-g1!? $1 Ra8-d8 ; rest\n2. b8=Q! +- Kd7 1-0",
         "\n{a [comment] (} 1. O-O (1. Rh8+ {)} (1. Kd1) 1... Kd7 0-1) Rd8 2. b8=Q Kd7 1-0",
         "\n[Result \"1-0\"]\n% escaped\n1. O-O Rd8 2. b8=Q Kd7"}) {
     EXPECT_THAT(outcomes_of("\xEF\xBB\xBF" + start + moves),
@@ -110,6 +110,8 @@ TEST(Pgn, AFaultCostsOnlyItsOwnGame) {
   const std::vector<std::pair<std::string, std::string>> cases = {
       {"1. e4 { open\n", "unclosed comment 4"},
       {"1. e4 (1. d4 1-0\n", "unclosed variation 4"},
+      {"1. e4 [%clk 0:01:00] e5\n2. d4 1-0\n", "malformed tag 4"},
+      {"[Result \"0-1\"] 1. e4 1-0\n", "two results 4"},
       {"[White Nobody]\n1. e4 1-0\n", "malformed tag 4"},
       {"1. e4 " + std::string(300, '(') + std::string(300, ')') + " 1-0\n", "nested too deep 4"},
       {endless + "1-0\n", "too long 4"}};
@@ -134,7 +136,7 @@ TEST(Pgn, KeepsTagsAndEvaluations) {
 
 TEST(San, RefusesWhatIsIllegalOrAmbiguous) {
   const Position position = parse_fen("4k3/P7/8/8/8/8/4K3/R6R w - - 0 1");
-  for (const char* text : {"Rd1", "a8", "O-O", "Nf3", "e4", "♖b1", "R@b1", "a8=K"})
+  for (const char* text : {"Rd1", "a8", "O-O", "Nf3", "e4", "†b1", "R@b1", "a8=K"})
     EXPECT_THROW(parse_san(text, position, legal_moves(position)), Error) << text;
 }
 

@@ -43,6 +43,13 @@ ConfigOverrides translate_yaml(std::string_view text, const std::string& source,
       assign(assignment, yaml, keys, "--set " + in_quotes(assignment));
     }
   }
+  // The folder stands for all games but the validation's, so the test set is a share of it.
+  if (schema::YamlDataset& dataset = *yaml.mutable_dataset(); overrides.data_directory) {
+    dataset.clear_input_train();
+    dataset.clear_input_test();
+    dataset.clear_input();
+    dataset.add_input("./");
+  }
   if (overrides.batch_size) {
     assign(fmt::format("training.batch_size={}", *overrides.batch_size), yaml, keys,
            "--batch-size");

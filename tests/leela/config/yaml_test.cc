@@ -69,6 +69,9 @@ TEST(YamlConfig, FlagsTakeItsOwnKeysAndThoseOfATextproto) {
   EXPECT_EQ(config.model.tower.filters, 8);
   EXPECT_EQ(config.model.compute_dtype, DType::kBF16);
   EXPECT_EQ(config.loader.batch_size(), 6);
+  const std::string apart = edited("input:", "input_test: 'old/'\n  input_train:", kYaml);
+  EXPECT_EQ(parse(apart, {.data_directory = "new"}).text,
+            parse(kYaml, {.data_directory = "new"}).text);
 }
 
 }  // namespace

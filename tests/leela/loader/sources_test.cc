@@ -145,7 +145,7 @@ TEST_F(LoaderSources, AnEmptyShareFailsOnlyAsAStream) {
   Loader loader = open({.weights = {1, 0}});
   EXPECT_EQ(loader.counts("test").games, 0);
   EXPECT_EQ(all_of(loader, "test"), Seen());
-  EXPECT_FILE_ERROR(loader.stream("test").next(), "the splitter gives none");
+  EXPECT_FILE_ERROR(loader.stream("test").next(), "gives none of its games");
 }
 
 TEST_F(LoaderSources, NamesEachBadGameOnce) {

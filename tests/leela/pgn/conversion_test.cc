@@ -77,9 +77,12 @@ TEST(PgnConversion, UnusualStartsCanBeReplayed) {
 
 TEST(PgnConversion, NamesEachFault) {
   const std::vector<std::pair<std::string, std::string>> cases = {
-      {"e4\ne4 1-0", "illegal move 2"}, {"e4 --\nd4 1-0", "null move 1"},
-      {"e4 *", "no result 1"},          {"[Variant \"Atomic\"] e4 1-0", "other variant 1"},
-      {"\n1-0", "no moves 2"},          {"[FEN \"8/8\"] e4 1-0", "bad FEN 1"}};
+      {"e4\ne4 1-0", "illegal move 2"},
+      {"e4 --\nd4 1-0", "null move 1"},
+      {"e4 *", "no result 1"},
+      {"[Variant \"Atomic\"] e4 1-0", "other variant 1"},
+      {"\n[Event \"?\"] 1-0", "no moves 2"},
+      {"[FEN \"8/8\"] e4 1-0", "bad FEN 1"}};
   for (const auto& [text, want] : cases) {
     const auto fault = std::get<chess::PgnFault>(to_records(game_in(text), {}));
     EXPECT_EQ(fault.reason + " " + std::to_string(fault.line), want);
@@ -159,7 +162,7 @@ TEST(GameFilter, KeepsToRatingsPacesAndDates) {
   EXPECT_EQ(choice_of(dates, R"([Date "????.??.??"][UTCDate "2025.05.31"])"), "wb");
   EXPECT_EQ(choice_of(dates, R"([Date "2025.??.??"])"), "other date");
   GameFilter paces({.time_controls = {"blitz", "60+0"}});
-  for (const std::string control : {"120+2", "300", "60+0", "40/300+1"})
+  for (const std::string control : {"120+2", "300", "60+0", "60", "40/300+1"})
     EXPECT_EQ(choice_of(paces, "[TimeControl \"" + control + "\"]"), "wb") << control;
   for (const std::string control : {"120+1", "300+5", "-", "?", "1/86400", "40/7200:1800+30"})
     EXPECT_EQ(choice_of(paces, "[TimeControl \"" + control + "\"]"), "other time control")

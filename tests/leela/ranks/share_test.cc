@@ -34,7 +34,9 @@ TEST(RankShare, Version1OfTheRanksStatesIsRead) {
 }
 
 TEST_F(LoaderTest, EachTrainingGameGoesToOneRankAndHeldOutOnesToRank0) {
-  write_games(0, 90, 1);
+  for (int tag = 0; tag < 90; ++tag)
+    write(std::to_string(tag) + (tag % 2 == 0 ? "/a.gz" : "/b.gz"), bytes_of(sample_game(tag, 1)));
+  write_games(90, 120, 1);
   const LoaderSpec spec = parse_config(R"(data_loader {
     stage { name: "a" file_path_provider { directory: ")" +
                                            folder.string() + R"(" } }
@@ -54,13 +56,13 @@ TEST_F(LoaderTest, EachTrainingGameGoesToOneRankAndHeldOutOnesToRank0) {
   for (const int rank : {0, 1, 2}) {
     Loader loader(RankShare{rank, 3}.loader_of(spec), options);
     positions += loader.stream("").next().size();
-    EXPECT_GT(loader.counts("").games, 8);
+    EXPECT_GT(loader.counts("").games, 15);
     std::ranges::copy(all_of(loader), std::back_inserter(all));
     if (rank == 0) std::ranges::copy(all_of(loader, "test"), std::back_inserter(all));
   }
   EXPECT_EQ(positions, 7);
-  EXPECT_EQ(all.size(), 90U);
-  EXPECT_EQ(std::set(all.begin(), all.end()).size(), 90U);
+  EXPECT_EQ(all.size(), 120U);
+  EXPECT_EQ(std::set(all.begin(), all.end()).size(), 120U);
 }
 
 }  // namespace
