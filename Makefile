@@ -30,10 +30,15 @@ BENCH_CUDA = $(if $(filter cuda --device=cuda,$(BENCH_ARGS)),cuda)
 # that moving between targets rebuilds nothing.
 WITHOUT_TESTS = $(if $(wildcard $(RELEASE)/build.ninja),,-DTABIYA_BUILD_TESTS=OFF)
 
+# What pip passes to CMake. With the same compiler and options, it finds its objects in ccache.
+FOR_PIP = CXX="$${CXX:-c++}" CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) \
+  CMAKE_ARGS="$(CMAKE_ARGS) -DTABIYA_CUDA=$(CUDA) -DTABIYA_MPI=$(MPI)"
+TEST_PYTHON := build/venv/test/bin/python -B
+
 THREADED_TESTS = Queue.*:Cpu/QueueOn.*:Cpu/RequestOn.*:SharedModel.*:Threads.*
 
 .PHONY: build demo install test sanitize sanitize-threads bench bench-engine bench-kernels bundle
-.PHONY: bench-loader bench-pgn fuzz soak lint lint-python format clean
+.PHONY: bench-loader bench-pgn fuzz soak lint lint-python format clean deb wheel test-arm config-reference
 # The targets share one build folder, and Ninja does the parallel work.
 .NOTPARALLEL:
 
@@ -54,6 +59,17 @@ install:
 	cmake --build build/engine --parallel $(JOBS)
 	cmake --install build/engine --prefix "$(PREFIX)"
 
+deb:
+	@scripts/setup build deb $(CUDA_GROUP) $(MPI_GROUP)
+	$(MAKE) build
+	cd $(RELEASE) && cpack
+	mkdir -p build/dist && mv $(RELEASE)/packages/*.deb build/dist
+
+wheel:
+	@scripts/setup build tables python $(CUDA_GROUP) $(MPI_GROUP)
+	@scripts/venv wheel
+	$(FOR_PIP) scripts/wheel
+
 test:
 	@scripts/setup build data hdf5 test python $(CUDA_GROUP) $(MPI_GROUP)
 	@scripts/venv test
@@ -61,7 +77,16 @@ test:
 	$(COMPILE)
 	ctest --preset release --parallel $(JOBS)
 	python3 -m unittest discover --start-directory bench
-	JOBS=$(JOBS) build/venv/test/bin/python -B -m unittest discover --start-directory tests/package
+	$(FOR_PIP) $(TEST_PYTHON) -m pip install --quiet --disable-pip-version-check --no-build-isolation --no-deps .
+	$(TEST_PYTHON) -m unittest discover --start-directory tests/python
+	JOBS=$(JOBS) $(TEST_PYTHON) -m unittest discover --start-directory tests/package
+
+test-arm:
+	@scripts/setup build arm
+	@scripts/arm-sysroot
+	$(CONFIGURE) arm64
+	cmake --build build/arm64 --parallel $(JOBS) --target tabiya engine_tests
+	ctest --preset arm64 --parallel $(JOBS)
 
 sanitize:
 	@scripts/setup build data hdf5 test
@@ -129,7 +154,8 @@ bundle:
 
 lint: lint-python
 	@scripts/setup build mpi hdf5 test bench format lint
-	$(CONFIGURE) release -DTABIYA_HDF5=ON -DTABIYA_BUILD_TESTS=ON -DTABIYA_BUILD_BENCHMARKS=ON -DTABIYA_MPI=ON
+	$(CONFIGURE) release -DTABIYA_HDF5=ON -DTABIYA_BUILD_TESTS=ON -DTABIYA_BUILD_BENCHMARKS=ON -DTABIYA_MPI=ON \
+	  -DTABIYA_PYTHON=ON -DPython_EXECUTABLE="$(CURDIR)/$(LINT_TOOLS)/python"
 	JOBS=$(JOBS) scripts/lint
 
 lint-python:
@@ -145,6 +171,11 @@ format:
 	$(LINT_TOOLS)/ruff check --select I --fix --quiet
 	$(LINT_TOOLS)/ruff format --quiet
 	scripts/sources | xargs -d '\n' clang-format-19 -i
+
+config-reference:
+	@scripts/setup build python
+	@scripts/venv test
+	$(TEST_PYTHON) scripts/config_reference.py >docs/config-reference.md
 
 clean:
 	rm -rf build

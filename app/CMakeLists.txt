@@ -9,7 +9,7 @@ target_link_libraries(tabiya PRIVATE
   tabiya::leela CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json PkgConfig::ncursesw)
 # Nothing here is hot, and optimizing it slows the build.
 target_compile_options(tabiya PRIVATE -O0)
-set_source_files_properties(cli/parser.cc PROPERTIES
+set_source_files_properties(cli/parser.cc commands/man_page.cc PROPERTIES
   COMPILE_DEFINITIONS TABIYA_VERSION="${PROJECT_VERSION}")
 set(demo_games ${PROJECT_SOURCE_DIR}/data/demo.tar)
 set_source_files_properties(commands/demo.cc PROPERTIES
@@ -22,11 +22,47 @@ file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR} ${root}/tabiya/app SYMBOLIC)
 target_include_directories(tabiya PRIVATE ${root})
 
 # Started under one of these names, it is that program of lczero-training.
-foreach(name dump_chunk rescore_chunk filter_chunks result_distribution
+set(upstream_names dump_chunk rescore_chunk filter_chunks result_distribution
         startpos_policy_distribution position_weight_stats lc0-dataloader-viz
         lc0-init lc0-train lc0-daemon lc0-tui lc0-jax2leela lc0-leela2jax lc0-describe lc0-eval
         lc0-migrate-checkpoint lc0-backfill-metrics lc0-overfit lc0-tune-lr lc0-test-dataloader
         lc0-weights)
+foreach(name IN LISTS upstream_names)
   add_custom_command(TARGET tabiya POST_BUILD
     COMMAND ${CMAKE_COMMAND} -E create_symlink tabiya $<TARGET_FILE_DIR:tabiya>/${name})
 endforeach()
+
+# The program is installed only on request: cmake --install BUILD --component program.
+if(TABIYA_INSTALL)
+  set(program COMPONENT program EXCLUDE_FROM_ALL)
+  set_target_properties(tabiya PROPERTIES INSTALL_RPATH $ORIGIN/../lib/tabiya)
+  install(TARGETS tabiya ${program})
+  foreach(name IN LISTS upstream_names)
+    install(FILES ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/${name} TYPE BIN ${program})
+  endforeach()
+  install(FILES ${PROJECT_SOURCE_DIR}/LICENSE TYPE DOC RENAME copyright ${program})
+  install(FILES ${PROJECT_SOURCE_DIR}/README.md TYPE DOC ${program})
+  install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs ${PROJECT_SOURCE_DIR}/configs TYPE DOC ${program})
+
+  # Installs what the program prints when it is given these words.
+  function(install_output file)
+    set(made ${PROJECT_BINARY_DIR}/share/${file})
+    cmake_path(GET file PARENT_PATH folder)
+    file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/share/${folder})
+    list(JOIN ARGN " " words)
+    install(CODE "execute_process(COMMAND ${CMAKE_CROSSCOMPILING_EMULATOR} [[$<TARGET_FILE:tabiya>]]
+      ${words} OUTPUT_FILE [[${made}]] COMMAND_ERROR_IS_FATAL ANY)" ${program})
+    install(FILES ${made} DESTINATION share/${folder} ${program})
+  endfunction()
+  install_output(man/man1/tabiya.1 man-page)
+  install_output(bash-completion/completions/tabiya completion bash)
+  install_output(zsh/vendor-completions/_tabiya completion zsh)
+  install_output(fish/vendor_completions.d/tabiya.fish completion fish)
+
+  foreach(library mpi cuda)
+    if(TARGET tabiya_${library})
+      install(TARGETS tabiya_${library} DESTINATION lib/tabiya COMPONENT ${library} EXCLUDE_FROM_ALL)
+    endif()
+  endforeach()
+  include(${PROJECT_SOURCE_DIR}/cmake/Debian.cmake)
+endif()

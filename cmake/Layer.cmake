@@ -13,6 +13,9 @@ function(tabiya_layer name)
   endif()
   add_library(tabiya_${name} ${type} ${sources})
   add_library(tabiya::${name} ALIAS tabiya_${name})
+  # So that a static one can be part of a shared library.
+  set_target_properties(tabiya_${name} PROPERTIES POSITION_INDEPENDENT_CODE ON)
+  target_compile_options(tabiya_${name} PRIVATE -fno-semantic-interposition)
 
   set(root ${PROJECT_BINARY_DIR}/include/${name})
   file(MAKE_DIRECTORY ${root}/tabiya)

@@ -10,8 +10,10 @@ add_link_options(LINKER:--enable-new-dtags)
 
 find_program(TABIYA_CCACHE ccache)
 if(TABIYA_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
-  # Otherwise it passes over whatever has a precompiled header.
-  set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_SLOPPINESS=pch_defines,time_macros ${TABIYA_CCACHE})
+  # The first lets build folders share their objects. Without the second it passes over whatever
+  # has a precompiled header.
+  set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR}
+    CCACHE_SLOPPINESS=pch_defines,time_macros ${TABIYA_CCACHE})
 endif()
 
 # Designated initializers leave out the fields whose defaults are wanted.
@@ -34,3 +36,9 @@ if(TABIYA_SANITIZE)
 endif()
 
 find_package(Threads REQUIRED)
+
+# Sources take fmt::format from <fmt/core.h>, which is the lighter header where it has that.
+find_package(fmt QUIET)
+if(fmt_VERSION VERSION_GREATER_EQUAL 11)
+  add_compile_definitions(FMT_DEPRECATED_HEAVY_CORE)
+endif()

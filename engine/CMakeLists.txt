@@ -14,9 +14,6 @@ target_include_directories(tabiya_engine SYSTEM PRIVATE ${TABIYA_XXHASH_INCLUDE}
 target_compile_features(tabiya_engine PUBLIC cxx_std_20)
 target_link_libraries(tabiya_engine PRIVATE
   tabiya::dependencies $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
-# So that a static engine can be part of a shared library.
-set_target_properties(tabiya_engine PROPERTIES POSITION_INDEPENDENT_CODE ON)
-target_compile_options(tabiya_engine PRIVATE -fno-semantic-interposition)
 # Classes are laid out in the headers, so each version has its own binary interface.
 set_target_properties(tabiya_engine PROPERTIES SOVERSION ${PROJECT_VERSION})
 

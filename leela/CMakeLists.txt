@@ -15,6 +15,7 @@ add_library(tabiya_schemas STATIC ${schemas})
 protobuf_generate(TARGET tabiya_schemas)
 target_include_directories(tabiya_schemas SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(tabiya_schemas PUBLIC protobuf::libprotobuf)
+set_target_properties(tabiya_schemas PROPERTIES POSITION_INDEPENDENT_CODE ON)
 # It is not ours to warn about. Only the loader's state, which may list millions of games, is hot.
 target_compile_options(tabiya_schemas PRIVATE -w -O0)
 set_source_files_properties(${CMAKE_CURRENT_BINARY_DIR}/proto/loader_state.pb.cc

@@ -33,6 +33,9 @@ inline Flags operator+(Flags flags, const Flags& more) {
   return flags;
 }
 
+/// Every command has it.
+inline Flag json_flag() { return {"--json", "", "Print the result as one JSON object"}; }
+
 /// A command's result. One of the two goes to stdout.
 struct Report {
   std::string text;  ///< Whole lines.

@@ -108,7 +108,7 @@ void declare(CLI::App& parser, const Flag& flag) {
 }
 
 Report run(const Command& command, Words words) {
-  const Flags flags = command.flags + Flags{{"--json", "", "Print the result as one JSON object"}};
+  const Flags flags = command.flags + Flags{json_flag()};
   std::vector<std::string> checked = checked_words(command, flags + Flags{{"--help"}}, words);
 
   CLI::App parser(command.summary + ".", (command.is_listed ? "tabiya " : "") + command.name);

@@ -43,7 +43,9 @@
   X(data_unpack)           \
   X(data_prune)            \
   X(rescore_chunk)         \
-  X(bench)
+  X(bench)                 \
+  X(completion)            \
+  X(man_page)
 
 namespace tabiya::app {
 

@@ -188,7 +188,7 @@ Report evaluate(const Arguments& arguments) {
   const auto measure = [&](const leela::Batch& whole) {
     const leela::Batch batch = whole.slice(0, std::min(whole.size(), limit - scores.positions));
     if (scores.positions == 0) write_first_batch(arguments, evaluator, batch);
-    dump.add(evaluator, batch);
+    dump.add(evaluator, config.model, batch);
     scores.merge(evaluator.score(batch));
     warn_of_slow_products(settings.device);
     if (seconds_since_start() >= line_at) {
@@ -199,7 +199,7 @@ Report evaluate(const Arguments& arguments) {
   };
   if (!samples) batches.each_position_once(games.alias, measure);
   for (int64_t taken = 0; taken < samples.value_or(0) && measure(batches.stream().next());) ++taken;
-  dump.finish();
+  const Report comparison = dump.finish();
   if (scores.positions == 0) {
     throw Error("there are no positions" + games.label, "name a folder of games with --data");
   }
@@ -217,6 +217,7 @@ Report evaluate(const Arguments& arguments) {
   if (arguments.has("--config") && !arguments.has("--batches")) {
     report.json.push_back({"training_data", games.trained_on});
   }
+  report.append(comparison);
   return report;
 }
 

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "tabiya/app/cli/python_helper.h"
 #include "tabiya/app/training/progress.h"
 #include "tabiya/app/training/settings.h"
 #include "tabiya/leela/run/export.h"
@@ -9,9 +10,17 @@
 namespace tabiya::app {
 namespace {
 
+std::function<NamedTensors()> orbax_reader(const Arguments& arguments) {
+  const auto folder = arguments.text("--orbax");
+  if (!folder) return {};
+  return [folder] { return PythonHelper("--orbax", "orbax", *folder).read(); };
+}
+
 Report init(const Arguments& arguments) {
   arguments.refuse_without("--overwrite", {"--keep-state"});
   arguments.refuse_without("--weights", {"--no-copy-swa", "--ignore-config-mismatch"});
+  arguments.refuse_with(
+      "--orbax", {"--weights", "--keep-state", "--swa-initial-nets", "--override-training-steps"});
   const Settings settings = apply_settings(arguments);
   const leela::InitOptions options{
       .seed = settings.seed,
@@ -23,6 +32,7 @@ Report init(const Arguments& arguments) {
       .copies_average = !arguments.has("--no-copy-swa"),
       .average_count = arguments.integer("--swa-initial-nets", {0, kMaxStep}),
       .ignores_mismatch = arguments.has("--ignore-config-mismatch"),
+      .orbax_leaves = orbax_reader(arguments),
       .is_dry_run = arguments.has("--dry-run"),
   };
   const leela::Config config = read_config(arguments);
@@ -47,6 +57,7 @@ Command init_command() {
                  .value = "FILE",
                  .help = "Start from a net or a .safetensors (default: random weights)",
                  .alias = "--lczero-model"},
+                {"--orbax", "DIR", "Go on from lczero-training's checkpoint in this folder"},
                 {"--override-training-steps", "N", "Start at step N (default: the net's, or 0)"},
                 {"--overwrite", "", "Move an existing run to trash/ in its folder"},
                 {"--keep-state", "",

@@ -67,18 +67,20 @@ Command overwriting(Command command) {
 }
 
 Command python_only() {
-  Command command = {.name = "lc0-weights",
-                     .summary = "Refused, since it runs Python: use `tabiya weights`",
-                     .example = "tabiya weights average a.pb.gz b.pb.gz --output mean.pb.gz",
-                     .flags = {{"SCRIPT", "FILE", "Python"},
-                               {"--expr", "TEXT", "Python"},
-                               {"--input", "NAME=PATH", "A net", Flag::Count::kRepeated},
-                               {"--output", "FILE", "A net"},
-                               {"--encoding", "NAME", "Of that net"}},
-                     .is_listed = false};
+  Command command = {
+      .name = "lc0-weights",
+      .summary = "Refused, since it runs Python: use the one of tabiya's Python package",
+      .example = "tabiya weights average a.pb.gz b.pb.gz --output mean.pb.gz",
+      .flags = {{"SCRIPT", "FILE", "Python"},
+                {"--expr", "TEXT", "Python"},
+                {"--input", "NAME=PATH", "A net", Flag::Count::kRepeated},
+                {"--output", "FILE", "A net"},
+                {"--encoding", "NAME", "Of that net"}},
+      .is_listed = false};
   command.run = [](const Arguments&) -> Report {
     throw Error("lc0-weights runs a Python script, and this program has no Python",
-                "`tabiya weights average`, `graft`, `convert` and `diff` do its usual jobs");
+                "install tabiya's Python package, which has it. Without Python, `tabiya weights "
+                "average`, `graft`, `convert` and `diff` do its usual jobs");
   };
   return command;
 }
@@ -119,12 +121,10 @@ std::vector<Command> upstream_names(const std::vector<Command>& commands) {
   const Renamed output_csv = {"--output", "--output-csv"};
   const std::string config = "--config run.textproto";
   const Command init =
-      with_fixed(without(ours("init"), {"--keep-state"}), [](Arguments& arguments) {
+      with_fixed(without(ours("init"), {"--keep-state", "--orbax"}), [](Arguments& arguments) {
         arguments.set("--keep-any-state", arguments.texts("--overwrite"));
       });
-  const Command eval = refusing(
-      refusing(ours("eval"), "--dump-shelve", "FILE", "use --dump-json"), "--onnx-model", "FILE",
-      "write the outputs with --output, and compare them in Python with ONNX Runtime");
+  const Command eval = refusing(ours("eval"), "--dump-shelve", "FILE", "use --dump-json");
   const Command sample = with_fixed(
       without(ours("data sample"), {"--overwrite"}),
       [](Arguments& arguments) { arguments.set("--overwrite", arguments.texts("--output")); });

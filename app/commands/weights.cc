@@ -57,7 +57,7 @@ class Output {
   }
 
   Report write(const StoredNet& net) const {
-    net.save(file_, encoding_);
+    net.save(file_, encoding_, {});
     return {fmt::format("Wrote {} as {}\n", file_, encoding_),
             {{"output", file_}, {"encoding", encoding_}}};
   }

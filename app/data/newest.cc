@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "tabiya/app/training/batches.h"
+#include "tabiya/leela/loader/loader.h"
 #include "tabiya/leela/loader/tar_index.h"
 
 namespace tabiya::app {
@@ -12,7 +12,9 @@ size_t files_before_window(std::vector<InputFile>& files, int64_t games) {
   size_t before = files.size();
   while (before > 0 && games > 0) {
     const InputFile& file = files[--before];
-    games -= file.is_tar() ? std::ssize(leela::index_tar(file.path, tar_index_cache()).members) : 1;
+    games -= file.is_tar()
+                 ? std::ssize(leela::index_tar(file.path, leela::tar_index_cache()).members)
+                 : 1;
   }
   return before;
 }

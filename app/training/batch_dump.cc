@@ -56,25 +56,33 @@ Tensor probabilities_of(const Tensor& wdl) {
   return Tensor::from(values, wdl.shape());
 }
 
+/// The heads' outputs, by lczero-training's names.
+NamedTensors predictions_of(const NamedTensors& outputs, bool keeps_logits) {
+  NamedTensors heads;
+  for (const auto& [name, tensor] : outputs) {
+    const std::string kind = name.substr(0, name.find('/'));
+    const std::string rest = name.substr(kind.size() + 1);
+    if (kind == "policy" || kind == "movesleft") heads[kind + "_pred/" + rest] = tensor;
+    if (kind == "value" && (rest.ends_with("/wdl") || rest.ends_with("/score"))) {
+      heads["value_pred/" + rest.substr(0, rest.rfind('/'))] =
+          keeps_logits || rest.ends_with("/score") ? tensor : probabilities_of(tensor);
+    }
+  }
+  return heads;
+}
+
 std::array<Block, 3> blocks_of(const leela::Batch& batch, const NamedTensors& outputs,
-                               bool keeps_logits) {
+                               const NamedTensors& predictions) {
   const leela::DensePositions dense = batch.dense();
   const Block inputs = {{"inputs", list_of(dense.inputs)},
                         {"probabilities", list_of(dense.probabilities)},
                         {"values", list_of(batch.values)}};
   Block heads;
+  for (const auto& [name, tensor] : predictions) heads.emplace_back(name, list_of(tensor));
   Block terms;
   for (const auto& [name, tensor] : outputs) {
-    const std::string kind = name.substr(0, name.find('/'));
-    const std::string rest = name.substr(kind.size() + 1);
-    if (kind == "policy" || kind == "movesleft")
-      heads.emplace_back(kind + "_pred/" + rest, list_of(tensor));
-    if (kind == "value" && (rest.ends_with("/wdl") || rest.ends_with("/score"))) {
-      heads.emplace_back(
-          "value_pred/" + rest.substr(0, rest.rfind('/')),
-          list_of(keeps_logits || rest.ends_with("/score") ? tensor : probabilities_of(tensor)));
-    }
-    if (kind == "loss" && rest != "total") terms.emplace_back(rest, list_of(tensor));
+    if (name.starts_with("loss/") && name != "loss/total")
+      terms.emplace_back(name.substr(name.find('/') + 1), list_of(tensor));
   }
   const Block losses = {{"per_sample_data_loss", list_of(outputs.at("loss/total"))},
                         {"unweighted_losses", "{" + members_of(terms) + "}"}};
@@ -84,11 +92,12 @@ std::array<Block, 3> blocks_of(const leela::Batch& batch, const NamedTensors& ou
 }  // namespace
 
 Flags dump_flags() {
-  return {
-      {"--dump-stdout", "", "Print each batch's inputs, outputs and losses"},
-      {"--dump-file", "FILE", "Write the same to a file"},
-      {"--dump-json", "FILE", "Add an entry for each batch to a JSON file"},
-      {"--no-softmax-jax-wdl", "", "Dump the value heads' logits, and not their probabilities"}};
+  return {{"--dump-stdout", "", "Print each batch's inputs, outputs and losses"},
+          {"--dump-file", "FILE", "Write the same to a file"},
+          {"--dump-json", "FILE", "Add an entry for each batch to a JSON file"},
+          {"--onnx-model", "FILE", "Also run this ONNX model, and compare its outputs"},
+          {"--no-softmax-jax-wdl", "",
+           "Dump and compare the value heads' logits, and not their probabilities"}};
 }
 
 BatchDump::BatchDump(const Arguments& arguments)
@@ -113,13 +122,20 @@ BatchDump::BatchDump(const Arguments& arguments)
     json_ = std::make_unique<FileWriter>(*file);
     json_->append(std::string_view(earlier_json_).substr(0, end));
   }
-  if (keeps_logits_ && !to_stdout_ && !text_ && !json_)
+  if (const auto file = arguments.text("--onnx-model")) onnx_.emplace(*file);
+  if (keeps_logits_ && !to_stdout_ && !text_ && !json_ && !onnx_)
     warn("--no-softmax-jax-wdl has no effect without a dump");
 }
 
-void BatchDump::add(const leela::Evaluator& evaluator, const leela::Batch& batch) {
-  if (!to_stdout_ && !text_ && !json_) return;
-  const std::array<Block, 3> blocks = blocks_of(batch, evaluator.outputs(batch), keeps_logits_);
+void BatchDump::add(const leela::Evaluator& evaluator, const leela::ModelSpec& model,
+                    const leela::Batch& batch) {
+  const bool dumps = to_stdout_ || text_ || json_;
+  if (!dumps && !onnx_) return;
+  const NamedTensors outputs = evaluator.outputs(batch, leela::Network::Keep::kHeads);
+  NamedTensors predictions = predictions_of(outputs, keeps_logits_);
+  if (onnx_) predictions.merge(onnx_->add(model, batch, predictions));
+  if (!dumps) return;
+  const std::array<Block, 3> blocks = blocks_of(batch, outputs, predictions);
   constexpr std::array kTitles = {"INPUT TENSORS", "OUTPUT", "LOSSES"};
   std::string text;
   for (size_t i = 0; i < blocks.size(); ++i) {
@@ -138,11 +154,13 @@ void BatchDump::add(const leela::Evaluator& evaluator, const leela::Batch& batch
                             members_of(blocks[0]), members_of(blocks[1]), members_of(blocks[2])));
 }
 
-void BatchDump::finish() {
+Report BatchDump::finish() {
   if (text_) text_->commit();
-  if (!json_) return;
-  json_->append("\n}\n");
-  json_->commit();
+  if (json_) {
+    json_->append("\n}\n");
+    json_->commit();
+  }
+  return onnx_ ? onnx_->report() : Report();
 }
 
 }  // namespace tabiya::app

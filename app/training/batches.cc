@@ -1,7 +1,6 @@
 #include "tabiya/app/training/batches.h"
 
 #include <algorithm>
-#include <cstdlib>
 
 #include "tabiya/app/cli/terminal.h"
 #include "tabiya/app/ranks/job.h"
@@ -11,8 +10,6 @@
 #include "tabiya/leela/train/batch_file.h"
 
 namespace tabiya::app {
-
-namespace fs = std::filesystem;
 
 namespace {
 
@@ -39,7 +36,8 @@ bool holds_shuffled_positions(const std::string& folder) {
   constexpr int64_t kSample = 20;
   const auto gives_a_batch = [&](const std::vector<leela::RescorerSpec>& rescorers) {
     try {
-      leela::Loader(chain_of(folder, kSample, rescorers, 1), {.index_cache = tar_index_cache()})
+      leela::Loader(chain_of(folder, kSample, rescorers, 1),
+                    {.index_cache = leela::tar_index_cache()})
           .stream("")
           .next();
       return true;
@@ -51,13 +49,6 @@ bool holds_shuffled_positions(const std::string& folder) {
 }
 
 }  // namespace
-
-fs::path tar_index_cache() {
-  const char* caches = std::getenv("XDG_CACHE_HOME");
-  if (caches != nullptr && *caches == '/') return fs::path(caches) / "tabiya/tar-indexes";
-  const char* home = std::getenv("HOME");
-  return home != nullptr && *home == '/' ? fs::path(home) / ".cache/tabiya/tar-indexes" : "";
-}
 
 Batches::Batches(const Arguments& arguments, const leela::LoaderSpec& spec,
                  const Settings& settings, leela::LoaderOptions options,
@@ -90,7 +81,7 @@ Batches::Batches(const Arguments& arguments, const leela::LoaderSpec& spec,
                            .threads = thread_count(),
                            .watch = true,
                            .wait_for_games = options.wait_for_games,
-                           .index_cache = tar_index_cache(),
+                           .index_cache = leela::tar_index_cache(),
                            .stop = group != nullptr ? &group->overdue_stop() : &stop_flag(),
                            .notice = notice,
                            .warning = [](const std::string& message) { warn(message); },

@@ -14,9 +14,6 @@
 
 namespace tabiya::app {
 
-/// The folder, among the user's caches, for the indexes of tars. Empty if there is no home.
-std::filesystem::path tar_index_cache();
-
 /// The file of --batches, or else the games of a loader, whose messages go to stderr. `options`
 /// gives only `wait_for_games` and `sampled`.
 class Batches {

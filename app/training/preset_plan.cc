@@ -29,7 +29,7 @@ struct Trial {
           spec,
           leela::LoaderOptions{
               .threads = thread_count(),
-              .index_cache = tar_index_cache(),
+              .index_cache = leela::tar_index_cache(),
               .notice = [](const std::string& message) { log(message); },
               .warning = [this](const std::string& message) { warnings.push_back(message); }});
       values = loader->stream("").next().values.to_vector<float>();
@@ -68,7 +68,8 @@ bool has_search_values(const std::vector<float>& values) {
 
 bool both_shares_have_games(const leela::LoaderSpec& spec) {
   try {
-    leela::Loader loader(spec, {.threads = thread_count(), .index_cache = tar_index_cache()});
+    leela::Loader loader(spec,
+                         {.threads = thread_count(), .index_cache = leela::tar_index_cache()});
     return std::ranges::all_of(spec.outputs, [&](const auto& output) {
       bool has_position = false;
       loader.each_position_once(output.first, [&](const leela::Batch&) {
@@ -89,7 +90,7 @@ int64_t steps_within(double seconds, const leela::Config& config, Device device)
   constexpr double kShareForSteps = 0.95;  // The rest goes to saving and to held-out figures.
   const double begin = seconds_since_start();
   leela::Loader loader(job_share(config).loader_of(config.loader),
-                       {.threads = thread_count(), .index_cache = tar_index_cache()});
+                       {.threads = thread_count(), .index_cache = leela::tar_index_cache()});
   leela::BatchSource& batches = loader.stream("");
   const leela::Batch first = batches.next();
   const double filling = seconds_since_start() - begin;  // The run fills its own reservoir again.
@@ -125,7 +126,7 @@ leela::PresetPlan plan_for(const PresetRequest& request, std::optional<int64_t> 
 int64_t positions_per_game(const Trial& trial, int64_t games) {
   constexpr int64_t kSample = 1000;
   leela::Loader loader(trial.newest_games(kSample),
-                       {.threads = thread_count(), .index_cache = tar_index_cache()});
+                       {.threads = thread_count(), .index_cache = leela::tar_index_cache()});
   int64_t positions = 0;
   loader.each_position_once("", [&](const leela::Batch& batch) {
     positions += batch.size();

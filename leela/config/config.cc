@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <stdexcept>
 
 #include "tabiya/engine/base/error.h"
 #include "tabiya/engine/io/file.h"
@@ -148,6 +149,26 @@ Config parse_config(std::string_view text, const std::string& source,
   config.warnings = std::move(findings.warnings);
   config.training_warnings = std::move(findings.training_warnings);
   return config;
+}
+
+LoaderSpec parse_loader_message(const std::string& bytes, std::vector<std::string>& warnings) {
+  schema::DataLoaderConfig message;
+  if (!message.ParseFromString(bytes)) {
+    throw std::invalid_argument("the bytes are not a DataLoaderConfig in protobuf's wire format");
+  }
+  const size_t size = message.ByteSizeLong();
+  message.DiscardUnknownFields();
+  if (message.ByteSizeLong() != size) {
+    throw std::invalid_argument(
+        "the message has fields that a DataLoaderConfig lacks; of a RootConfig, pass data_loader");
+  }
+  Findings findings("DataLoaderConfig");
+  const Field at(findings);
+  check_values(message, at);
+  LoaderSpec spec = read_loader(message, at, /*is_open=*/true);
+  findings.throw_if_refused();
+  warnings = std::move(findings.warnings);
+  return spec;
 }
 
 }  // namespace tabiya::leela

@@ -97,6 +97,10 @@ Config parse_config(std::string_view text, const std::string& source,
                     const ConfigOverrides& overrides = {},
                     ModelSection model_section = ModelSection::kRequired);
 
+/// An open loader from the wire bytes of a DataLoaderConfig. It throws std::invalid_argument if
+/// they are not one, and otherwise like parse_config().
+LoaderSpec parse_loader_message(const std::string& bytes, std::vector<std::string>& warnings);
+
 /// A config's `model { ... }` section for this model.
 std::string model_config_text(const ModelSpec& model);
 

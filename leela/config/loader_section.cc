@@ -26,7 +26,8 @@ std::string settings_text(schema::StageConfig config) {
 /// Wires stages to each other. What involves a stage whose block was refused is not checked.
 class GraphReader {
  public:
-  GraphReader(const schema::DataLoaderConfig& config, const Field& at) : config_(config), at_(at) {}
+  GraphReader(const schema::DataLoaderConfig& config, const Field& at, bool is_open)
+      : config_(config), at_(at), loader_{.is_open = is_open} {}
 
   LoaderSpec read() {
     for (const schema::StageConfig& stage : config_.stage()) add_stage(stage);
@@ -36,7 +37,7 @@ class GraphReader {
     if (whole_) check_cycles();
     if (whole_) set_cache_hits_aside();
     if (whole_) check_caches();
-    if (whole_) check_all_read();
+    if (whole_ && !loader_.is_open) check_all_read();
     check_tables("syzygy_paths", &RescorerSpec::syzygy_paths);
     check_tables("gaviota_paths", &RescorerSpec::gaviota_paths);
     return std::move(loader_);
@@ -147,7 +148,7 @@ class GraphReader {
         loader_.outputs[alias] = *port;
       }
     }
-    if (!aliases.contains("")) {
+    if (!aliases.contains("") && !loader_.is_open) {
       refuse_link(at, "there is no output without an alias, which is the one that training reads",
                   R"(add output: "NAME" with the name of a tensor_generator stage)");
     }
@@ -254,7 +255,7 @@ class GraphReader {
 
 }  // namespace
 
-LoaderSpec read_loader(const schema::DataLoaderConfig& config, const Field& at) {
+LoaderSpec read_loader(const schema::DataLoaderConfig& config, const Field& at, bool is_open) {
   if (config.stage().empty() && config.output().empty()) return {};
   if (config.stage_size() > kMostStages) {
     (at / "stage")
@@ -262,7 +263,7 @@ LoaderSpec read_loader(const schema::DataLoaderConfig& config, const Field& at) 
                 fmt::format("use at most {}", kMostStages));
     return {};
   }
-  return GraphReader(config, at).read();
+  return GraphReader(config, at, is_open).read();
 }
 
 }  // namespace tabiya::leela

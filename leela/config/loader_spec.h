@@ -106,6 +106,9 @@ struct LoaderSpec {
   uint32_t input_format = 1;  ///< Of the batches, to which games are converted.
   std::string teacher;        ///< A net. If it has another format, batches have twins in that one.
 
+  /// Stages may lead to no output, and are made all the same. No output need be for training.
+  bool is_open = false;
+
   /// Of the games that could feed training, this loader reads only that rank's.
   int rank = 0;
   int ranks = 1;

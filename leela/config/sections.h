@@ -19,7 +19,8 @@ void apply_overrides(const ConfigOverrides& overrides, schema::RootConfig& root,
 
 ModelSpec read_model(const schema::ModelConfig& config, const Field& at);
 
-LoaderSpec read_loader(const schema::DataLoaderConfig& config, const Field& at);
+LoaderSpec read_loader(const schema::DataLoaderConfig& config, const Field& at,
+                       bool is_open = false);
 
 /// `model` is null if it was refused. Selectors are then not compared with its parameters.
 TrainingSpec read_training(const schema::TrainingConfig& config, const schema::ModelConfig& heads,

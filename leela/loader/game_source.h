@@ -65,6 +65,8 @@ class GameSource {
   virtual void restore(const Saved& saved, SourceNames& names) = 0;
   /// Only the anchor, and the games that have come since.
   virtual void restore_count(const Saved& /*saved*/, SourceNames& /*names*/) {}
+  /// Makes this the anchor, and counts the games that are newer by name.
+  virtual void count_from(const std::string& /*anchor*/) {}
 
  protected:
   Feed feed_;

@@ -258,7 +258,9 @@ void Graph::sample_metrics() {
     const Catalog::Tally tally = catalog.take_tally();
     meters_[provider].queues.front().pass(tally.files);
     meters_[provider].loads.at("load").load_seconds += tally.scan_seconds;
-    StageMetrics& loader = meters_[spec_.readers_of({provider, 0}).front()];
+    const std::vector<size_t> readers = spec_.readers_of({provider, 0});
+    if (readers.empty()) continue;
+    StageMetrics& loader = meters_[readers.front()];
     loader.counts.at("skipped_files") += tally.skipped_files;
     loader.loads.at("load").load_seconds += tally.index_seconds;
   }

@@ -1,11 +1,21 @@
 #include "tabiya/leela/loader/loader.h"
 
+#include <cstdlib>
 #include <map>
 #include <stdexcept>
 
 #include "tabiya/leela/loader/run_stream.h"
 
 namespace tabiya::leela {
+
+namespace fs = std::filesystem;
+
+fs::path tar_index_cache() {
+  const char* caches = std::getenv("XDG_CACHE_HOME");
+  if (caches != nullptr && *caches == '/') return fs::path(caches) / "tabiya/tar-indexes";
+  const char* home = std::getenv("HOME");
+  return home != nullptr && *home == '/' ? fs::path(home) / ".cache/tabiya/tar-indexes" : "";
+}
 
 struct Loader::Parts {
   Parts(const LoaderSpec& spec, const LoaderOptions& options) : graph(spec, options) {}
@@ -49,6 +59,10 @@ BatchSource& Loader::run_stream() {
 
 std::optional<Batch> Loader::try_next(const std::string& alias) {
   return parts_->stream(alias).try_next();
+}
+
+std::optional<Error> Loader::shortage(const std::string& alias) const {
+  return parts_->stream(alias).shortage();
 }
 
 void Loader::each_position_once(const std::string& alias,

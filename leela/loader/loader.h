@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "tabiya/engine/base/error.h"
 #include "tabiya/leela/config/loader_spec.h"
 #include "tabiya/leela/loader/metrics.h"
 #include "tabiya/leela/train/batch_source.h"
@@ -30,6 +31,9 @@ struct LoaderOptions {
   /// Called likewise after each sample of the metrics, also while a reservoir fills.
   std::function<void(const MetricsHistory&)> sampled;
 };
+
+/// The user's folder for LoaderOptions::index_cache. Empty if there is no home.
+std::filesystem::path tar_index_cache();
 
 struct LoaderCounts {
   int64_t games = 0;      ///< In the window.
@@ -74,6 +78,9 @@ class Loader {
 
   /// That stream's next batch, or nothing if it would have to wait for games.
   std::optional<Batch> try_next(const std::string& alias);
+
+  /// Why that gave nothing. Nothing if games may come back without any arriving.
+  std::optional<Error> shortage(const std::string& alias) const;
 
   /// Calls `visit` with every position of that output's games exactly once, in a fixed order, in
   /// batches of at most the output's size, until it returns false. It leaves the stream alone.

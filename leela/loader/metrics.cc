@@ -56,14 +56,24 @@ void MetricsHistory::add(const LoaderMetrics& sample) {
     if (std::floor(total_.seconds / size) == std::floor(before / size)) return;
     level.complete = std::exchange(level.growing, {});
     finished = &level.complete;
+    if (size == kLeastSeconds) settled_.merge(*finished);
     size *= 2;
   }
 }
 
-LoaderMetrics MetricsHistory::ending_now(double seconds) const {
+double MetricsHistory::seconds_since_bucket(double seconds, bool has_pending) const {
+  double sum = 0;
+  for (const Level* level = &levels_[has_pending ? 0 : 1]; level <= &level_for(seconds); ++level) {
+    sum += level->growing.seconds;
+  }
+  return sum;
+}
+
+LoaderMetrics MetricsHistory::ending_now(double seconds, bool has_pending) const {
+  if (seconds > std::ldexp(kLeastSeconds, kLevels - 1)) return has_pending ? total_ : settled_;
   const Level* level = &level_for(seconds);
   LoaderMetrics merged = level->complete;
-  for (++level; level != levels_.data();) merged.merge((--level)->growing);
+  for (++level; level != &levels_[has_pending ? 0 : 1];) merged.merge((--level)->growing);
   return merged;
 }
 

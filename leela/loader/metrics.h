@@ -82,8 +82,11 @@ class MetricsHistory {
   const LoaderMetrics& total() const { return total_; }
   /// The last complete bucket of the least size that is at least `seconds`. Empty if there is none.
   const LoaderMetrics& last_bucket(double seconds) const { return level_for(seconds).complete; }
-  /// That bucket and all since, so a period that ends with the last sample.
-  LoaderMetrics ending_now(double seconds) const;
+  /// The time from that bucket's end to the last sample or, without `has_pending`, to the end of
+  /// the last quarter second.
+  double seconds_since_bucket(double seconds, bool has_pending) const;
+  /// That bucket and all since, up to the same end. Past the largest size it is all samples.
+  LoaderMetrics ending_now(double seconds, bool has_pending = true) const;
 
  private:
   static constexpr double kLeastSeconds = 0.25;
@@ -97,6 +100,7 @@ class MetricsHistory {
   const Level& level_for(double seconds) const;
 
   LoaderMetrics total_;
+  LoaderMetrics settled_;  ///< All complete quarter seconds.
   std::vector<Level> levels_{kLevels};
 };
 

@@ -42,6 +42,7 @@ class Pool final : public GameSource {
   bool fits(const Saved& saved, SourceNames& names) const override;
   void restore(const Saved& saved, SourceNames& names) override;
   void restore_count(const Saved& saved, SourceNames& names) override;
+  void count_from(const std::string& anchor) override;
 
  private:
   using Index = Window::Index;

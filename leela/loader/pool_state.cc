@@ -152,6 +152,12 @@ void Pool::restore_count(const Saved& saved, SourceNames& names) {
   count_since(saved, known, oldest_known);
 }
 
+void Pool::count_from(const std::string& anchor) {
+  anchor_ = {.key = anchor};
+  has_started_ = false;
+  start();
+}
+
 void Pool::count_since(const Saved& saved, int64_t known, int64_t older) {
   if (!saved.has_anchor()) return;
   // Names cannot tell which games are new, since lc0's self-play uses the same ones again.

@@ -6,6 +6,17 @@
 
 namespace tabiya::leela {
 
+std::string anchor_state(const std::string& anchor) {
+  schema::OtherStreams state;
+  state.set_anchor(anchor);
+  return state.SerializeAsString();
+}
+
+bool is_anchor_state(const std::string& bytes) {
+  schema::OtherStreams state;
+  return state.ParseFromString(bytes) && state.has_anchor();
+}
+
 std::string RunStream::state() const {
   schema::OtherStreams others;
   for (const auto& [alias, stream] : streams_) {
@@ -20,6 +31,10 @@ std::string RunStream::state() const {
 bool RunStream::restore(const std::string& bytes) {
   schema::OtherStreams others;
   if (!others.ParseFromString(bytes)) return false;
+  if (others.has_anchor()) {
+    for (const auto& [alias, stream] : streams_) stream->count_from(others.anchor());
+    return true;
+  }
   others.DiscardUnknownFields();
   std::map<std::string, const std::string*> states = {{"", &bytes}};
   for (const auto& saved : others.stream()) states.emplace(saved.alias(), &saved.state());

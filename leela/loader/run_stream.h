@@ -7,6 +7,10 @@
 
 namespace tabiya::leela {
 
+/// A state from which any loader starts afresh, but counts only the games after `anchor` as new.
+std::string anchor_state(const std::string& anchor);
+bool is_anchor_state(const std::string& bytes);
+
 /// The training stream, with a state that holds the other outputs' too: metrics read those, and the
 /// daemon may count by their pools.
 class RunStream final : public BatchSource {

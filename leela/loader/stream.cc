@@ -34,12 +34,17 @@ std::optional<Batch> Stream::try_next() {
   return std::nullopt;
 }
 
-void Stream::wait_for_games(bool is_first_wait) {
+std::optional<Error> Stream::shortage() const {
   std::optional<Error> reason;
   for (const size_t stage : sources_) {
     reason = graph_.games(stage).why_exhausted();
     if (!reason) break;  // That source has said why it waits.
   }
+  return reason;
+}
+
+void Stream::wait_for_games(bool is_first_wait) {
+  const std::optional<Error> reason = shortage();
   const LoaderOptions& options = graph_.options();
   if (reason && !options.wait_for_games) throw Error(*reason);
   if (reason && is_first_wait) {

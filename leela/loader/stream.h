@@ -20,6 +20,7 @@ class Stream final : public BatchSource {
 
   Batch next() override;
   std::optional<Batch> try_next();
+  std::optional<Error> shortage() const;
   void each_position_once(const std::function<bool(const Batch&)>& visit);
   LoaderCounts counts() const;
   double new_positions();
@@ -29,6 +30,8 @@ class Stream final : public BatchSource {
   bool restore(const std::string& bytes) override;
   /// Each pool takes the count of new games from a pool of that state that has some of its games.
   void restore_counts(const std::string& bytes);
+  /// Each pool counts its games anew, from that anchor.
+  void count_from(const std::string& anchor);
   /// If games are waited for, and the state had some, waits for the first. Otherwise a disk that is
   /// mounted late would cost the state, and all its games would count as new.
   void await_games_of(const std::string& bytes);

@@ -109,6 +109,10 @@ void Stream::restore_counts(const std::string& bytes) {
   }
 }
 
+void Stream::count_from(const std::string& anchor) {
+  for (const size_t stage : sources_) graph_.games(stage).count_from(anchor);
+}
+
 void Stream::await_games_of(const std::string& bytes) {
   if (!graph_.options().wait_for_games || counts().games > 0) return;
   if (const auto state = parse_state(bytes); !state || state->source().empty()) return;

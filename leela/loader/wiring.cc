@@ -30,6 +30,7 @@ int64_t capacity_of(const LoaderSpec& spec, Port port) {
 
 std::vector<size_t> stages_in_use(const LoaderSpec& spec) {
   std::set<size_t> stages;
+  for (size_t stage = 0; spec.is_open && stage < spec.stages.size(); ++stage) stages.insert(stage);
   for (const auto& [alias, port] : spec.outputs) {
     for (const size_t stage : spec.stages_to(port.stage)) stages.insert(stage);
   }

@@ -4,6 +4,7 @@
 #include <google/protobuf/text_format.h>
 
 #include <algorithm>
+#include <bit>
 #include <charconv>
 #include <set>
 
@@ -76,6 +77,11 @@ void store(const std::vector<float>& values, Layer::Encoding encoding, Layer& la
   if (layer.dims().empty()) layer.add_dims(values.size());
 }
 
+void truncate_to_bf16(std::vector<float>& values) {
+  for (float& value : values)
+    value = std::bit_cast<float>(std::bit_cast<uint32_t>(value) >> 16 << 16);
+}
+
 std::vector<float> decoded(const Layer& layer, const std::string& place) {
   return decode_layer(layer, {layer_size(layer, place)}, place).to_vector<float>();
 }
@@ -115,8 +121,17 @@ StoredNet::StoredNet(const std::filesystem::path& path)
   if (layers().empty())
     throw Error(name_ + ": the net has no weights, and may be cut short", "download it again");
 }
+StoredNet::StoredNet(std::string name, std::string_view message)
+    : name_(std::move(name)), message_(std::make_unique<pblczero::Net>()) {
+  if (message.size() > kMaxNetBytes ||
+      !message_->ParsePartialFromArray(message.data(), static_cast<int>(message.size()))) {
+    throw Error(name_ + ": the net passes the format's limit of 2 GiB");
+  }
+}
 StoredNet::StoredNet(StoredNet&&) noexcept = default;
 StoredNet::~StoredNet() = default;
+
+std::string StoredNet::message() const { return message_->SerializePartialAsString(); }
 
 std::vector<std::string> StoredNet::layers() const { return contents_of(*message_).layers; }
 
@@ -206,23 +221,29 @@ void StoredNet::graft(const StoredNet& donor, std::string_view field) {
   }
 }
 
-void StoredNet::save(const std::filesystem::path& path, std::string_view encoding) const {
+void StoredNet::save(const std::filesystem::path& path, std::string_view encoding,
+                     Saving how) const {
   Layer::Encoding wanted = Layer::LINEAR16;
   if (!Layer::Encoding_Parse(std::string(encoding), &wanted))
     throw std::invalid_argument("StoredNet: unknown encoding");
   pblczero::Net net = *message_;
+  bool has_encodings = false;
   for (const std::string& name : layers()) {
     Layer& layer = mutable_layer_at(*net.mutable_weights(), name);
-    if ((layer.has_encoding() ? layer.encoding() : Layer::LINEAR16) != wanted)
-      store(values(name), wanted, layer);
+    const Layer::Encoding stored = layer.has_encoding() ? layer.encoding() : Layer::LINEAR16;
+    if (stored != wanted && (stored == Layer::FLOAT32 || !how.only_wide_layers)) {
+      std::vector<float> numbers = values(name);
+      if (wanted == Layer::BFLOAT16 && how.truncates_bf16) truncate_to_bf16(numbers);
+      store(numbers, wanted, layer);
+    }
+    has_encodings |= layer.has_encoding() && layer.encoding() != Layer::LINEAR16;
     if (all_finite(decoded(layer, name))) continue;
     throw Error(fmt::format("{}: layer {} would hold NaN or infinite values in {}", path.string(),
                             name, encoding),
                 "check the nets and factors, or use FLOAT32");
   }
   pblczero::EngineVersion& version = *net.mutable_min_version();
-  if (wanted != Layer::LINEAR16 && version.major() == 0 &&
-      version.minor() < kFirstVersionWithEncodings) {
+  if (has_encodings && version.major() == 0 && version.minor() < kFirstVersionWithEncodings) {
     version.set_minor(kFirstVersionWithEncodings);
     version.set_patch(0);
   }

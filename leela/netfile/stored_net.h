@@ -22,8 +22,13 @@ class StoredNet {
                                                                  "FLOAT32"};
 
   explicit StoredNet(const std::filesystem::path& path);
+  /// From what message() gives. Errors call it `name`.
+  StoredNet(std::string name, std::string_view message);
   StoredNet(StoredNet&&) noexcept;
   ~StoredNet();
+
+  /// In protobuf's wire format.
+  std::string message() const;
 
   /// The layers that hold values, in the file's order.
   std::vector<std::string> layers() const;
@@ -40,8 +45,12 @@ class StoredNet {
   /// Copies a part: a layer, a list or one of its items, or a group of fields.
   void graft(const StoredNet& donor, std::string_view field);
 
-  /// Gzipped if the name ends in ".gz". It raises min_version if lc0 needs that for the encoding.
-  void save(const std::filesystem::path& path, std::string_view encoding) const;
+  struct Saving {
+    bool only_wide_layers = false;  ///< Layers of 16 bits keep their encoding.
+    bool truncates_bf16 = false;    ///< As lc0-weights does.
+  };
+  /// Gzipped if the name ends in ".gz". It raises min_version if lc0 needs that for an encoding.
+  void save(const std::filesystem::path& path, std::string_view encoding, Saving how) const;
 
  private:
   std::string name_;

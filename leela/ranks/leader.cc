@@ -9,6 +9,7 @@
 #include "proto/ranks.pb.h"
 #include "tabiya/engine/base/error.h"
 #include "tabiya/engine/io/safetensors.h"
+#include "tabiya/leela/loader/run_stream.h"
 #include "tabiya/leela/ranks/share.h"
 #include "tabiya/leela/run/changes.h"
 
@@ -104,7 +105,7 @@ std::string Leader::state() const {
 
 bool Leader::restore(const std::string& state) {
   const std::vector<std::string> states =
-      is_shared_ ? std::vector(ranks(), state) : split_states(state);
+      is_shared_ || is_anchor_state(state) ? std::vector(ranks(), state) : split_states(state);
   if (std::ssize(states) != ranks()) return false;
   bool fits = false;
   const std::vector<Reply> replies =

@@ -1,6 +1,6 @@
 #pragma once
 
-// A run's folder holds one checkpoint per subfolder, named by its step. docs/runs.md has the
+// A run's folder holds one checkpoint per subfolder, named by its step. docs/formats.md has the
 // format.
 
 #include <cstdint>

@@ -70,8 +70,8 @@ void refuse_other_program(const fs::path& folder, const FolderSurvey& survey) {
   if (survey.other_program.empty()) return;
   throw Error(fmt::format("{}: holds {} checkpoints, which tabiya neither reads nor changes",
                           folder.string(), survey.other_program),
-              "export a net with the program that wrote them, set training.checkpoint.path to a "
-              "new folder, and run `tabiya init --config CONFIG --weights NET`");
+              "set training.checkpoint.path to a new folder, and run `tabiya init --config CONFIG` "
+              "with `--orbax OLD_FOLDER`, or with `--weights NET` for a net that was exported");
 }
 
 fs::path upload_file(const fs::path& folder, int64_t step) {

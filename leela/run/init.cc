@@ -10,6 +10,7 @@
 #include "tabiya/leela/run/beginning.h"
 #include "tabiya/leela/run/changes.h"
 #include "tabiya/leela/run/folder.h"
+#include "tabiya/leela/run/orbax.h"
 
 namespace tabiya::leela {
 namespace {
@@ -55,12 +56,17 @@ Checkpoint first_checkpoint(const Config& config, const InitOptions& options,
     checkpoint = *std::move(kept);
     checkpoint.export_pending = false;
   } else {
-    checkpoint.state.parameters = options.weights
+    checkpoint.state.parameters = options.weights || options.orbax_leaves
                                       ? initial_parameters(config.model, options.seed)
                                       : first_parameters(config, options.seed, listener);
   }
   checkpoint.config_text = config.text;
   checkpoint.optimizer = optimizer_kind(config.training.optimizer);
+
+  if (options.orbax_leaves) {
+    take_orbax_leaves(config, options.orbax_leaves(), checkpoint);
+    return checkpoint;
+  }
 
   TrainingState& state = checkpoint.state;
   if (config.training.swa && state.average.empty()) state.average = state.parameters;

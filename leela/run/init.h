@@ -2,8 +2,10 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <optional>
 
+#include "tabiya/engine/tree/tree.h"
 #include "tabiya/leela/config/config.h"
 #include "tabiya/leela/run/listener.h"
 
@@ -20,6 +22,8 @@ struct InitOptions {
   std::optional<int64_t> average_count;
   /// A net of another model gives those parameters whose paths and shapes fit.
   bool ignores_mismatch = false;
+  /// Called once the folder is known to be free: all leaves of an lczero-training checkpoint.
+  std::function<NamedTensors()> orbax_leaves;
   bool is_dry_run = false;  ///< Check everything, and write nothing.
 };
 

@@ -215,7 +215,6 @@ TEST_F(RunTools, UpstreamsOtherNamesWorkOrSayWhatToUse) {
   EXPECT_THAT(leela::load_net(dir / "b.pb.gz").min_version, ElementsAre(0, 28, 0));
 
   for (const Words& words : {Words{"lc0-eval", "--dump-shelve", "x"},
-                             {"lc0-eval", "--onnx-model", "x"},
                              {"lc0-daemon", "--memory-profile-dir", "x"},
                              {"lc0-migrate-checkpoint", "--serialized-model"},
                              {"lc0-leela2jax", "--output-serialized-jax", "x", "a.pb.gz"}}) {

@@ -25,7 +25,7 @@ struct Panels {
 
 /// The bits of a bf16 in each lane's lower half.
 template <class D, class From>
-HWY_INLINE hn::Vec<hn::RebindToUnsigned<D>> half_words(D d, const From* from) {
+HWY_INLINE hn::Vec<hn::RebindToUnsigned<D>> half_words([[maybe_unused]] D d, const From* from) {
   const hn::RebindToUnsigned<D> bits;
 #if HWY_TARGET == HWY_AVX3
   if constexpr (std::is_same_v<From, float>) {

@@ -1,0 +1,76 @@
+#include "tabiya/app/cli/python_helper.h"
+
+#include <fmt/core.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include <array>
+#include <cerrno>
+#include <csignal>
+#include <cstdlib>
+#include <cstring>
+#include <utility>
+
+#include "tabiya/app/cli/subprocess.h"
+#include "tabiya/engine/base/error.h"
+#include "tabiya/engine/io/safetensors.h"
+
+namespace tabiya::app {
+
+PythonHelper::PythonHelper(std::string flag, std::string extra, const std::string& argument)
+    : flag_(std::move(flag)), extra_(std::move(extra)) {
+  std::array<int, 2> ends{};
+  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0)
+    throw Error(fmt::format("{}: cannot start Python: {}", flag_, std::strerror(errno)));
+  socket_.emplace(ends[0]);
+  const leela::Descriptor theirs(ends[1]);
+  const char* python = std::getenv("TABIYA_PYTHON");
+  child_ =
+      spawn({python != nullptr ? python : "python3", "-Pm", "tabiya._helpers", extra_, argument},
+            {theirs.get(), STDERR_FILENO, STDERR_FILENO}, /*detached=*/true, fix());
+}
+
+PythonHelper::~PythonHelper() {
+  kill(child_, SIGKILL);  // It writes no file.
+  waitpid(child_, nullptr, 0);
+}
+
+std::string PythonHelper::fix() const {
+  return fmt::format(
+      "install tabiya's Python package with the extra [{}], and run the tabiya that comes with it",
+      extra_);
+}
+
+void PythonHelper::write(const NamedTensors& tensors) {
+  const std::string bytes = serialize_safetensors(tensors);
+  const uint64_t size = bytes.size();
+  for (std::string_view left : {std::string_view(reinterpret_cast<const char*>(&size), sizeof size),
+                                std::string_view(bytes)}) {
+    while (!left.empty()) {
+      const ssize_t sent = send(socket_->get(), left.data(), left.size(), MSG_NOSIGNAL);
+      if (sent < 0) return;  // read() gets the reason.
+      left.remove_prefix(sent);
+    }
+  }
+}
+
+std::string PythonHelper::receive(size_t size) {
+  std::string bytes(size, '\0');
+  for (size_t done = 0; done < size;) {
+    const ssize_t got = recv(socket_->get(), &bytes[done], size - done, 0);
+    if (got <= 0) throw Error(flag_ + ": Python has ended without an answer", fix());
+    done += got;
+  }
+  return bytes;
+}
+
+NamedTensors PythonHelper::read() {
+  uint64_t size = 0;
+  std::memcpy(&size, receive(sizeof size).data(), sizeof size);
+  NamedTensors tensors = parse_safetensors(receive(size), flag_);
+  if (!tensors.contains("error")) return tensors;
+  const std::vector<uint8_t> text = tensors.at("error").to_vector<uint8_t>();
+  throw Error(flag_ + ": " + std::string(text.begin(), text.end()));
+}
+
+}  // namespace tabiya::app

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <optional>
+#include <string>
+
+#include "tabiya/engine/tree/tree.h"
+#include "tabiya/leela/loader/descriptor.h"
+
+namespace tabiya::app {
+
+/// A process of the Python package, for a format that only a Python library reads. The two exchange
+/// safetensors, each after its length. It runs in the Python of TABIYA_PYTHON, which the package's
+/// launcher sets, or else in python3. Failures are Errors that start with `flag`.
+class PythonHelper {
+ public:
+  /// `extra` names the package's extra, and its module in python/tabiya/_helpers/.
+  PythonHelper(std::string flag, std::string extra, const std::string& argument);
+  ~PythonHelper();
+  PythonHelper(const PythonHelper&) = delete;
+  PythonHelper& operator=(const PythonHelper&) = delete;
+
+  void write(const NamedTensors& tensors);
+  NamedTensors read();
+
+ private:
+  std::string receive(size_t size);
+  std::string fix() const;
+
+  std::string flag_;
+  std::string extra_;
+  std::optional<leela::Descriptor> socket_;
+  pid_t child_ = 0;
+};
+
+}  // namespace tabiya::app

@@ -1,0 +1,36 @@
+# Everything that `make build` and `make test` need, from conda-forge, for a machine without root:
+#
+#   conda env create --file environment.yml && conda activate tabiya
+#
+# conda-forge has neither Fathom nor libgaviotatb, so this build cannot read tablebases.
+name: tabiya
+channels:
+  - conda-forge
+dependencies:
+  - clang_linux-64
+  - clangxx_linux-64
+  - llvm-openmp
+  - make
+  - cmake>=3.29
+  - ninja
+  - pkgconf
+  - ccache
+  - onednn>=3
+  - libhwy
+  - xxhash
+  - nlohmann_json
+  - fmt
+  - libprotobuf
+  - libdeflate
+  - zlib
+  - libarchive
+  - yaml-cpp
+  - cli11
+  - libcurl
+  - ncurses
+  - openmpi
+  - hdf5
+  - gtest
+  - gmock
+  - rapidcheck
+  - python>=3.11

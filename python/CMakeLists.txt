@@ -1,0 +1,67 @@
+# What the Python package holds besides its sources. pyproject.toml drives this.
+
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+  OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
+find_package(nanobind CONFIG REQUIRED)
+
+file(GLOB sources CONFIGURE_DEPENDS native/*.cc)
+nanobind_add_module(_native NB_SUPPRESS_WARNINGS ${sources})
+target_compile_options(nanobind-static PRIVATE -w)  # It is not ours to warn about.
+target_link_libraries(_native PRIVATE tabiya::leela)
+target_include_directories(_native PRIVATE ${PROJECT_SOURCE_DIR})
+target_include_directories(_native SYSTEM PRIVATE ${Python_INCLUDE_DIRS})
+# Other packages bring their own versions of our libraries.
+target_link_options(_native PRIVATE LINKER:--exclude-libs,ALL)
+if(NOT SKBUILD)
+  return()
+endif()
+
+# The schemas get lczero-training's file names, and paths and packages that clash with no other's.
+set(stage ${CMAKE_CURRENT_BINARY_DIR}/schemas)
+set(staged "")
+function(stage_schema source name)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${source})
+  file(READ ${source} text)
+  string(REPLACE [["proto/loader_config]] [["proto/data_loader_config]] text "${text}")
+  string(REPLACE [[import "proto/]] [[import "tabiya/proto/]] text "${text}")
+  string(REPLACE "package pblczero;" "package tabiya.net;" text "${text}")
+  file(WRITE ${stage}/tabiya/proto/${name}.proto "${text}")
+  set(staged ${staged} tabiya/proto/${name}.proto PARENT_SCOPE)
+endfunction()
+set(ours ${PROJECT_SOURCE_DIR}/leela/proto)
+stage_schema(${ours}/config.proto root_config)
+stage_schema(${ours}/loader_config.proto data_loader_config)
+stage_schema(${ours}/training_config.proto training_config)
+stage_schema(${ours}/migration.proto checkpoint_migration_config)
+stage_schema(${ours}/net.proto net)
+stage_schema(${CMAKE_CURRENT_SOURCE_DIR}/proto/stage_control.proto stage_control)
+stage_schema(${CMAKE_CURRENT_SOURCE_DIR}/proto/training_metrics.proto training_metrics)
+find_program(TABIYA_PROTOC protoc REQUIRED)
+execute_process(COMMAND ${TABIYA_PROTOC} --python_out=. --pyi_out=. ${staged}
+  WORKING_DIRECTORY ${stage} COMMAND_ERROR_IS_FATAL ANY)
+install(DIRECTORY ${stage}/tabiya DESTINATION .)
+
+set_target_properties(_native PROPERTIES INSTALL_RPATH $ORIGIN/lib INSTALL_RPATH_USE_LINK_PATH ON)
+set_target_properties(tabiya PROPERTIES INSTALL_RPATH $ORIGIN/../lib INSTALL_RPATH_USE_LINK_PATH ON)
+install(TARGETS _native DESTINATION tabiya)
+install(TARGETS tabiya DESTINATION tabiya/bin)
+if(TABIYA_MPI)
+  install(TARGETS tabiya_mpi DESTINATION tabiya/lib)
+endif()
+if(TABIYA_CUDA)
+  # NVIDIA's wheels for CUDA 13 share one folder, and those for 12 have one each.
+  set(folders cu13 cublas cudnn nccl)
+  list(TRANSFORM folders REPLACE ".+" "$ORIGIN/../../nvidia/\\0/lib")
+  get_target_property(toolkit tabiya_cuda INSTALL_RPATH)
+  set_target_properties(tabiya_cuda PROPERTIES INSTALL_RPATH "${folders};${toolkit}")
+  install(TARGETS tabiya_cuda DESTINATION tabiya/lib)
+endif()
+# The tablebases' libraries are loaded by name.
+foreach(name libfathom.so.1 libgaviotatb.so.1)
+  find_library(found_${name} ${name})
+  if(found_${name})
+    file(REAL_PATH ${found_${name}} library)
+    install(FILES ${library} DESTINATION tabiya/lib RENAME ${name})
+  endif()
+endforeach()

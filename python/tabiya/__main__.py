@@ -1,0 +1,3 @@
+from tabiya._launcher import main
+
+main("tabiya")

@@ -1,0 +1,180 @@
+"""Runs the commands and the Python that the manual prints, on small files of the names it uses."""
+
+import importlib.util
+import os
+import pty
+import re
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import unittest
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+
+from support import DEMO_GAMES, ENVIRONMENT, ROOT, SHARED, TINY, run
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+# These would run for minutes or for ever. Each is stopped as a user would, once it has begun.
+ENDLESS = re.compile(r"tabiya (train|demo|daemon|tui)\b")
+HAS_BEGUN = re.compile(rb"starting a new run|resuming the run|TRAINING|WAITING")
+
+# There is no such device or file here, so only their flags are checked.
+UNRUNNABLE = re.compile("--device cuda|--orbax|NET" + ("" if SHARED.is_dir() else "|--syzygy"))
+
+RUN_CHANGES = {
+    '"data/"': '"games"',
+    "batch_size: 64": "batch_size: 4",
+    "num_blocks: 2": "num_blocks: 4",
+    "embedding_size: 64": "embedding_size: 8",
+    "d_model: 64": "d_model: 8",
+    "dff: 128": "dff: 8",
+    "  metric {": '  metric { name: "swa" period: 10 npz_filename: "fixed.npz" }\n  metric {',
+}
+YAML = """
+name: example
+gpu: 0
+dataset: {num_chunks: 20, train_ratio: 0.75, input: games/}
+training: {batch_size: 4, total_steps: 2, test_steps: 2, train_avg_report_steps: 2, path: networks,
+  shuffle_size: 16, lr_values: [0.02], lr_boundaries: [],
+  policy_loss_weight: 1, value_loss_weight: 1, moves_left_loss_weight: 1}
+model: {filters: 4, residual_blocks: 1, se_ratio: 2}
+"""
+GAME = """[White "NAME"]
+[WhiteElo "2100"]
+[BlackElo "2100"]
+[TimeControl "900+0"]
+
+1. {} e6 2. Nf3 d5 1-0
+
+"""
+
+
+def blocks(language):
+    for page in PAGES:
+        for block in re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.M | re.S):
+            yield page.name, block
+
+
+def commands_of(block):
+    lines = block.replace("\\\n", " ").splitlines()
+    return [re.sub(r"^\S*/bin/| +#.*| &$", "", line.strip()) for line in lines]
+
+
+def make_files(folder):
+    def tabiya(*words):
+        run("tabiya", *words, cwd=folder)
+
+    tabiya("data", "unpack", DEMO_GAMES, "--output", "all")
+    (folder / "games").mkdir()
+    for number, game in enumerate(sorted((folder / "all").rglob("*.gz"))[:30]):
+        game.rename(folder / f"games/training.{number}.gz")
+    shutil.rmtree(folder / "all")
+    (folder / "other-games").symlink_to("games")
+    (folder / "configs").symlink_to(ROOT / "configs")
+    (folder / "syzygy").symlink_to(SHARED / "syzygy")
+    shutil.copy(TINY, folder)
+    config = TINY.read_text()
+    for old, new in RUN_CHANGES.items():
+        config = config.replace(old, new)
+    (folder / "run.textproto").write_text(config)
+    (folder / "example.yaml").write_text(YAML)
+    pgn = "".join(GAME.format(file + rank) for file in "abcdegh" for rank in "34")
+    for name in ("my-games.pgn", "lichess.pgn.zst"):
+        (folder / name).write_text(pgn)
+
+    config = ("--config", "run.textproto")
+    tabiya("data", "sample", *config, "--num-batches", "1", "--output", "fixed.npz")
+    tabiya("train", *config, "--steps", "1")
+    tabiya("export", *config, "--output", "net.pb.gz")
+    for name in ("a", "b", "old", "new"):
+        shutil.copy(folder / "net.pb.gz", folder / f"{name}.pb.gz")
+    tabiya("train", "--config", "example.yaml", "--output", "maia-1900.pb.gz")
+    shutil.rmtree(folder / "networks/example")
+
+
+def interrupt(command, folder):
+    """Runs it on a terminal, and returns its status and what it has shown."""
+    ours, theirs = pty.openpty()
+    child = subprocess.Popen(
+        ["bash", "-c", "exec timeout --foreground 120 " + command.partition(">")[0]],
+        cwd=folder,
+        env=ENVIRONMENT | {"TERM": "xterm"},
+        stdin=theirs,
+        stdout=theirs,
+        stderr=theirs,
+    )
+    os.close(theirs)
+    shown = b""
+    with suppress(OSError):  # That is how a terminal ends.
+        while not HAS_BEGUN.search(shown):
+            shown += os.read(ours, 4096)
+        child.send_signal(signal.SIGTERM)
+        while True:
+            shown += os.read(ours, 4096)
+    os.close(ours)
+    return child.wait(), shown.decode(errors="replace")
+
+
+class Manual(unittest.TestCase):
+    @classmethod
+    def setUpClass(cls):
+        cls.root = Path(cls.enterClassContext(tempfile.TemporaryDirectory()))
+        (cls.root / "files").mkdir()
+        make_files(cls.root / "files")
+
+    def copy_of_files(self):
+        folder = Path(tempfile.mkdtemp(dir=self.root))
+        return shutil.copytree(self.root / "files", folder, symlinks=True, dirs_exist_ok=True)
+
+    def run_block(self, block):
+        folder = self.copy_of_files()
+        if "tabiya init" in block:
+            shutil.rmtree(folder / "checkpoints")
+        for command in commands_of(block):
+            if UNRUNNABLE.search(command):
+                if command.startswith("tabiya ") and "||" not in command:
+                    run("bash", "-c", command + " --help", cwd=folder)
+            elif ENDLESS.match(command):
+                status, shown = interrupt(command, folder)
+                self.assertEqual(status, 0, f"{command}\n{shown}")
+            elif re.match("tabiya |lc0-|mkdir ", command):
+                run("bash", "-c", command, cwd=folder)
+            elif command.startswith("make "):
+                run("bash", "-c", command + " --dry-run", cwd=ROOT)
+
+    def test_the_commands_work(self):
+        found = list(blocks("sh"))
+        self.assertGreater(len(found), 50)
+        with ThreadPoolExecutor(2) as pool:
+            for page, result in [
+                (page, pool.submit(self.run_block, block)) for page, block in found
+            ]:
+                with self.subTest(page):
+                    result.result()
+
+    def test_the_python_works(self):
+        for page, block in blocks("python"):
+            with self.subTest(page):
+                if "import torch" in block and not importlib.util.find_spec("torch"):
+                    self.skipTest("PyTorch is not installed")
+                run(sys.executable, "-c", block, cwd=self.copy_of_files())
+
+    def test_links_lead_somewhere(self):
+        for page in PAGES:
+            prose = re.sub(r"```.*?```", "", page.read_text(), flags=re.S)
+            for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose):
+                linked = page.parent / target if target else page
+                self.assertTrue(linked.exists(), f"{page.name}: {target}")
+                if anchor:
+                    headings = re.findall(r"^#+ (.*)", linked.read_text().lower(), re.M)
+                    anchors = [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings]
+                    self.assertIn(anchor, anchors, f"{page.name}: {target}")
+
+    def test_the_config_reference_is_that_of_the_schemas(self):
+        made = run(sys.executable, "scripts/config_reference.py", cwd=ROOT).stdout
+        stored = (ROOT / "docs/config-reference.md").read_text()
+        self.assertEqual(stored, made, "run make config-reference")
