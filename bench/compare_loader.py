@@ -17,7 +17,7 @@ from tabiya.dataloader import DataLoader
 
 def python_speed(options: argparse.Namespace, assignment: str) -> float:
     with DataLoader.from_file(
-        options.config, data=options.data, batch_size=options.batch_size, set=[assignment]
+        options.config, data=options.data, batch_size=options.batch_size, set=[assignment], seed=42
     ) as loader:
         loader.get_next()
         start = time.perf_counter()

@@ -3,7 +3,7 @@
 
 #include "tabiya/engine/engine.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <CLI/CLI.hpp>
 #include <algorithm>

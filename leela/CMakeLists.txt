@@ -1,6 +1,10 @@
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
-find_package(Protobuf REQUIRED)
+# Only protobuf's own package, which Debian's version lacks, knows which parts of Abseil it needs.
+find_package(Protobuf CONFIG QUIET)
+if(NOT Protobuf_FOUND)
+  find_package(Protobuf MODULE REQUIRED)
+endif()
 find_package(LibArchive REQUIRED)
 find_package(ZLIB REQUIRED)
 pkg_check_modules(yaml REQUIRED IMPORTED_TARGET yaml-cpp)
@@ -37,6 +41,9 @@ target_link_libraries(tabiya_leela
   PRIVATE tabiya_schemas fmt::fmt nlohmann_json::nlohmann_json LibArchive::LibArchive
           PkgConfig::curl PkgConfig::deflate PkgConfig::xxhash PkgConfig::hwy PkgConfig::yaml
           ZLIB::ZLIB Threads::Threads)
+# Newer protobufs deprecate the only calls with which Debian's tells a field's place in the text.
+set_source_files_properties(config/edit.cc config/text_format.cc
+  PROPERTIES COMPILE_OPTIONS -Wno-deprecated-declarations)
 set_source_files_properties(pgn/packing.cc PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
 set_source_files_properties(records/find_moves.cc
   PROPERTIES COMPILE_DEFINITIONS "${TABIYA_VECTOR_TARGETS}")

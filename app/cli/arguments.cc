@@ -95,6 +95,11 @@ void Arguments::allow_one_of(Names flags) const {
   }
 }
 
+std::optional<int> Arguments::threads() const {
+  constexpr int64_t kMost = 1024;
+  return integer("--threads", {1, kMost});
+}
+
 void Arguments::refuse_with(const std::string& other, Names flags) const {
   for (const char* flag : flags) {
     if (has(flag) && has(other)) {

@@ -23,7 +23,12 @@ double seconds_since_start() {
   return kLinkingSeconds + std::chrono::duration<double>(Clock::now() - kStart).count();
 }
 
-std::string local_time() { return fmt::format("{:%F %T}", fmt::localtime(std::time(nullptr))); }
+std::string local_time() {
+  const std::time_t now = std::time(nullptr);
+  std::tm local{};
+  localtime_r(&now, &local);
+  return fmt::format("{:%F %T}", local);
+}
 
 std::string format_duration(double seconds) {
   const int64_t whole = std::llround(std::max(seconds, 0.0));

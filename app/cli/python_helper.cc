@@ -23,7 +23,7 @@ PythonHelper::PythonHelper(std::string flag, std::string extra, const std::strin
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0)
     throw Error(fmt::format("{}: cannot start Python: {}", flag_, std::strerror(errno)));
   socket_.emplace(ends[0]);
-  const leela::Descriptor theirs(ends[1]);
+  const Descriptor theirs(ends[1]);
   const char* python = std::getenv("TABIYA_PYTHON");
   child_ =
       spawn({python != nullptr ? python : "python3", "-Pm", "tabiya._helpers", extra_, argument},

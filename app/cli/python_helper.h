@@ -5,8 +5,8 @@
 #include <optional>
 #include <string>
 
+#include "tabiya/engine/io/descriptor.h"
 #include "tabiya/engine/tree/tree.h"
-#include "tabiya/leela/loader/descriptor.h"
 
 namespace tabiya::app {
 
@@ -30,7 +30,7 @@ class PythonHelper {
 
   std::string flag_;
   std::string extra_;
-  std::optional<leela::Descriptor> socket_;
+  std::optional<Descriptor> socket_;
   pid_t child_ = 0;
 };
 

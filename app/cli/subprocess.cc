@@ -9,8 +9,8 @@
 #include <cstring>
 
 #include "tabiya/engine/base/error.h"
+#include "tabiya/engine/io/descriptor.h"
 #include "tabiya/engine/io/file.h"
-#include "tabiya/leela/loader/descriptor.h"
 
 namespace tabiya::app {
 
@@ -37,8 +37,8 @@ pid_t spawn(std::vector<std::string> words, std::array<int, 3> streams, bool det
 std::string filter_through(const std::vector<std::string>& words, const std::string& input,
                            const std::string& fix) {
   constexpr int64_t kMostBytes = int64_t{1} << 30;
-  const leela::Descriptor in(memfd_create("input", MFD_CLOEXEC));
-  const leela::Descriptor out(memfd_create("output", MFD_CLOEXEC));
+  const Descriptor in(memfd_create("input", MFD_CLOEXEC));
+  const Descriptor out(memfd_create("output", MFD_CLOEXEC));
   if (::pwrite(in.get(), input.data(), input.size(), 0) != std::ssize(input)) {
     throw Error(fmt::format("cannot pass {} its input: {}", words[0], std::strerror(errno)));
   }

@@ -7,6 +7,7 @@
 #include "tabiya/app/training/progress.h"
 #include "tabiya/app/training/run_setup.h"
 #include "tabiya/engine/base/threads.h"
+#include "tabiya/leela/io/folders.h"
 #include "tabiya/leela/model/parameters.h"
 #include "tabiya/leela/play/match.h"
 #include "tabiya/leela/run/beginning.h"
@@ -14,7 +15,6 @@
 #include "tabiya/leela/run/cycle.h"
 #include "tabiya/leela/run/disk.h"
 #include "tabiya/leela/run/export.h"
-#include "tabiya/leela/run/folder.h"
 #include "tabiya/leela/run/password.h"
 #include "tabiya/leela/train/batch_file.h"
 

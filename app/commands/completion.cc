@@ -1,4 +1,4 @@
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <map>
 #include <set>
@@ -24,14 +24,14 @@ std::map<std::string, std::set<std::string>> next_words() {
   return next;
 }
 
-/// The arms of a `case` on the words before the cursor, each followed by a space.
+/// The arms of a `case` on the words before the cursor, each followed by a space. The form is given
+/// those words, a `*` if more may follow, and the words to offer.
 std::string arms(const char* form) {
   std::string text;
   for (const auto& [before, words] : next_words()) {
     const bool has_flags_only = std::prev(words.end())->starts_with("--");
-    const std::string pattern = fmt::format("'tabiya {}{}'{}", before, before.empty() ? "" : " ",
-                                            has_flags_only ? "*" : "");
-    text += fmt::format(fmt::runtime(form), pattern, fmt::join(words, " "));
+    text += fmt::format(fmt::runtime(form), before.empty() ? "" : before + " ",
+                        has_flags_only ? "*" : "", fmt::join(words, " "));
   }
   return text;
 }
@@ -42,7 +42,7 @@ std::string for_bash() {
   return R"(_tabiya() {
   local word=${COMP_WORDS[COMP_CWORD]} before=(tabiya "${COMP_WORDS[@]:1:COMP_CWORD-1}") known=
   case "${before[*]} " in
-)" + arms("    {}) known='{}' ;;\n") +
+)" + arms("    'tabiya {}'{}) known='{}' ;;\n") +
          R"(  esac
   [[ $word == -* || $known == *' '[a-z]* ]] || return 0
   mapfile -t COMPREPLY < <(compgen -W "$known" -- "$word")
@@ -55,9 +55,10 @@ std::string for_zsh() {
   return R"(#compdef tabiya
 local -a known before=(tabiya $words[2,CURRENT-1])
 case "$before " in
-)" + arms("  {}) known=({}) ;;\n") +
+)" + arms("  'tabiya {}'{}) known=({}) ;;\n") +
          R"(esac
-if [[ $PREFIX == -* || $known[-1] == [a-z]* ]]; then compadd -a known; else _files; fi
+if compset -P '--*='; then _files
+elif [[ $PREFIX == -* || $known[-1] == [a-z]* ]]; then compadd -a known; else _files; fi
 )";
 }
 
@@ -66,7 +67,7 @@ std::string for_fish() {
   set -l before (commandline -opc)
   set before[1] tabiya
   switch "$before "
-)" + arms("    case {}\n      printf '%s\\n' {}\n") +
+)" + arms("    case 'tabiya {}{}'\n      printf '%s\\n' {}\n") +
          R"(  end
 end
 complete -c tabiya -a '(__tabiya_words)'

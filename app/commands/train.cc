@@ -12,10 +12,10 @@
 #include "tabiya/app/training/session.h"
 #include "tabiya/leela/config/nearest.h"
 #include "tabiya/leela/config/preset.h"
+#include "tabiya/leela/io/folders.h"
 #include "tabiya/leela/netfile/weights_file.h"
 #include "tabiya/leela/run/checkpoint.h"
 #include "tabiya/leela/run/export.h"
-#include "tabiya/leela/run/folder.h"
 
 namespace tabiya::app {
 namespace {
@@ -28,8 +28,10 @@ PresetRequest preset_request(const Arguments& arguments, const std::string& mode
     throw UsageError(fmt::format("unknown preset \"{}\"", name), leela::suggestion(name, known));
   }
   arguments.require_one_of({"--data", "--pgn"});
+  if (arguments.has("--output"))
+    throw UsageError("--output has no effect with " + mode, "name the run's folder with --out");
   arguments.require_one_of({"--out"});
-  arguments.refuse_with(mode, {"--batches", "--until", "--resume-only", "--no-upload", "--output"});
+  arguments.refuse_with(mode, {"--batches", "--until", "--resume-only", "--no-upload"});
   arguments.allow_one_of({"--steps", "--time"});
   if (const auto data = arguments.text("--data");
       data && std::filesystem::path(*data).extension() == ".pgn")

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "tabiya/leela/loader/descriptor.h"
+#include "tabiya/engine/io/descriptor.h"
 
 namespace tabiya::app {
 
@@ -32,8 +32,8 @@ class DaemonChild {
         : reader(std::in_place, ends[0]), writer(std::in_place, ends[1]) {}
     std::vector<std::string> read_lines();
 
-    std::optional<leela::Descriptor> reader;
-    std::optional<leela::Descriptor> writer;
+    std::optional<Descriptor> reader;
+    std::optional<Descriptor> writer;
     std::string unfinished;
   };
 

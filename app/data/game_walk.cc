@@ -15,7 +15,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr int64_t kMostThreads = 1024;
 constexpr size_t kGamesPerThread = 16;
 
 void load(StoredGame& game, const std::optional<leela::Extent>& extent) {
@@ -45,9 +44,7 @@ std::string StoredGame::gzipped() const {
 }
 
 GameWalk::GameWalk(std::vector<InputFile> files, const Arguments& arguments)
-    : files_(std::move(files)),
-      threads_(static_cast<int>(
-          arguments.integer("--threads", {1, kMostThreads}).value_or(usable_cores()))) {}
+    : files_(std::move(files)), threads_(arguments.threads().value_or(usable_cores())) {}
 
 void GameWalk::run(const Steps& steps) {
   started_at_ = shown_at_ = seconds_since_start();

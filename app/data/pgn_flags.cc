@@ -16,15 +16,9 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr int64_t kMostRating = 9999;
-constexpr int64_t kMostThreads = 1024;
-
-std::string lowered(std::string text) {
-  std::ranges::transform(text, text.begin(), [](unsigned char c) { return std::tolower(c); });
-  return text;
-}
 
 bool is_pgn_name(const fs::path& path) {
-  const std::string name = lowered(path.filename());
+  const std::string name = leela::lowered(path.filename().native());
   return !name.starts_with('.') &&
          std::ranges::any_of(std::array{".pgn", ".pgn.gz", ".pgn.bz2", ".pgn.xz", ".pgn.zst"},
                              [&](const char* ending) { return name.ends_with(ending); });
@@ -62,7 +56,7 @@ leela::GameFilterSpec filter_of(const Arguments& arguments) {
                                   .least_rating = arguments.integer("--min-elo", {0, kMostRating}),
                                   .most_rating = arguments.integer("--max-elo", {0, kMostRating})};
   for (const std::string& given : arguments.texts("--time-control")) {
-    const std::string control = lowered(given);
+    const std::string control = leela::lowered(given);
     const bool is_tag = control.find_first_not_of("0123456789+/:.-") == std::string::npos;
     if (!is_tag && std::ranges::count(leela::pace_names(), control) == 0) {
       throw UsageError(
@@ -106,8 +100,7 @@ leela::ImportSpec import_spec_of(const Arguments& arguments,
       .filter = filter_of(arguments),
       .skipped_plies = arguments.integer("--skip-plies", {0, chess::kMostPgnPlies}).value_or(0),
       .uses_evals = arguments.has("--evals"),
-      .threads = static_cast<int>(
-          arguments.integer("--threads", {1, kMostThreads}).value_or(usable_cores()))};
+      .threads = arguments.threads().value_or(usable_cores())};
   for (const std::string& path : paths)
     std::ranges::copy(files_of(path), std::back_inserter(spec.files));
   return spec;

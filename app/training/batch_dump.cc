@@ -7,6 +7,7 @@
 #include <nlohmann/json.hpp>
 
 #include "tabiya/app/cli/terminal.h"
+#include "tabiya/engine/ops/softmax.h"
 #include "tabiya/leela/config/config.h"
 #include "tabiya/leela/run/checkpoint.h"
 
@@ -44,18 +45,6 @@ std::string members_of(const Block& block) {
   return text;
 }
 
-Tensor probabilities_of(const Tensor& wdl) {
-  std::vector<float> values = wdl.to_vector<float>();
-  for (size_t at = 0; at < values.size(); at += 3) {
-    const std::span<float> row = std::span(values).subspan(at, 3);
-    const float greatest = std::max({row[0], row[1], row[2]});
-    float sum = 0;
-    for (float& value : row) sum += value = std::exp(value - greatest);
-    for (float& value : row) value /= sum;
-  }
-  return Tensor::from(values, wdl.shape());
-}
-
 /// The heads' outputs, by lczero-training's names.
 NamedTensors predictions_of(const NamedTensors& outputs, bool keeps_logits) {
   NamedTensors heads;
@@ -65,7 +54,7 @@ NamedTensors predictions_of(const NamedTensors& outputs, bool keeps_logits) {
     if (kind == "policy" || kind == "movesleft") heads[kind + "_pred/" + rest] = tensor;
     if (kind == "value" && (rest.ends_with("/wdl") || rest.ends_with("/score"))) {
       heads["value_pred/" + rest.substr(0, rest.rfind('/'))] =
-          keeps_logits || rest.ends_with("/score") ? tensor : probabilities_of(tensor);
+          keeps_logits || rest.ends_with("/score") ? tensor : softmax(tensor);
     }
   }
   return heads;

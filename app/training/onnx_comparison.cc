@@ -6,6 +6,7 @@
 #include <cmath>
 #include <limits>
 
+#include "tabiya/app/cli/terminal.h"
 #include "tabiya/engine/base/error.h"
 #include "tabiya/leela/netfile/layers.h"
 #include "tabiya/leela/records/input_format.h"
@@ -61,10 +62,13 @@ NamedTensors OnnxComparison::add(const leela::ModelSpec& model, const leela::Bat
   const NamedTensors answer = runtime_.read();
   NamedTensors theirs;
   const auto compare = [&](const std::string& kind, const auto& heads, std::string_view usual) {
-    if (heads.empty() || !answer.contains(kind)) return;
+    if (heads.empty()) return;
     const auto named = std::ranges::find_if(heads, [&](auto& head) { return head.name == usual; });
     const std::string name = kind + "_pred/" + (named != heads.end() ? *named : heads.front()).name;
-    if (ours.at(name).size() != answer.at(kind).size()) return;
+    if (!answer.contains(kind) || ours.at(name).size() != answer.at(kind).size()) {
+      if (positions_ == 0) warn(fmt::format("{}: has no output to compare with {}", file_, name));
+      return;
+    }
     tally(ours.at(name), answer.at(kind), heads_[name]);
     theirs["onnx_" + kind + "_pred"] = answer.at(kind);
   };

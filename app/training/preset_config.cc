@@ -11,6 +11,7 @@
 #include "tabiya/engine/io/file.h"
 #include "tabiya/leela/config/edit.h"
 #include "tabiya/leela/config/preset.h"
+#include "tabiya/leela/io/folders.h"
 #include "tabiya/leela/loader/selection.h"
 #include "tabiya/leela/run/folder.h"
 

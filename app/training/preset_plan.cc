@@ -1,6 +1,6 @@
 #include "tabiya/app/training/preset_plan.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <memory>

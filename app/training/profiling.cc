@@ -1,6 +1,6 @@
 #include "tabiya/app/training/profiling.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <string_view>

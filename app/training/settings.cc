@@ -12,7 +12,6 @@ namespace tabiya::app {
 namespace {
 
 constexpr int64_t kDefaultSeed = 42;
-constexpr int64_t kMaxThreads = 1024;
 constexpr int64_t kMaxBatchSize = 1 << 20;
 
 }  // namespace
@@ -37,9 +36,9 @@ Flags config_flags() {
 
 Settings apply_settings(const Arguments& arguments) {
   const auto seed = arguments.integer("--seed", {0, std::numeric_limits<int64_t>::max()});
-  const auto threads = arguments.integer("--threads", {1, kMaxThreads});
+  const auto threads = arguments.threads();
   const Device device = choose_device(arguments);
-  if (threads) set_thread_count(static_cast<int>(*threads));
+  if (threads) set_thread_count(*threads);
   return {.seed = static_cast<uint64_t>(seed.value_or(kDefaultSeed)), .device = device};
 }
 

@@ -3,7 +3,7 @@
 #include "tabiya/app/cli/clock.h"
 #include "tabiya/app/cli/terminal.h"
 #include "tabiya/app/data/outputs.h"
-#include "tabiya/leela/run/folder.h"
+#include "tabiya/leela/io/folders.h"
 
 namespace tabiya::app {
 

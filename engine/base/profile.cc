@@ -1,6 +1,6 @@
 #include "tabiya/engine/base/profile.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <chrono>

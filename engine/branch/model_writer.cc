@@ -1,4 +1,4 @@
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "tabiya/engine/branch/model_access.h"
 #include "tabiya/engine/branch/model_file.h"

@@ -3,6 +3,7 @@
 #include "tabiya/engine/backends/cpu/elements.h"
 #include "tabiya/engine/backends/cuda/cuda_backend.h"
 #include "tabiya/engine/base/profile.h"
+#include "tabiya/engine/ops/arithmetic.h"
 #include "tabiya/engine/tensor/check.h"
 
 namespace tabiya::distributed {
@@ -50,6 +51,14 @@ void AllReduce::sum(const Tensor& x) {
   require(x.is_contiguous() && (x.dtype() == DType::kF32 || x.dtype() == DType::kBF16),
           "all-reduce: x must be contiguous f32 or bf16, found {}", x);
   add_up(x);
+}
+
+void AllReduce::sum_into(const Tensor& x, std::span<const Tensor> others, DType dtype) {
+  Backend& backend = backend_of(x);
+  for (const Tensor& other : others) backend.run(kernel::Copy{other, {x, Write::kAdd}});
+  const Tensor sent = cast(x, dtype);
+  sum(sent);
+  if (dtype != x.dtype()) backend.run(kernel::Copy{sent, {x}});
 }
 
 }  // namespace tabiya::distributed

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <span>
 
 #include "tabiya/engine/distributed/group.h"
 #include "tabiya/engine/tensor/tensor.h"
@@ -17,6 +18,8 @@ class AllReduce {
   /// In place, of contiguous f32 or bf16 on that device. All ranks get the same bits. On a GPU it
   /// is queued, like a kernel.
   void sum(const Tensor& x);
+  /// Adds this rank's `others` to `x` first, and sends the sum as `dtype`.
+  void sum_into(const Tensor& x, std::span<const Tensor> others, DType dtype);
 
  private:
   virtual void add_up(const Tensor& x) = 0;

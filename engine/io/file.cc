@@ -13,6 +13,7 @@
 #include <utility>
 
 #include "tabiya/engine/base/error.h"
+#include "tabiya/engine/io/descriptor.h"
 
 namespace tabiya {
 namespace {
@@ -68,22 +69,6 @@ const char* fix_for(int code) {
   throw Error(shown(path) + ": cannot " + action + ": " + std::generic_category().message(code),
               fix_for(code));
 }
-
-/// Owns the result of open(), which is negative if that failed.
-class Descriptor {
- public:
-  explicit Descriptor(int fd) : fd_(fd) {}
-  ~Descriptor() {
-    if (fd_ >= 0) ::close(fd_);
-  }
-  Descriptor(const Descriptor&) = delete;
-  Descriptor& operator=(const Descriptor&) = delete;
-
-  int get() const { return fd_; }
-
- private:
-  int fd_;
-};
 
 fs::path folder_of(const fs::path& path) {
   return path.has_parent_path() ? path.parent_path() : ".";

@@ -117,10 +117,10 @@ ExportSpec read_exports(const schema::RootConfig& root, const Field& at) {
       .upload = read_upload(config, at),
       .swa_destinations =
           destinations(config.swa_destination_filename(), "swa_destination_filename"),
-      .outputs_swa = config.output_swa_model() || config.export_swa_model()};
+      .outputs_swa = config.swa_for_output_flag() || config.export_swa_model()};
   for (const auto& [name, is_set] : {std::pair("export_swa_model", spec.use_swa),
                                      {"swa_destination_filename", !spec.swa_destinations.empty()},
-                                     {"output_swa_model", config.output_swa_model()}}) {
+                                     {"swa_for_output_flag", config.swa_for_output_flag()}}) {
     if (!is_set || root.training().has_swa()) continue;
     (at / name).refuse("there are no averaged weights without training.swa",
                        "add that, or remove this");

@@ -1,12 +1,13 @@
 #include "tabiya/leela/config/findings.h"
 
+#include <fmt/core.h>
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <span>
 
 #include "tabiya/engine/base/error.h"
+#include "tabiya/leela/io/listing.h"
 
 namespace tabiya::leela {
 namespace {
@@ -58,9 +59,7 @@ void Findings::refuse_at(const std::string& place, const std::string& path,
 void Findings::throw_if_refused() const {
   constexpr size_t kMostListed = 50;
   if (errors_.empty()) return;
-  const auto listed = std::span(errors_).first(std::min(errors_.size(), kMostListed));
-  throw Error(fmt::format("{}{}", fmt::join(listed, "\n"),
-                          errors_.size() > kMostListed ? "\nand more" : ""));
+  throw Error(first_of(errors_, kMostListed, "\n"));
 }
 
 Field Field::operator/(std::string_view name) const {

@@ -6,6 +6,9 @@
 
 namespace tabiya::leela {
 
+/// Of ASCII letters only.
+std::string lowered(std::string_view text);
+
 /// The fewest insertions, deletions, replacements and swaps of neighbours that turn `a` into `b`.
 size_t edit_distance(std::string_view a, std::string_view b);
 

@@ -85,7 +85,8 @@ bool parse_value(const Step& step, const std::string& value, pb::Message& holder
              : reflection.SetString(&holder, step.field, value);
     return true;
   }
-  if (!parse_flag_text(step.field->name() + ": " + value, holder, at, flag)) return false;
+  if (!parse_flag_text(fmt::format("{}: {}", step.field->name(), value), holder, at, flag))
+    return false;
   std::vector<const pb::FieldDescriptor*> others;
   reflection.ListFields(holder, &others);
   std::erase(others, step.field);

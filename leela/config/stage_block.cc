@@ -270,7 +270,7 @@ std::vector<std::string> type_blocks(const schema::StageConfig& config) {
   schema::StageConfig::GetReflection()->ListFields(config, &fields);
   std::vector<std::string> names;
   for (const auto* field : fields) {
-    if (field->message_type() != nullptr) names.push_back(field->name());
+    if (field->message_type() != nullptr) names.emplace_back(field->name());
   }
   return names;
 }

@@ -9,6 +9,7 @@
 #include <cmath>
 #include <locale>
 #include <optional>
+#include <stdexcept>
 
 namespace tabiya::leela {
 namespace {
@@ -28,18 +29,31 @@ struct Complaint {
 /// Unknown fields arrive as warnings, and parsing goes on. Nothing after an error can be trusted.
 class Complaints : public pb::io::ErrorCollector {
  public:
+#if GOOGLE_PROTOBUF_VERSION >= 4022000
+  void RecordWarning(int line, int column, absl::string_view text) override {
+    add({line, column, std::string(text)});
+  }
+  void RecordError(int line, int column, absl::string_view text) override {
+    add({line, column, std::string(text)}, /*fails=*/true);
+  }
+#else
   void AddWarning(int line, int column, const std::string& text) override {
-    constexpr size_t kMost = 64;
-    if (!failed_ && all.size() < kMost) all.push_back({line, column, text});
+    add({line, column, text});
   }
   void AddError(int line, int column, const std::string& text) override {
-    AddWarning(line, column, text);
-    failed_ = true;
+    add({line, column, text}, /*fails=*/true);
   }
+#endif
 
   std::vector<Complaint> all;
 
  private:
+  void add(const Complaint& complaint, bool fails = false) {
+    constexpr size_t kMost = 64;
+    if (!failed_ && all.size() < kMost) all.push_back(complaint);
+    failed_ |= fails;
+  }
+
   bool failed_ = false;
 };
 
@@ -112,7 +126,7 @@ Context context_of(const Complaint& complaint, const std::string& text, const pb
 std::vector<std::string> value_names(const pb::EnumDescriptor& type) {
   std::vector<std::string> names;
   names.reserve(static_cast<size_t>(type.value_count()));
-  for (int i = 0; i < type.value_count(); ++i) names.push_back(type.value(i)->name());
+  for (int i = 0; i < type.value_count(); ++i) names.emplace_back(type.value(i)->name());
   return names;
 }
 
@@ -319,7 +333,7 @@ bool parse_flag_text(const std::string& text, pb::Message& message, const Field&
 std::string field_suggestion(std::string_view name, const pb::Descriptor& type) {
   std::vector<std::string> names;
   names.reserve(static_cast<size_t>(type.field_count()));
-  for (int i = 0; i < type.field_count(); ++i) names.push_back(type.field(i)->name());
+  for (int i = 0; i < type.field_count(); ++i) names.emplace_back(type.field(i)->name());
   return names.empty() ? "leave the block empty" : suggestion(name, names);
 }
 
@@ -341,7 +355,7 @@ std::string canonical_text(const pb::Message& message) {
   printer.SetUseUtf8StringEscaping(true);
   printer.SetUseShortRepeatedPrimitives(true);
   std::string text;
-  printer.PrintToString(message, &text);
+  if (!printer.PrintToString(message, &text)) throw std::logic_error("a config cannot be printed");
   return text;
 }
 

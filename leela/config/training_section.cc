@@ -50,7 +50,7 @@ SwaSpec read_swa(const schema::SWAConfig& config, const Field& at) {
   constexpr int64_t kAny = std::numeric_limits<uint32_t>::max();
   return {.period_steps = (at / "period_steps").positive(config.period_steps(), kAny),
           .num_averages = config.num_averages(),
-          .counts_from_step_0 = config.use_global_steps()};
+          .counts_from_step_0 = config.tensorflow_timing()};
 }
 
 /// Only a power of two changes no digit of a gradient.

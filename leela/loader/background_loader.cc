@@ -1,6 +1,6 @@
 #include "tabiya/leela/loader/background_loader.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <utility>
 
@@ -26,7 +26,8 @@ LoaderOptions BackgroundLoader::connected(LoaderOptions options) {
   const auto keep = [this](bool is_warning) {
     return [this, is_warning](const std::string& text) {
       const std::scoped_lock lock(mutex_);
-      messages_.push_back({is_warning, text});
+      // Python shows only warnings, and a loader that is held up must not do so in silence.
+      messages_.push_back({is_warning || text.find("waiting") != std::string::npos, text});
     };
   };
   options.stop = &is_stopped_;

@@ -1,7 +1,7 @@
 #include "tabiya/leela/loader/scan.h"
 
+#include <fmt/core.h>
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 #include <sys/stat.h>
 
 #include <algorithm>
@@ -12,6 +12,7 @@
 #include <utility>
 
 #include "tabiya/engine/base/error.h"
+#include "tabiya/leela/io/listing.h"
 #include "tabiya/leela/loader/stop.h"
 #include "tabiya/leela/loader/stored_game.h"
 
@@ -57,12 +58,6 @@ bool is_from_self_play(std::string_view name) {
   rest.remove_prefix(5);
   take_number(rest);
   return rest == ".gz";
-}
-
-std::string first_names(const std::vector<std::string>& names, size_t most) {
-  const std::string listed =
-      fmt::format("{}", fmt::join(std::span(names).first(std::min(most, names.size())), ", "));
-  return names.size() <= most ? listed : fmt::format("{} and {} more", listed, names.size() - most);
 }
 
 }  // namespace
@@ -147,7 +142,7 @@ void sort_by_age(std::vector<std::string>& names, const fs::path& folder) {
 void refuse_folder_without_games(const std::string& folder, const FolderScan& scan) {
   const std::string cause = folder + ": the folder has no games";
   if (!scan.zipped_tars.empty()) {
-    throw Error(cause + ", but it has zipped tars: " + first_names(scan.zipped_tars, 1), kUnzip);
+    throw Error(cause + ", but it has zipped tars: " + first_of(scan.zipped_tars, 1, ", "), kUnzip);
   }
   constexpr const char* kAddGames =
       "put lc0's training data there: .gz files of one game each, or .tar files of those";
@@ -158,18 +153,18 @@ void refuse_folder_without_games(const std::string& folder, const FolderScan& sc
                 kAddGames);
   }
   if (scan.others.empty()) throw Error(cause, kAddGames);
-  throw Error(cause + ", only other files: " + first_names(scan.others, 1), kAddGames);
+  throw Error(cause + ", only other files: " + first_of(scan.others, 1, ", "), kAddGames);
 }
 
 void tell_of_skipped_files(const std::string& folder, const FolderScan& scan,
                            const LoaderOptions& options) {
   if (!scan.zipped_tars.empty()) {
     options.warning(fmt::format("{}: zipped tars are not read: {}\n  fix: {}", folder,
-                                first_names(scan.zipped_tars, kMostNamed), kUnzip));
+                                first_of(scan.zipped_tars, kMostNamed, ", "), kUnzip));
   }
   if (!scan.others.empty()) {
     options.notice(fmt::format("{}: files that are not games are skipped: {}", folder,
-                               first_names(scan.others, kMostNamed)));
+                               first_of(scan.others, kMostNamed, ", ")));
   }
 }
 

@@ -7,7 +7,7 @@
 #include <cerrno>
 #include <system_error>
 
-#include "tabiya/leela/loader/descriptor.h"
+#include "tabiya/engine/io/descriptor.h"
 
 namespace tabiya::leela {
 namespace {

@@ -9,7 +9,7 @@
 #include <new>
 #include <system_error>
 
-#include "tabiya/leela/loader/descriptor.h"
+#include "tabiya/engine/io/descriptor.h"
 
 namespace tabiya::leela {
 namespace {

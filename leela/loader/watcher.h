@@ -9,7 +9,7 @@
 #include <unordered_set>
 #include <vector>
 
-#include "tabiya/leela/loader/descriptor.h"
+#include "tabiya/engine/io/descriptor.h"
 #include "tabiya/leela/loader/scan.h"
 #include "tabiya/leela/loader/stored_game.h"
 

@@ -14,7 +14,7 @@
 
 #include "tabiya/engine/base/error.h"
 #include "tabiya/engine/io/file.h"
-#include "tabiya/leela/run/folder.h"
+#include "tabiya/leela/io/folders.h"
 
 namespace tabiya::leela {
 namespace {

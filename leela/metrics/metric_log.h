@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "tabiya/leela/loader/descriptor.h"
+#include "tabiya/engine/io/descriptor.h"
 #include "tabiya/leela/metrics/record_formats.h"
 
 namespace tabiya::leela {

@@ -6,9 +6,9 @@
 #include <utility>
 
 #include "tabiya/engine/base/error.h"
+#include "tabiya/leela/io/folders.h"
 #include "tabiya/leela/metrics/measures.h"
 #include "tabiya/leela/play/match.h"
-#include "tabiya/leela/run/folder.h"
 #include "tabiya/leela/train/batch_file.h"
 
 namespace tabiya::leela {

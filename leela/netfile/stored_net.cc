@@ -1,6 +1,6 @@
 #include "tabiya/leela/netfile/stored_net.h"
 
-#include <fmt/format.h>
+#include <fmt/core.h>
 #include <google/protobuf/text_format.h>
 
 #include <algorithm>
@@ -14,6 +14,7 @@
 #include "tabiya/engine/io/file.h"
 #include "tabiya/leela/config/nearest.h"
 #include "tabiya/leela/io/gzip.h"
+#include "tabiya/leela/io/listing.h"
 #include "tabiya/leela/netfile/layers.h"
 
 namespace tabiya::leela {
@@ -39,7 +40,8 @@ void list(const Message& message, const std::string& prefix, Contents& found) {
   for (const FieldDescriptor* field : fields) {
     const bool is_list = field->is_repeated();
     for (int i = 0; i < (is_list ? reflection.FieldSize(message, field) : 1); ++i) {
-      const std::string name = prefix + field->name() + (is_list ? fmt::format("[{}]", i) : "");
+      const std::string name =
+          prefix + std::string(field->name()) + (is_list ? fmt::format("[{}]", i) : "");
       if (field->message_type() == nullptr) {
         google::protobuf::TextFormat::PrintFieldValueToString(message, field, is_list ? i : -1,
                                                               &found.settings[name]);
@@ -173,11 +175,9 @@ std::vector<std::string> StoredNet::mismatches(const StoredNet& other) const {
 void StoredNet::mix(float own, const StoredNet& other, float factor) {
   constexpr size_t kMostListed = 12;
   if (const std::vector<std::string> lines = mismatches(other); !lines.empty()) {
-    throw Error(
-        fmt::format(
-            "{} and {} differ in shape, in {} places:\n    {}", name_, other.name_, lines.size(),
-            fmt::join(std::span(lines).first(std::min(lines.size(), kMostListed)), "\n    ")),
-        "use nets of one model");
+    throw Error(fmt::format("{} and {} differ in shape, in {} places:\n    {}", name_, other.name_,
+                            lines.size(), first_of(lines, kMostListed, "\n    ")),
+                "use nets of one model");
   }
   for (const std::string& layer : layers()) {
     std::vector<float> sums = values(layer);

@@ -9,6 +9,7 @@
 #include "tabiya/engine/base/error.h"
 #include "tabiya/engine/io/safetensors.h"
 #include "tabiya/engine/ops/arithmetic.h"
+#include "tabiya/leela/io/listing.h"
 #include "tabiya/leela/model/parameters.h"
 #include "tabiya/leela/netfile/layers.h"
 
@@ -95,12 +96,9 @@ std::map<std::string, std::string> settings_of(const ModelSpec& model) {
 
 void require_none(const std::vector<std::string>& lines, const std::string& name) {
   if (lines.empty()) return;
-  std::string cause = name + ": holds another model than the config's";
-  for (size_t i = 0; i < std::min(lines.size(), kMaxListed); ++i) {
-    cause += "\n  " + lines[i];
-  }
-  if (lines.size() > kMaxListed) cause += fmt::format("\n  and {} more", lines.size() - kMaxListed);
-  throw Error(cause, "use the config that these weights were made with");
+  throw Error(
+      name + ": holds another model than the config's\n  " + first_of(lines, kMaxListed, "\n  "),
+      "use the config that these weights were made with");
 }
 
 /// A net has no statistics for renorm, so they start from the moving ones. Those of a file of

@@ -5,6 +5,7 @@
 #include <sstream>
 
 #include "tabiya/engine/base/error.h"
+#include "tabiya/leela/io/listing.h"
 #include "tabiya/leela/model/parameters.h"
 #include "tabiya/leela/netfile/weights_file.h"
 
@@ -59,12 +60,9 @@ void require_same_model(const Config& config, const Checkpoint& saved) {
   constexpr size_t kMostLines = 30;
   const std::vector<std::string> lines = model_changes(config, saved);
   if (lines.empty()) return;
-  std::string cause = config.source + ": the model is not that of the checkpoint in " +
-                      config.training.checkpoint_path + ":";
-  for (size_t i = 0; i < std::min(lines.size(), kMostLines); ++i) cause += "\n    " + lines[i];
-  if (lines.size() > kMostLines) {
-    cause += "\n    and " + std::to_string(lines.size() - kMostLines) + " more";
-  }
+  const std::string cause = config.source + ": the model is not that of the checkpoint in " +
+                            config.training.checkpoint_path + ":\n    " +
+                            first_of(lines, kMostLines, "\n    ");
   throw Error(cause, "fit the checkpoint to it with `tabiya migrate --config " + config.source +
                          " --add-new --overwrite` (a layer of another shape needs rules), or "
                          "restore the model (the checkpoint's manifest.json "

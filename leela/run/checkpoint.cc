@@ -1,7 +1,7 @@
 #include "tabiya/leela/run/checkpoint.h"
 
 #include <fcntl.h>
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -13,6 +13,7 @@
 #include "tabiya/engine/base/error.h"
 #include "tabiya/engine/io/file.h"
 #include "tabiya/engine/io/safetensors.h"
+#include "tabiya/leela/io/folders.h"
 #include "tabiya/leela/run/folder.h"
 #include "tabiya/leela/run/manifest.h"
 

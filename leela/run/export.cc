@@ -6,6 +6,7 @@
 
 #include "tabiya/engine/base/error.h"
 #include "tabiya/engine/io/file.h"
+#include "tabiya/leela/io/folders.h"
 #include "tabiya/leela/io/gzip.h"
 #include "tabiya/leela/netfile/weights_file.h"
 #include "tabiya/leela/run/changes.h"

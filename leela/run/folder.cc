@@ -1,15 +1,13 @@
 #include "tabiya/leela/run/folder.h"
 
 #include <fmt/core.h>
-#include <unistd.h>
 
 #include <algorithm>
-#include <cerrno>
 #include <charconv>
-#include <cstdlib>
 #include <optional>
 
 #include "tabiya/engine/base/error.h"
+#include "tabiya/leela/io/folders.h"
 #include "tabiya/leela/run/manifest.h"
 
 namespace tabiya::leela {
@@ -68,7 +66,7 @@ FolderSurvey survey_folder(const fs::path& folder) {
 
 void refuse_other_program(const fs::path& folder, const FolderSurvey& survey) {
   if (survey.other_program.empty()) return;
-  throw Error(fmt::format("{}: holds {} checkpoints, which tabiya neither reads nor changes",
+  throw Error(fmt::format("{}: holds {} checkpoints, which tabiya neither resumes nor changes",
                           folder.string(), survey.other_program),
               "set training.checkpoint.path to a new folder, and run `tabiya init --config CONFIG` "
               "with `--orbax OLD_FOLDER`, or with `--weights NET` for a net that was exported");
@@ -86,52 +84,6 @@ std::vector<int64_t> pending_uploads(const fs::path& folder) {
   }
   std::ranges::sort(steps);
   return steps;
-}
-
-std::vector<std::string> entry_names(const fs::path& folder) {
-  std::vector<std::string> names;
-  std::error_code code;
-  for (fs::directory_iterator entry(folder, code), end; entry != end; entry.increment(code)) {
-    names.push_back(entry->path().filename().string());
-  }
-  if (code != std::errc::no_such_file_or_directory) require_success(code, folder, "list");
-  std::ranges::sort(names);
-  return names;
-}
-
-void require_writable(const fs::path& folder) {
-  std::error_code code;
-  fs::path nearest = folder;
-  while (nearest.has_relative_path() && !fs::exists(fs::symlink_status(nearest, code))) {
-    nearest = nearest.parent_path();
-  }
-  // Only a real file settles it: permission bits say nothing to root, or on a network disk.
-  std::string probe = (nearest / ".tabiya-probe-XXXXXX").string();
-  const int file = ::mkstemp(probe.data());
-  if (file < 0) require_success({errno, std::generic_category()}, folder, "write");
-  ::close(file);
-  ::unlink(probe.c_str());
-}
-
-fs::path unused_subfolder(const fs::path& parent) {
-  const std::vector<std::string> taken = entry_names(parent);
-  int64_t number = 1;
-  while (std::ranges::binary_search(taken, std::to_string(number))) ++number;
-  return parent / std::to_string(number);
-}
-
-void move_entry(const fs::path& from, const fs::path& to) {
-  std::error_code code;
-  fs::create_directories(to.parent_path(), code);
-  require_success(code, to.parent_path(), "create");
-  fs::rename(from, to, code);
-  require_success(code, from, "move");
-}
-
-void require_success(std::error_code code, const fs::path& path, const char* action) {
-  if (!code) return;
-  throw Error(fmt::format("{}: cannot {}: {}", path.string(), action, code.message()),
-              "check the path, its permissions and the disk");
 }
 
 }  // namespace tabiya::leela

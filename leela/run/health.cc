@@ -1,6 +1,6 @@
 #include "tabiya/leela/run/health.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 

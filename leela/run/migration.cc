@@ -1,6 +1,6 @@
 #include "tabiya/leela/run/migration.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <map>

@@ -1,15 +1,15 @@
 #include "tabiya/leela/run/orbax.h"
 
-#include <fmt/format.h>
+#include <fmt/core.h>
 
-#include <algorithm>
-#include <cmath>
 #include <span>
 
 #include "tabiya/engine/base/error.h"
 #include "tabiya/engine/ops/arithmetic.h"
 #include "tabiya/engine/ops/layout.h"
+#include "tabiya/leela/io/listing.h"
 #include "tabiya/leela/loader/run_stream.h"
+#include "tabiya/leela/netfile/layers.h"
 #include "tabiya/leela/run/leaves.h"
 
 namespace tabiya::leela {
@@ -47,9 +47,7 @@ std::string fill(const Config& config, StateLeaf& leaf, const Tensor& given) {
                        leaf.value.item<int64_t>());
   } else {
     leaf.value = cast(given, leaf.value.dtype());
-    const auto values = leaf.value.to_vector<float>();
-    if (!std::ranges::all_of(values, [](float value) { return std::isfinite(value); }))
-      return "is not finite, so take an earlier step";
+    if (!all_finite(leaf.value.to_vector<float>())) return "is not finite, so take an earlier step";
   }
   return {};
 }
@@ -68,10 +66,8 @@ void take_orbax_leaves(const Config& config, NamedTensors leaves, Checkpoint& ch
     problems.push_back(name + ": the config has no such leaf");
   if (!problems.empty()) {
     throw Error(
-        fmt::format(
-            "{}: does not fit the Orbax checkpoint, in {} leaves:\n    {}", config.source,
-            problems.size(),
-            fmt::join(std::span(problems).first(std::min(problems.size(), kMostListed)), "\n    ")),
+        fmt::format("{}: does not fit the Orbax checkpoint, in {} leaves:\n    {}", config.source,
+                    problems.size(), first_of(problems, kMostListed, "\n    ")),
         "use the config that the run was trained with, and change it afterwards");
   }
   fill_from(ours, checkpoint);

@@ -7,8 +7,8 @@
 
 #include "tabiya/engine/base/error.h"
 #include "tabiya/engine/base/threads.h"
+#include "tabiya/engine/io/descriptor.h"
 #include "tabiya/engine/ops/transfer.h"
-#include "tabiya/leela/loader/descriptor.h"
 #include "tabiya/leela/run/folder.h"
 
 namespace tabiya::leela {

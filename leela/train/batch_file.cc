@@ -13,6 +13,7 @@
 #include "tabiya/engine/io/safetensors.h"
 #include "tabiya/engine/ops/layout.h"
 #include "tabiya/leela/io/npz.h"
+#include "tabiya/leela/netfile/layers.h"
 
 namespace tabiya::leela {
 namespace {
@@ -146,9 +147,7 @@ std::vector<Batch> load_batch_file(const std::filesystem::path& path) {
   if (batches.empty()) throw Error(name + ": holds no positions", "save at least one batch");
   for (size_t i = 0; i < batches.size(); ++i) {
     const Tensor inputs = contiguous(batches[i].dense().inputs);
-    if (std::ranges::all_of(inputs.values<float>(), [](float x) { return std::isfinite(x); })) {
-      continue;
-    }
+    if (all_finite(inputs.values<float>())) continue;
     throw Error(fmt::format("{}: batch {}: inputs holds NaN or infinite values", name, i),
                 "make the file again");
   }

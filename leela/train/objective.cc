@@ -1,7 +1,6 @@
 #include "tabiya/leela/train/objective.h"
 
 #include "tabiya/engine/autodiff/grad.h"
-#include "tabiya/engine/backends/backend.h"
 #include "tabiya/engine/distributed/all_reduce.h"
 #include "tabiya/engine/ops/arithmetic.h"
 #include "tabiya/engine/ops/layout.h"
@@ -86,13 +85,9 @@ std::vector<ShardSums> BatchGradient::compute(const Network& network, const Batc
 
 ShardSums BatchGradient::sum_over(distributed::AllReduce& ranks, DType dtype,
                                   const std::vector<ShardSums>& shards) {
-  const Tensor flat = buffers_[0].writable_flat();
-  Backend& backend = backend_of(flat);
-  for (; filled_ > 1; --filled_)
-    backend.run(kernel::Copy{buffers_[filled_ - 1].writable_flat(), {flat, Write::kAdd}});
-  const Tensor sent = cast(flat, dtype);
-  ranks.sum(sent);
-  if (dtype != flat.dtype()) backend.run(kernel::Copy{sent, {flat}});
+  std::vector<Tensor> others;
+  for (; filled_ > 1; --filled_) others.push_back(buffers_[filled_ - 1].writable_flat());
+  ranks.sum_into(buffers_[0].writable_flat(), others, dtype);
 
   ShardSums total = shards.at(0);
   int64_t own_positions = total.positions;

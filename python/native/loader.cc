@@ -63,6 +63,11 @@ void make_loader(BackgroundLoader* self, const Config& config, uint64_t seed,
                  std::optional<int> threads, bool wait_for_games) {
   leela::LoaderSpec spec = config.loader;
   spec.teacher.clear();  // Its twins are not handed on.
+  // The caller may change its working folder.
+  for (leela::StageSpec& stage : spec.stages) {
+    if (auto* provider = std::get_if<leela::ProviderSpec>(&stage.kind))
+      provider->directory = std::filesystem::absolute(provider->directory);
+  }
   new (self) BackgroundLoader(std::move(spec), {.seed = seed,
                                                 .threads = threads.value_or(usable_cores()),
                                                 .watch = true,
@@ -108,6 +113,7 @@ void bind_loader(nb::module_& module) {
   nb::class_<BackgroundLoader>(module, "Loader")
       .def("__init__", make_loader)
       .def("await_scan", [](const BackgroundLoader& loader) { await(loader.scanned()); })
+      .def("leak", [](nb::handle self) { self.inc_ref(); })
       .def("start", &BackgroundLoader::start)
       .def("stop", [](BackgroundLoader& loader) { unlocked([&] { loader.stop(); }); })
       .def("take", take)

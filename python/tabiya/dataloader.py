@@ -6,7 +6,9 @@ with DataLoader.from_file("run.textproto") as loader:
 """
 
 import atexit
+import operator
 import os
+import secrets
 import threading
 import weakref
 from collections.abc import Iterator, Sequence
@@ -26,7 +28,7 @@ from tabiya.proto.stage_control_pb2 import (
 )
 from tabiya.proto.training_metrics_pb2 import DataLoaderMetricsProto
 
-__all__ = ["DataLoader", "make_dataloader"]
+__all__ = ["Batch", "DataLoader", "make_dataloader"]
 
 _MOST_THREADS = 1024
 _MOST_BATCH_SIZE = 1 << 20
@@ -36,12 +38,17 @@ class _Serializable(Protocol):
     def SerializeToString(self) -> bytes: ...
 
 
-_Message = bytes | _Serializable
+_Message = bytes | bytearray | memoryview | _Serializable
 
 
 def _wire_bytes(given: _Message, name: str) -> bytes:
     if isinstance(given, bytes | bytearray | memoryview):
         return bytes(given)
+    if isinstance(given, message.Message) and given.DESCRIPTOR.name != name:
+        raise ValueError(
+            f"expected a {name}, and got a {given.DESCRIPTOR.name}"
+            + ("; pass its data_loader" if hasattr(given, "data_loader") else "")
+        )
     if hasattr(given, "SerializeToString"):
         return given.SerializeToString()
     hint = "; for a file use DataLoader.from_file, and for text DataLoader.from_text"
@@ -60,7 +67,7 @@ def _parse_into(parsed: message.Message, given: _Message) -> None:
 
 
 def _require_within(name: str, value: int | None, least: int, most: int) -> None:
-    if value is not None and not least <= value <= most:
+    if value is not None and not least <= operator.index(value) <= most:
         raise ValueError(f"{name} is {value}, and must be from {least} to {most}")
 
 
@@ -80,14 +87,14 @@ class DataLoader:
         self,
         config: _Message,
         *,
-        seed: int = 42,
+        seed: int | None = None,
         threads: int | None = None,
         wait_for_games: bool = False,
     ) -> None:
         """Builds the graph of a DataLoaderConfig and scans its folders, but does not start it.
 
-        The batches depend on `seed`, and not on `threads`, which defaults to all cores. With
-        `wait_for_games`, a folder that has no games yet is waited for, and is not an error.
+        The batches depend on `seed`, which is random if it is absent, and not on `threads`, which
+        defaults to all cores. With `wait_for_games`, an empty folder is waited for.
         """
         self._stages = DataLoaderConfig()
         _parse_into(self._stages, config)
@@ -102,7 +109,7 @@ class DataLoader:
         data: StrPath | None = None,
         batch_size: int | None = None,
         set: Sequence[str] = (),
-        seed: int = 42,
+        seed: int | None = None,
         threads: int | None = None,
         wait_for_games: bool = False,
     ) -> Self:
@@ -118,7 +125,7 @@ class DataLoader:
         data: StrPath | None = None,
         batch_size: int | None = None,
         set: Sequence[str] = (),
-        seed: int = 42,
+        seed: int | None = None,
         threads: int | None = None,
         wait_for_games: bool = False,
     ) -> Self:
@@ -128,7 +135,7 @@ class DataLoader:
 
     @classmethod
     def _from_config(
-        cls, config: _native.Config, seed: int, threads: int | None, wait_for_games: bool
+        cls, config: _native.Config, seed: int | None, threads: int | None, wait_for_games: bool
     ) -> Self:
         loader = cls.__new__(cls)
         loader._stages = text_format.Parse(config.text, RootConfig()).data_loader
@@ -138,11 +145,12 @@ class DataLoader:
         return loader
 
     def _open(
-        self, config: _native.Config, seed: int, threads: int | None, wait_for_games: bool
+        self, config: _native.Config, seed: int | None, threads: int | None, wait_for_games: bool
     ) -> None:
         _require_within("seed", seed, 0, 2**63 - 1)
         _require_within("threads", threads, 1, _MOST_THREADS)
-        self._options = (seed, threads, wait_for_games)
+        self._options = (secrets.randbits(63) if seed is None else seed, threads, wait_for_games)
+        self._starting = threading.RLock()
         self._input_format = config.input_format
         self._process = os.getpid()
         self._has_begun = False
@@ -176,9 +184,13 @@ class DataLoader:
         """Appends the stages of a DataLoaderConfig, but not its outputs. Only before the start."""
         more = DataLoaderConfig()
         _parse_into(more, config)
-        if self._has_begun:
-            raise RuntimeError("stages can be added only before the start")
         more.ClearField("output")
+        with self._starting:
+            if self._has_begun:
+                raise RuntimeError("stages can be added only before the start")
+            self._rebuild_with(more)
+
+    def _rebuild_with(self, more: DataLoaderConfig) -> None:
         joined = self._stages.SerializeToString() + more.SerializeToString()
         loader = self._build(_native.Config.from_message(joined, self._input_format))
         for request in self._early_requests:
@@ -189,8 +201,9 @@ class DataLoader:
 
     def start(self) -> None:
         """Starts reading games. A second start is an error."""
-        self._loader.start()
-        self._has_begun = True
+        with self._starting:
+            self._loader.start()
+            self._has_begun = True
 
     def stop(self) -> None:
         """Ends the threads. It may be repeated, and also happens when the loader is dropped."""
@@ -199,8 +212,9 @@ class DataLoader:
 
     def __enter__(self) -> Self:
         """Starts the loader, unless it has been started. Leaving the block stops it."""
-        if not self._has_begun:
-            self.start()
+        with self._starting:
+            if not self._has_begun:
+                self.start()
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -236,11 +250,14 @@ class DataLoader:
         the loader has `wait_for_games`.
         """
         self.__enter__()
-        has_run_out = False
+        has_run_out, has_given = False, False
         while not has_run_out:
             batch, has_run_out = self._take(alias, True)
             if batch is not None:
+                has_given = True
                 yield batch
+        if not has_given:
+            log(f'the output "{alias}" has no batch left; for another pass, make a new loader')
 
     def __iter__(self) -> Iterator[Batch]:
         return self.batches()
@@ -292,6 +309,15 @@ def _stop_all() -> None:
             loader.stop()
 
 
+def _leak_all() -> None:
+    """In a forked child, where freeing one would wait for threads that are not there."""
+    for loader in _LOADERS:
+        loader._running.leak()
+
+
+os.register_at_fork(after_in_child=_leak_all)
+
+
 def _pool_response(anchor: str, games: int) -> StageControlResponse:
     return StageControlResponse(
         chunk_pool_response=ShufflingChunkPoolControlResponse(
@@ -300,8 +326,14 @@ def _pool_response(anchor: str, games: int) -> StageControlResponse:
     )
 
 
-def make_dataloader(config: _Message) -> DataLoader:
+def make_dataloader(
+    config: _Message,
+    *,
+    seed: int | None = None,
+    threads: int | None = None,
+    wait_for_games: bool = False,
+) -> DataLoader:
     """Builds the loader of a DataLoaderConfig, and starts it."""
-    loader = DataLoader(config)
+    loader = DataLoader(config, seed=seed, threads=threads, wait_for_games=wait_for_games)
     loader.start()
     return loader

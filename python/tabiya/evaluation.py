@@ -37,12 +37,16 @@ class Evaluator:
 
     def evaluate(self, fen: str = _START, moves: Sequence[str] = ()) -> Evaluation:
         """The position after `moves`, in UCI. A bad FEN or an illegal move is a ValueError."""
+        if not isinstance(fen, str):
+            raise TypeError("the first argument is a FEN; pass moves as moves=[...]")
         return self.evaluate_many([(fen, moves)])[0]
 
     def evaluate_many(
         self, positions: Iterable[str | tuple[str, Sequence[str]]]
     ) -> list[Evaluation]:
         """Evaluates in batches, which is much faster. Each is a FEN, or a FEN and moves."""
+        if isinstance(positions, str):
+            raise TypeError("evaluate_many takes a list of positions; for one, use evaluate")
         pairs = [(each, ()) if isinstance(each, str) else each for each in positions]
         lines = [(fen, moves.split() if isinstance(moves, str) else moves) for fen, moves in pairs]
         return [

@@ -4,9 +4,9 @@
 #include <csignal>
 #include <sstream>
 
+#include "tabiya/engine/io/descriptor.h"
 #include "tabiya/engine/io/file.h"
 #include "tabiya/leela/config/config.h"
-#include "tabiya/leela/loader/descriptor.h"
 #include "tests/app/program.h"
 
 namespace tabiya::app::testing {
@@ -25,8 +25,8 @@ struct Pipe {
   explicit Pipe(std::array<int, 2> ends = open())
       : reader(std::in_place, ends[0]), writer(ends[1]) {}
 
-  std::optional<leela::Descriptor> reader;
-  leela::Descriptor writer;
+  std::optional<Descriptor> reader;
+  Descriptor writer;
 };
 
 class Daemon : public ProgramTest {

@@ -6,6 +6,7 @@
 #include <random>
 #include <thread>
 
+#include "tabiya/leela/io/folders.h"
 #include "tabiya/leela/metrics/record_formats.h"
 #include "tabiya/leela/run/folder.h"
 #include "tests/app/program.h"

@@ -2,9 +2,9 @@
 
 #include <fcntl.h>
 
+#include "tabiya/engine/io/descriptor.h"
 #include "tabiya/engine/io/file.h"
 #include "tabiya/leela/io/gzip.h"
-#include "tabiya/leela/loader/descriptor.h"
 #include "tests/app/program.h"
 #include "tests/support/shared_data.h"
 
@@ -50,7 +50,7 @@ TEST_F(Pgn, KeepsTheGamesAroundBadOnesAndLosesNone) {
 
 TEST_F(Pgn, ReadsStdinAndKeepsWhatComesBeforeDamage) {
   write_file(dir / "all.pgn", games(3000) + "[Result \"1-0\"] 1. e4 e5");
-  const leela::Descriptor input(open((dir / "all.pgn").c_str(), O_RDONLY | O_CLOEXEC));
+  const Descriptor input(open((dir / "all.pgn").c_str(), O_RDONLY | O_CLOEXEC));
   const Outcome piped = Process(dir.path(), convert + Words{"-"}, {.in = input.get()}).finish();
   EXPECT_EQ(piped.status, 0) << piped.err;
   EXPECT_THAT(piped.err, HasSubstr("may be cut short"));

@@ -81,7 +81,7 @@ TEST(PgnGolden, ReadsWhatPythonChessReads) {
       EXPECT_EQ(games[i].result(), game.at("result").get<std::string>());
       const bool is_chess = game.at("variant") == "standard" || game.at("variant") == "chess960";
       if (!is_chess || std::ranges::any_of(games[i].moves, &PgnMove::is_null)) continue;
-      EXPECT_EQ(strict_fen(played(games[i]).current()), game.at("final_fen"));
+      EXPECT_EQ(strict_fen(played(games[i]).current()), game.at("final_fen").get<std::string>());
       ++final_positions;
     }
   }

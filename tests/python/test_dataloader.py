@@ -1,24 +1,24 @@
 import gc
 import itertools
 import math
-import multiprocessing
 import signal
 import subprocess
 import sys
 import tarfile
 import threading
 import time
+from contextlib import chdir
 from pathlib import Path
 
 import numpy as np
 from google.protobuf import text_format
 from safetensors.numpy import load_file
 from tabiya.proto.data_loader_config_pb2 import DataLoaderConfig
-from tabiya.proto.metrics_config_pb2 import MetricsConfig
 
 from support import DEMO_GAMES, TINY, InFolder
 from tabiya.dataloader import DataLoader, make_dataloader
 from tabiya.proto import DataLoaderMetricsProto, RootConfig, StageControlRequest
+from tabiya.proto.metrics_config_pb2 import MetricsConfig
 from tabiya.records import read_games
 
 ONE_PASS = """
@@ -67,17 +67,22 @@ class Loader(InFolder):
         self.tabiya("data", "sample", *flags)
         saved = load_file(self.folder / "batches.safetensors")
         for loader in (
-            make_dataloader(self.config),
-            DataLoader(self.config.SerializeToString(), threads=3),
-            DataLoader.from_file(TINY, data=self.games, threads=1),
+            make_dataloader(self.config, seed=42),
+            DataLoader(self.config.SerializeToString(), seed=42, threads=3),
+            DataLoader.from_file(TINY, data=self.games, seed=42, threads=1),
             DataLoader.from_text(
-                "\ufeff" + TINY.read_text().replace("\n", "\r\n"), data=self.games
+                "\ufeff" + TINY.read_text().replace("\n", "\r\n"), data=self.games, seed=42
             ),
         ):
             with loader:
                 arrays = zip(*itertools.islice(loader, 3), strict=True)
             for name, array in zip(("inputs", "probabilities", "values"), arrays, strict=True):
                 np.testing.assert_array_equal(np.stack(array), saved[name])
+
+    def test_loaders_without_a_seed_differ_and_keep_their_folder(self):
+        with chdir(self.folder):
+            first, second = (DataLoader.from_file(TINY, threads=1) for _ in range(2))
+        self.assertFalse(np.array_equal(next(iter(first))[0], next(iter(second))[0]))
 
     def test_arrays_can_be_shared_and_outlive_the_loader(self):
         loader = DataLoader.from_file(TINY, data=self.games, batch_size=5, seed=7)
@@ -190,14 +195,19 @@ class Loader(InFolder):
             self.assertRaises(RuntimeError, loader.get_next)
         self.assertIn(r"bad\x1b.gz", logs.output[0])
 
-    def test_a_forked_process_is_told_why_it_gets_no_batch(self):
-        with DataLoader(self.config) as loader:
-            child = multiprocessing.get_context("fork").Process(
-                target=lambda: self.assertRaisesRegex(RuntimeError, "num_workers", loader.get_next)
-            )
-            child.start()
-            child.join()
-        self.assertEqual(child.exitcode, 0)
+    def test_a_forked_process_is_told_why_it_gets_no_batch_and_can_exit(self):
+        script = f"""if True:
+            import os
+            from tabiya.dataloader import DataLoader
+            loader = DataLoader.from_file({str(TINY)!r})
+            loader.start()
+            if os.fork():
+                raise SystemExit(os.waitstatus_to_exitcode(os.wait()[1]))
+            loader.get_next()
+        """
+        self.assertIn(
+            "num_workers", self.run_program(sys.executable, "-c", script, status=1).stderr
+        )
 
     def test_ctrl_c_ends_a_wait_and_a_waiting_daemon_thread_does_not_spoil_the_exit(self):
         (self.games / "demo.tar").unlink()

@@ -1,7 +1,9 @@
 """The program's names, completion and man page."""
 
 import re
+import shutil
 import sys
+import unittest
 from pathlib import Path
 
 from support import ROOT, InFolder
@@ -21,6 +23,11 @@ class Shell(InFolder):
         self.assertEqual(self.completed("./tabiya data p"), ["pack", "prune"])
         self.assertEqual(self.completed("tabiya data sample --config a --num"), ["--num-batches"])
         self.assertEqual(self.completed("tabiya train --config "), [])
+
+    @unittest.skipUnless(shutil.which("fish"), "fish is not installed")
+    def test_fish_does_too(self):
+        script = "tabiya completion fish | source; complete -C 'tabiya data sample --config a --nu'"
+        self.assertEqual(self.run_program("fish", "-Nc", script).stdout, "--num-batches\n")
 
     def test_the_man_page_has_every_flag_of_a_command(self):
         page = self.run_program("tabiya", "man-page").stdout.replace("\\-", "-")

@@ -33,6 +33,16 @@ class Tools(InFolder):
             self.assertEqual(net.training_params.training_steps, 7)
         np.testing.assert_array_equal(query(self.a).value, a)
 
+    def test_parts_and_layers_have_arithmetic_too(self):
+        blocks = self.a.weights.encoder
+        expected = (query(self.a, 0).value + query(self.a, 1).value) * 0.5 - query(self.b).value
+        blocks[1] = (blocks[0] + blocks[1]) * 0.5
+        blocks[1].mha.q_w -= query(self.b)
+        np.testing.assert_array_equal(query(self.saved(self.a, LAYER.FLOAT32), 1).value, expected)
+        query(self.a).value = 2
+        self.assertEqual(query(self.a * 1).value.sum(), 2 * expected.size)
+        self.assertRaises(TypeError, lambda: self.a + blocks[0])
+
     def test_grafts_copy_the_current_values(self):
         mean = (self.a + self.b) * 0.5
         query(mean, 1).value[0] = 3

@@ -112,7 +112,7 @@ void translate_optimizer(const Translation& to) {
   to.require({"training.swa_steps"});
   to.put("training.swa.period_steps", training.swa_steps(), "training.swa_steps");
   to.put("training.swa.num_averages", training.swa_max_n(), "training.swa_max_n");
-  to.put("training.swa.use_global_steps", true, "training.swa");
+  to.put("training.swa.tensorflow_timing", true, "training.swa");
 }
 
 void translate_outputs(const Translation& to) {
@@ -131,7 +131,7 @@ void translate_outputs(const Translation& to) {
   to.put("export.destination_filename[0]", nets(""), "training.path");
   if (training.swa()) {
     to.put("export.swa_destination_filename[0]", nets("-swa"), "training.path");
-    to.put("export.output_swa_model", training.swa_output(), "training.swa_output");
+    to.put("export.swa_for_output_flag", training.swa_output(), "training.swa_output");
   }
 
   to.put("metrics.tensorboard_path", "leelalogs", "name");

@@ -4,6 +4,7 @@ The extra's module has `answers(argument, requests)`, which yields what is sent 
 """
 
 import importlib
+import signal
 import socket
 import sys
 from collections.abc import Iterator
@@ -40,4 +41,6 @@ def _serve(extra: str, argument: str, channel: BufferedRWPair) -> None:
     _send(channel, {"error": np.frombuffer(text.encode(errors="surrogateescape"), np.uint8)})
 
 
+# If the program has ended, so does this, quietly.
+signal.signal(signal.SIGPIPE, signal.SIG_DFL)
 _serve(sys.argv[1], sys.argv[2], socket.socket(fileno=0).makefile("rwb"))

@@ -20,9 +20,7 @@ from tabiya._helpers import Tensors
 def _step_folder(folder: Path) -> Path:
     if (folder / "default").is_dir():
         return folder
-    steps = [
-        each for each in folder.iterdir() if each.name.isdigit() and (each / "default").is_dir()
-    ]
+    steps = [each.parent for each in folder.glob("*/default") if each.parent.name.isdigit()]
     if not steps:
         raise ValueError(
             "holds no Orbax checkpoint\n"
@@ -38,9 +36,7 @@ def _array_of(leaf: Any) -> npt.NDArray[Any]:
     return array.astype(np.float32) if array.dtype == jax.numpy.bfloat16 else array
 
 
-def answers(folder: str, requests: Iterator[Tensors]) -> Iterator[Tensors]:
-    """The leaves of the folder's latest step, by their dotted names."""
-    item = _step_folder(Path(folder).resolve()) / "default"
+def _restore(item: Path) -> Any:
     logging.getLogger("absl").setLevel(logging.ERROR)  # It misses a file that only a step has.
     checkpointer = ocp.PyTreeCheckpointer()
     described = checkpointer.metadata(item).item_metadata.tree
@@ -50,7 +46,19 @@ def answers(folder: str, requests: Iterator[Tensors]) -> Iterator[Tensors]:
         is_array = isinstance(leaf, ocp.metadata.ArrayMetadata)
         return ocp.RestoreArgs(restore_type=np.ndarray if is_array else None)
 
-    tree = checkpointer.restore(item, restore_args=jax.tree.map(on_the_host, described))
+    return checkpointer.restore(item, restore_args=jax.tree.map(on_the_host, described))
+
+
+def answers(folder: str, requests: Iterator[Tensors]) -> Iterator[Tensors]:
+    """The leaves of the folder's latest step, by their dotted names."""
+    step = _step_folder(Path(folder).resolve())
+    try:
+        tree = _restore(step / "default")
+    except Exception as error:
+        raise ValueError(
+            f"step {step.name} is damaged or incomplete; Orbax says: {error}\n"
+            "  fix: name the folder of an earlier step"
+        ) from error
     yield {
         jax.tree_util.keystr(path, simple=True, separator="."): _array_of(leaf)
         for path, leaf in jax.tree.leaves_with_path(tree)

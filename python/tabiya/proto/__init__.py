@@ -1,6 +1,7 @@
-"""The messages of configs, loader metrics and nets.
+"""The messages of configs and loader metrics.
 
-Each is also in a module with lczero-training's name for it, such as `root_config_pb2`.
+Each is also in a module with lczero-training's name for it, such as `root_config_pb2`. Those
+of nets are in `net_pb2`.
 """
 
 from tabiya.proto.checkpoint_migration_config_pb2 import *

@@ -42,7 +42,12 @@ def _parse_arguments() -> argparse.Namespace:
         choices=ENCODINGS,
         help="for all of its layers (default: FLOAT16, for those that have changed)",
     )
-    return parser.parse_args()
+    arguments = parser.parse_args()
+    if len(dict(arguments.input)) < len(arguments.input):
+        parser.error("--input gives one name twice")
+    if arguments.encoding and arguments.output is None:
+        parser.error("--encoding has no effect without --output; pass it to save() instead")
+    return arguments
 
 
 def _warn(text: str) -> None:
@@ -68,12 +73,12 @@ def _run(arguments: argparse.Namespace) -> None:
     names |= {name: load_weights(path) for name, path in arguments.input}
     exec(code, names)
     if arguments.output is None:
-        if arguments.encoding or isinstance(names.get("output"), Net):
+        if isinstance(names.get("output"), Net):
             _warn("the variable output is not saved, since there is no --output")
     elif isinstance(names.get("output"), Net):
         save_weights(names["output"], arguments.output, arguments.encoding)
     else:
-        _warn("nothing is written to --output, since the script has not set output to a net")
+        raise RuntimeError("--output: the script has not set the variable output to a net")
 
 
 def main() -> None:

@@ -1,7 +1,9 @@
 """Views of a net's message, through which its fields are read and written."""
 
+import operator
 from collections.abc import Iterator
-from typing import Any
+from numbers import Real
+from typing import Any, Self
 
 import numpy as np
 import numpy.typing as npt
@@ -9,6 +11,7 @@ from google.protobuf.message import Message
 
 import tabiya.proto.net_pb2 as net_pb2
 from tabiya import _native
+from tabiya._messages import log
 from tabiya._types import Array
 
 #: Field names and list indices, from the top of the file.
@@ -41,7 +44,13 @@ class Contents:
         return self._arrays[path]
 
     def set_array(self, path: FieldPath, values: npt.ArrayLike) -> None:
-        array = np.array(values, np.float32, ndmin=1)
+        old = self.array_at(path)
+        if values is old or np.ndim(values) == 0:
+            old[...] = values
+            return
+        array = np.array(values, np.float32)
+        if old.size not in (0, array.size):
+            log(f"{self.name}: {_name_of(path)} had {old.size} values, and now has {array.size}")
         self._store(path, array)
         self._arrays[path] = array
 
@@ -114,7 +123,52 @@ def _messages_of(source: object) -> Any:
 
 
 class Part(View):
-    """A group of fields, named as in the net file."""
+    """A group of fields, named as in the net file.
+
+    Arithmetic on its layers is in f32, and takes all else from the left operand.
+    """
+
+    # So that a NumPy number on the left leaves the product to us.
+    __array_ufunc__ = None
+
+    def _stored(self, path: FieldPath = ()) -> _native.StoredNet:
+        """A net that has only this part, at that path, whose indices are 0."""
+        part = self._contents.settled(self._path)
+        if path:
+            net = place = net_pb2.Net()
+            for step in path:
+                place = place.add() if isinstance(step, int) else getattr(place, step)
+            place.CopyFrom(part)
+        return _native.StoredNet(self._contents.name, (net if path else part).SerializeToString())
+
+    def _mix(self, own: float, other: "Part | None" = None, factor: float = 0) -> Self:
+        path = tuple(0 if isinstance(step, int) else step for step in self._path)
+        result = self._stored(path)
+        result.mix(own, result if other is None else other._stored(path), factor)
+        return type(self)(Contents(self._contents.name, result.message()), path)
+
+    def __add__(self, other: "Part") -> Self:
+        return self._mix(1, other, 1) if isinstance(other, Part) else NotImplemented
+
+    def __radd__(self, other: int) -> Self:
+        """For sum(), which starts from 0."""
+        return self._mix(1) if other == 0 else NotImplemented
+
+    def __sub__(self, other: "Part") -> Self:
+        return self._mix(1, other, -1) if isinstance(other, Part) else NotImplemented
+
+    def __mul__(self, factor: float) -> Self:
+        if not isinstance(factor, Real):
+            return NotImplemented
+        return self._mix(float(factor))
+
+    __rmul__ = __mul__
+
+    def __truediv__(self, divisor: float) -> Self:
+        return self * (1 / divisor)
+
+    def __neg__(self) -> Self:
+        return self._mix(-1)
 
     def __dir__(self) -> list[str]:
         return [*super().__dir__(), *self._contents.at(self._path).DESCRIPTOR.fields_by_name]
@@ -153,6 +207,8 @@ class Layer(Part):
         if name == "value":
             self._contents.set_array(self._path, value)
             return
+        if name == "encoding":
+            raise AttributeError("a layer's encoding is chosen when the net is saved")
         self._contents.settled(self._path)
         super().__setattr__(name, value)
         self._contents.forget(self._path)
@@ -175,7 +231,7 @@ class Parts(View):
         return self._read(self._index(index))
 
     def __setitem__(self, index: int, value: object) -> None:
-        self._graft(self._index(index), value)
+        self._graft(self._index(operator.index(index)), value)
 
     def __iter__(self) -> Iterator[Any]:
         return (self._read(index) for index in range(len(self)))

@@ -1,11 +1,11 @@
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <gmock/gmock.h>
 
 #include <fstream>
 #include <nlohmann/json.hpp>
 
+#include "tabiya/leela/io/folders.h"
 #include "tabiya/leela/metrics/metric_log.h"
-#include "tabiya/leela/run/folder.h"
 #include "tabiya/leela/run/init.h"
 #include "tabiya/leela/run/run.h"
 #include "tabiya/leela/train/batch_file.h"

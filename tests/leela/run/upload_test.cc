@@ -5,7 +5,7 @@
 
 #include <deque>
 
-#include "tabiya/leela/loader/descriptor.h"
+#include "tabiya/engine/io/descriptor.h"
 #include "tabiya/leela/run/folder.h"
 #include "tabiya/leela/run/init.h"
 #include "tabiya/leela/run/run.h"

@@ -5,7 +5,7 @@
 
 #include <filesystem>
 
-namespace tabiya::leela {
+namespace tabiya {
 
 /// Closes a file descriptor at the end of the scope.
 class Descriptor {
@@ -31,4 +31,4 @@ class ReadDescriptor : public Descriptor {
       : Descriptor(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {}
 };
 
-}  // namespace tabiya::leela
+}  // namespace tabiya
