@@ -33,4 +33,4 @@ dependencies:
   - gtest
   - gmock
   - rapidcheck
-  - python>=3.11
+  - python=3.13

@@ -6,6 +6,7 @@
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
+#include <memory>
 #include <set>
 #include <span>
 
@@ -94,6 +95,22 @@ std::vector<std::string> checked_words(const Command& command, const Flags& flag
   return checked;
 }
 
+/// Newer versions of CLI11 leave "Usage:" out before a name.
+class LabelledUsage final : public CLI::Formatter {
+ public:
+  std::string make_usage(const CLI::App* parser, std::string name) const override {
+    const std::string nameless = Formatter::make_usage(parser, "");
+    return "Usage: " + name + nameless.substr(nameless.find(':') + 1);
+  }
+};
+
+/// CLI11 would wrap the example.
+std::string help_of(const CLI::App& parser, const Command& command) {
+  const std::string help = parser.help();
+  return fmt::format("{}\n\nExample:\n  {}\n", help.substr(0, help.find_last_not_of(" \n") + 1),
+                     command.example);
+}
+
 void declare(CLI::App& parser, const Flag& flag) {
   const std::string names = flag.alias.empty() ? flag.name : flag.name + "," + flag.alias;
   if (flag.value.empty()) {
@@ -112,13 +129,13 @@ Report run(const Command& command, Words words) {
   std::vector<std::string> checked = checked_words(command, flags + Flags{{"--help"}}, words);
 
   CLI::App parser(command.summary + ".", (command.is_listed ? "tabiya " : "") + command.name);
-  parser.footer("Example:\n  " + command.example);
+  parser.formatter(std::make_shared<LabelledUsage>());
   for (const Flag& flag : flags) declare(parser, flag);
   try {
     std::ranges::reverse(checked);  // CLI11 takes words from the back.
     parser.parse(checked);
   } catch (const CLI::CallForHelp&) {
-    return help_report(parser.help());
+    return help_report(help_of(parser, command));
   } catch (const CLI::ParseError& error) {
     throw UsageError(error.what(), fmt::format("see `{} --help`", parser.get_name()));
   }

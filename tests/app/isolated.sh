@@ -16,6 +16,8 @@ export TMPDIR="$PWD" OMPI_MCA_btl_vader_backing_directory="$PWD"
 export OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,vader OMPI_MCA_oob_tcp_if_include=lo
 export OMPI_MCA_plm=isolated OMPI_MCA_odls_base_sigkill_timeout=0
 export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_rmaps_base_oversubscribe=1
+# Open MPI 5 leaves starting processes to PRRTE.
+export PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe
 
 if [ "$1" = --two-hosts ]; then
   shift
@@ -31,6 +33,7 @@ if [ "$1" = --two-hosts ]; then
   printf '#!/bin/sh\nshift\nexec nsenter --target %s --net --uts sh -c "$*"\n' $far >agent
   chmod +x agent
   export OMPI_MCA_plm=rsh OMPI_MCA_plm_rsh_agent="$PWD/agent" OMPI_MCA_btl=self,tcp
+  export PRTE_MCA_plm=ssh PRTE_MCA_plm_ssh_agent="$PWD/agent" PRTE_MCA_prte_if_include=10.77.0.0/24
   export OMPI_MCA_oob_tcp_if_include=10.77.0.0/24 OMPI_MCA_btl_tcp_if_include=10.77.0.0/24
   (
     while [ ! -e cut ]; do sleep 0.05; done
