@@ -6,7 +6,7 @@
 #include <vector>
 
 struct archive;
-struct gzFile_s;
+struct gzFile_s;  // NOLINT(readability-identifier-naming): zlib names it.
 
 namespace tabiya::leela {
 

@@ -63,6 +63,7 @@ BackgroundLoader::Taken BackgroundLoader::take(const std::string& alias,
   const auto found = outputs_.find(alias);
   if (found == outputs_.end()) {
     std::vector<std::string> known;
+    known.reserve(outputs_.size());
     for (const auto& [name, output] : outputs_) known.push_back('"' + name + '"');
     throw Error(fmt::format("no output has the alias \"{}\"", alias),
                 known.empty() ? "add an output to the config"

@@ -76,7 +76,7 @@ void Saver::write_checkpoint(const Task& task) {
 }
 
 void Saver::begin_export(Checkpoint checkpoint, const std::optional<NetFigures>& figures) {
-  TrainingState& state = checkpoint.state;
+  const TrainingState state = std::move(checkpoint.state);
   if (export_ && export_->net.step != state.step) {
     try {
       write_export();

@@ -7,8 +7,8 @@
 namespace tabiya::python {
 
 nb::str text_of(std::string_view bytes) {
-  return nb::steal<nb::str>(
-      PyUnicode_DecodeUTF8(bytes.data(), std::ssize(bytes), "backslashreplace"));
+  const char* const first = bytes.data();
+  return nb::steal<nb::str>(PyUnicode_DecodeUTF8(first, std::ssize(bytes), "backslashreplace"));
 }
 
 nb::object array_of(Tensor tensor) {

@@ -142,6 +142,9 @@ class Part(View):
         return _native.StoredNet(self._contents.name, (net if path else part).SerializeToString())
 
     def _mix(self, own: float, other: "Part | None" = None, factor: float = 0) -> Self:
+        kind = type(self._contents.at(self._path))
+        if other is not None and type(other._contents.at(other._path)) is not kind:
+            raise TypeError(f"{self!r} and {other!r} are of different kinds")
         path = tuple(0 if isinstance(step, int) else step for step in self._path)
         result = self._stored(path)
         result.mix(own, result if other is None else other._stored(path), factor)
