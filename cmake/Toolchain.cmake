@@ -28,6 +28,11 @@ endif()
 # later variants, which lack our bf16 tiles.
 set(TABIYA_VECTOR_TARGETS
   "HWY_DISABLED_TARGETS=((HWY_AVX3-1)|HWY_SSSE3|HWY_SSE4|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
+# Highway 1.0 marks its NEON functions with this extension, and g++ inlines them only into code that
+# has it too. No instruction of it is used.
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
+  add_compile_options(-march=armv8-a+crypto)
+endif()
 
 if(TABIYA_SANITIZE)
   add_compile_options(-fsanitize=${TABIYA_SANITIZE} -fno-sanitize-recover=all

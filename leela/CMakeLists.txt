@@ -45,5 +45,5 @@ target_link_libraries(tabiya_leela
 set_source_files_properties(config/edit.cc config/text_format.cc
   PROPERTIES COMPILE_OPTIONS -Wno-deprecated-declarations)
 set_source_files_properties(pgn/packing.cc PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
-set_source_files_properties(records/find_moves.cc
+set_source_files_properties(model/expansion.cc records/find_moves.cc
   PROPERTIES COMPILE_DEFINITIONS "${TABIYA_VECTOR_TARGETS}")

@@ -1,8 +1,5 @@
 #include "tabiya/leela/model/batch.h"
 
-#include <algorithm>
-#include <array>
-#include <cstring>
 #include <vector>
 
 #include "tabiya/engine/ops/arithmetic.h"
@@ -10,6 +7,7 @@
 #include "tabiya/engine/ops/layout.h"
 #include "tabiya/engine/ops/transfer.h"
 #include "tabiya/engine/tensor/random.h"
+#include "tabiya/leela/model/expansion.h"
 
 namespace tabiya::leela {
 namespace {
@@ -26,44 +24,6 @@ Batch map_tensors(Batch batch, const auto& f) {
   }
   each(batch.values, batch.replies);
   return batch;
-}
-
-Tensor expanded_planes(const CompactPositions& compact) {
-  using Rank = std::array<float, 8>;
-  static constexpr auto kRanks = [] {
-    std::array<Rank, 256> ranks{};
-    for (size_t bits = 0; bits < ranks.size(); ++bits) {
-      for (size_t file = 0; file < 8; ++file) ranks[bits][file] = (bits >> file & 1) != 0 ? 1 : 0;
-    }
-    return ranks;
-  }();
-  const auto masks = compact.plane_masks.to_vector<int64_t>();
-  const auto values = compact.plane_values.to_vector<float>();
-  Tensor planes = Tensor::empty({compact.plane_masks.dim(0), kPlanes, 8, 8});
-  float* out = planes.mutable_values<float>().data();
-  for (size_t plane = 0; plane < masks.size(); ++plane) {
-    for (int shift = 0; shift < kSquares; shift += 8) {
-      Rank rank = kRanks[static_cast<uint8_t>(masks[plane] >> shift)];
-      for (float& square : rank) square *= values[plane];
-      std::memcpy(out + plane * kSquares + shift, rank.data(), sizeof(rank));
-    }
-  }
-  return planes;
-}
-
-Tensor expanded_policy(const CompactPositions& compact) {
-  const auto moves = compact.moves.to_vector<int32_t>();
-  const auto probabilities = compact.move_probabilities.to_vector<float>();
-  const int64_t width = compact.moves.dim(1);
-  Tensor policy = Tensor::empty({compact.moves.dim(0), kMoves});
-  float* row = policy.mutable_values<float>().data();
-  for (int64_t first = 0; first < std::ssize(moves); first += width, row += kMoves) {
-    std::fill_n(row, kMoves, -1.0F);
-    for (int64_t i = first; i < first + width; ++i) {
-      if (moves[i] >= 0) row[moves[i]] = probabilities[i];
-    }
-  }
-  return policy;
 }
 
 }  // namespace
@@ -96,8 +56,7 @@ Tensor Batch::probabilities() const {
 
 DensePositions Batch::dense() const {
   if (const auto* dense = std::get_if<DensePositions>(&positions)) return *dense;
-  const auto& compact = std::get<CompactPositions>(positions);
-  return {expanded_planes(compact), expanded_policy(compact)};
+  return expanded(std::get<CompactPositions>(positions));
 }
 
 Batch synthetic_batch(int64_t size, uint64_t seed) {

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "tabiya/engine/backends/cpu/amx.h"
 #include "tabiya/engine/backends/cpu/onednn.h"
 #include "tabiya/engine/backends/cpu/simd/simd.h"
 #include "tabiya/engine/base/error.h"
@@ -37,7 +38,9 @@ bool CpuBackend::multiplies_natively(DType dtype) const {
 
 double CpuBackend::measure_peak_flops(DType dtype) {
   const bool bf16 = dtype == DType::kBF16 && simd::has_bf16();
-  const auto burst = bf16 ? simd::bf16_multiply_add_burst : simd::multiply_add_burst;
+  const auto burst = !bf16               ? simd::multiply_add_burst
+                     : onednn::has_amx() ? amx_multiply_add_burst
+                                         : simd::bf16_multiply_add_burst;
   std::vector<double> flops(team_size());
   double best = 0;
   for (int attempt = 0; attempt < 20; ++attempt) {
