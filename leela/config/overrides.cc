@@ -1,10 +1,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <charconv>
 #include <memory>
 #include <set>
 
+#include "tabiya/leela/config/path_part.h"
 #include "tabiya/leela/config/sections.h"
 #include "tabiya/leela/config/stage_reference.h"
 #include "tabiya/leela/config/text_format.h"
@@ -26,23 +26,20 @@ struct Step {
 
 std::optional<Step> find_step(std::string_view part, const pb::Message& owner, const Field& at,
                               const std::string& flag) {
-  const std::string name(part.substr(0, part.find('[')));
+  const auto [name, index] = parse_path_part(part);
   const pb::FieldDescriptor* field = owner.GetDescriptor()->FindFieldByName(name);
   if (field == nullptr) {
     at.refuse_at(flag, "unknown field " + in_quotes(name),
                  field_suggestion(name, *owner.GetDescriptor()));
     return std::nullopt;
   }
-  if (name.size() == part.size()) return Step{.field = field};
+  if (!index) return Step{.field = field};
   if (!field->is_repeated()) {
     (at / name).refuse_at(flag, "is not a list", "leave out the index");
     return std::nullopt;
   }
   const int size = owner.GetReflection()->FieldSize(owner, field);
-  const char* end = part.data() + part.size();
-  int index = -1;
-  const char* rest = std::from_chars(part.data() + name.size() + 1, end, index).ptr;
-  if (std::string_view(rest, end) != "]" || index < 0 || index > size) {
+  if (*index < 0 || *index > size) {
     (at / name).refuse_at(flag, fmt::format("has no element {}", in_quotes(part)),
                           fmt::format("count from 0; [{}] adds an element", size));
     return std::nullopt;

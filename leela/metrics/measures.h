@@ -5,7 +5,8 @@
 #include <vector>
 
 #include "tabiya/leela/config/config.h"
-#include "tabiya/leela/run/listener.h"
+#include "tabiya/leela/metrics/scalars.h"
+#include "tabiya/leela/train/trainer.h"
 
 namespace tabiya::leela {
 

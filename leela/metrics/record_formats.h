@@ -8,7 +8,7 @@
 #include <string>
 
 #include "tabiya/leela/metrics/histogram.h"
-#include "tabiya/leela/run/listener.h"
+#include "tabiya/leela/metrics/scalars.h"
 
 namespace tabiya::leela {
 

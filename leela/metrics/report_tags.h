@@ -3,7 +3,7 @@
 // The TensorFlow trainer's tags. They describe the first loss of each kind.
 
 #include "tabiya/leela/config/config.h"
-#include "tabiya/leela/run/listener.h"
+#include "tabiya/leela/metrics/scalars.h"
 #include "tabiya/leela/train/evaluator.h"
 
 namespace tabiya::leela {

@@ -5,13 +5,9 @@
 #include <variant>
 
 #include "tabiya/engine/tensor/tensor.h"
+#include "tabiya/leela/records/sizes.h"
 
 namespace tabiya::leela {
-
-inline constexpr int64_t kSquares = 64;
-inline constexpr int64_t kPlanes = 112;
-inline constexpr int64_t kMoves = 1858;
-inline constexpr int64_t kValueRows = 6;
 
 /// Positions as batch files hold them.
 struct DensePositions {

@@ -9,6 +9,7 @@
 #include "proto/net.pb.h"
 #include "tabiya/engine/base/error.h"
 #include "tabiya/engine/ops/layout.h"
+#include "tabiya/leela/config/path_part.h"
 
 namespace tabiya::leela {
 namespace {
@@ -25,11 +26,10 @@ struct FieldStep {
 
 /// Takes the first "name" or "name[index]" off a dotted field.
 FieldStep take_step(const Message& message, std::string_view& field) {
-  const std::string step(field.substr(0, field.find('.')));
-  field.remove_prefix(std::min(field.size(), step.size() + 1));
-  const size_t bracket = step.find('[');
-  return {message.GetDescriptor()->FindFieldByName(step.substr(0, bracket)),
-          bracket == std::string::npos ? 0 : std::stoi(step.substr(bracket + 1))};
+  const std::string_view text = field.substr(0, field.find('.'));
+  field.remove_prefix(std::min(field.size(), text.size() + 1));
+  const auto [name, index] = parse_path_part(text);
+  return {message.GetDescriptor()->FindFieldByName(name), index.value_or(0)};
 }
 
 Layer::Encoding encoding_of(const Layer& layer) {

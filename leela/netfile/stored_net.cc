@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <charconv>
 #include <set>
 
 #include "proto/net.pb.h"
@@ -13,6 +12,7 @@
 #include "tabiya/engine/base/function_ref.h"
 #include "tabiya/engine/io/file.h"
 #include "tabiya/leela/config/nearest.h"
+#include "tabiya/leela/config/path_part.h"
 #include "tabiya/leela/io/gzip.h"
 #include "tabiya/leela/io/listing.h"
 #include "tabiya/leela/netfile/layers.h"
@@ -95,18 +95,14 @@ struct Step {
 };
 
 Step step_named(const std::string& text, const google::protobuf::Descriptor& type) {
-  const size_t bracket = std::min(text.find('['), text.size());
-  Step step = {type.FindFieldByName(text.substr(0, bracket))};
+  const auto [name, index] = parse_path_part(text);
+  const Step step = {type.FindFieldByName(name), index};
   if (step.field == nullptr) {
     std::vector<std::string> known(type.field_count());
     for (int i = 0; i < type.field_count(); ++i) known[i] = type.field(i)->name();
-    throw Error(fmt::format("a net has no field \"{}\" there", text),
-                suggestion(text.substr(0, bracket), known));
+    throw Error(fmt::format("a net has no field \"{}\" there", text), suggestion(name, known));
   }
-  if (bracket == text.size()) return step;
-  std::from_chars(text.data() + bracket + 1, text.data() + text.size(), step.index.emplace(-1));
-  if (!step.field->is_repeated() || *step.index < 0 ||
-      text.substr(bracket) != fmt::format("[{}]", *step.index)) {
+  if (index && (!step.field->is_repeated() || *index < 0)) {
     throw Error(fmt::format("\"{}\" is not an item of a list", text), "write it as in encoder[3]");
   }
   return step;

@@ -4,8 +4,8 @@
 #include <cstdint>
 
 #include "tabiya/chess/history.h"
-#include "tabiya/leela/model/batch.h"
 #include "tabiya/leela/records/input_format.h"
+#include "tabiya/leela/records/sizes.h"
 #include "tabiya/leela/records/transform.h"
 
 namespace tabiya::leela {
@@ -28,9 +28,5 @@ struct InputPlanes {
 
 InputPlanes encode_planes(const chess::History& history, int ply, InputFormat format,
                           HistoryFill fill);
-/// The history's current position, in input format 1.
-inline InputPlanes encode_planes(const chess::History& history, HistoryFill fill) {
-  return encode_planes(history, history.plies(), {}, fill);
-}
 
 }  // namespace tabiya::leela

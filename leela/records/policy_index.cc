@@ -1,7 +1,7 @@
 #include "tabiya/leela/records/policy_index.h"
 
 #include <array>
-#include <iterator>
+#include <optional>
 
 #include "tabiya/leela/records/policy_map.h"
 
@@ -48,23 +48,6 @@ MoveSet policy_indices(const chess::MoveList& moves, chess::Color mover) {
     set[index / 64] |= uint64_t{1} << index % 64;
   }
   return set;
-}
-
-std::optional<Move> policy_move(int index, const chess::Position& position) {
-  if (index < 0 || index >= std::ssize(policy_map())) return std::nullopt;
-  const chess::Color mover = position.to_move();
-  const int candidate = policy_map()[index];
-  if (const int promotion = candidate - kPairMoves; promotion >= 0) {
-    return Move(seen_by(mover, chess::square_at(promotion / 24, 6)),
-                seen_by(mover, chess::square_at(promotion % 24 / 3, 7)),
-                static_cast<chess::Piece>(chess::kQueen - promotion % 3));
-  }
-  const Square from = seen_by(mover, candidate / 64);
-  const Square to = seen_by(mover, candidate % 64);
-  const bool promotes = chess::contains(position.board().pieces(mover, chess::kPawn), from) &&
-                        chess::rank_of(seen_by(mover, from)) == 6 &&
-                        chess::rank_of(seen_by(mover, to)) == 7;
-  return promotes ? Move(from, to, chess::kKnight) : Move(from, to);
 }
 
 }  // namespace tabiya::leela

@@ -3,7 +3,6 @@
 // Moves on the real board, and their indices among lc0's 1858.
 
 #include <array>
-#include <optional>
 
 #include "tabiya/chess/moves.h"
 #include "tabiya/leela/records/transform.h"
@@ -17,9 +16,5 @@ int policy_index(chess::Move move, chess::Color mover, Transform transform = {})
 using MoveSet = std::array<uint64_t, 30>;
 /// Of legal moves, without a transform.
 MoveSet policy_indices(const chess::MoveList& moves, chess::Color mover);
-
-/// The move that `index` stands for there, without a transform. It need not be legal. Nothing if it
-/// is out of range.
-std::optional<chess::Move> policy_move(int index, const chess::Position& position);
 
 }  // namespace tabiya::leela

@@ -2,9 +2,9 @@
 
 #include <cstdint>
 #include <filesystem>
-#include <map>
 #include <string>
 
+#include "tabiya/leela/metrics/scalars.h"
 #include "tabiya/leela/train/trainer.h"
 
 namespace tabiya::leela {
@@ -16,9 +16,6 @@ struct StepEvent {
   double seconds = 0;            ///< Since the step before, or since training began.
   double data_wait_seconds = 0;  ///< Of those, spent waiting for the batch.
 };
-
-/// A metric's values, by tag.
-using Scalars = std::map<std::string, double>;
 
 /// Hears what a run does, on the thread that runs it. This base class ignores everything.
 /// Messages hold paths and names as the user gave them, so escape them for a terminal.

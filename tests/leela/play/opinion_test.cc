@@ -15,7 +15,7 @@ namespace {
 
 /// As training feeds it.
 Batch dense_batch(const chess::History& game) {
-  const InputPlanes planes = encode_planes(game, HistoryFill::kFenOnly);
+  const InputPlanes planes = encode_planes(game, game.plies(), {}, HistoryFill::kFenOnly);
   std::vector<float> inputs(kPlanes * kSquares);
   for (int plane = 0; plane < kPlanes; ++plane) {
     for (int square = 0; square < kSquares; ++square) {

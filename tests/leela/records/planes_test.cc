@@ -8,14 +8,35 @@
 #include "tabiya/chess/moves.h"
 #include "tabiya/chess/uci.h"
 #include "tabiya/leela/records/policy_index.h"
+#include "tabiya/leela/records/policy_map.h"
 #include "tests/support/shared_data.h"
 
 namespace tabiya::leela {
 namespace {
 
+using chess::Move;
+using chess::seen_by;
+
+/// The inverse of policy_index(), without a transform.
+Move policy_move(int index, const chess::Position& position) {
+  const chess::Color mover = position.to_move();
+  const int candidate = policy_map().at(index);
+  if (const int promotion = candidate - kPairMoves; promotion >= 0) {
+    return Move(seen_by(mover, chess::square_at(promotion / 24, 6)),
+                seen_by(mover, chess::square_at(promotion % 24 / 3, 7)),
+                static_cast<chess::Piece>(chess::kQueen - promotion % 3));
+  }
+  const chess::Square from = seen_by(mover, candidate / 64);
+  const chess::Square to = seen_by(mover, candidate % 64);
+  const bool promotes = chess::contains(position.board().pieces(mover, chess::kPawn), from) &&
+                        chess::rank_of(seen_by(mover, from)) == 6 &&
+                        chess::rank_of(seen_by(mover, to)) == 7;
+  return promotes ? Move(from, to, chess::kKnight) : Move(from, to);
+}
+
 TEST(Planes, EachFillModeStandsInForTheUnknownPast) {
   const auto slots = [](const chess::Position& first, HistoryFill fill) {
-    const InputPlanes planes = encode_planes(chess::History(first), fill);
+    const InputPlanes planes = encode_planes(chess::History(first), 0, {}, fill);
     int used = 0;
     for (int slot = 0; slot < 8; ++slot) used += planes.masks[13 * slot + 5] != 0 ? 1 : 0;
     return used;
@@ -27,7 +48,8 @@ TEST(Planes, EachFillModeStandsInForTheUnknownPast) {
   EXPECT_EQ(slots(after_double_step, HistoryFill::kFenOnly), 8);
 
   // Black sees the pawn on a5, and before that on a7.
-  const InputPlanes planes = encode_planes(chess::History(after_double_step), HistoryFill::kNo);
+  const InputPlanes planes =
+      encode_planes(chess::History(after_double_step), 0, {}, HistoryFill::kNo);
   EXPECT_EQ(planes.masks[6], chess::bit(32));
   EXPECT_EQ(planes.masks[13 + 6], chess::bit(48));
 }
@@ -36,11 +58,9 @@ TEST(PolicyIndex, EveryIndexIsOneMoveForEitherSide) {
   for (const char* fen : {"8/PPPPPPPP/8/k7/8/K7/8/8 w - -", "8/8/k7/8/K7/8/pppppppp/8 b - -"}) {
     const chess::Position position = chess::parse_fen(fen);
     for (int index = 0; index < kMoves; ++index) {
-      ASSERT_EQ(policy_index(*policy_move(index, position), position.to_move()), index);
+      ASSERT_EQ(policy_index(policy_move(index, position), position.to_move()), index);
     }
-    EXPECT_EQ(policy_move(1401, position)->promotion(), chess::kKnight);
-    EXPECT_FALSE(policy_move(-1, position));
-    EXPECT_FALSE(policy_move(kMoves, position));
+    EXPECT_EQ(policy_move(1401, position).promotion(), chess::kKnight);
   }
 }
 
@@ -49,7 +69,7 @@ TEST(PolicyIndexGolden, NamesEveryMoveAsLc0Does) {
   std::ifstream file(testing::shared_dir() / "data/golden/policy_index.txt");
   int index = 0;
   for (std::string name; file >> name; ++index) {
-    ASSERT_EQ(chess::to_uci(policy_move(index, chess::Position::start()).value()), name);
+    ASSERT_EQ(chess::to_uci(policy_move(index, chess::Position::start())), name);
   }
   EXPECT_EQ(index, kMoves);
 }

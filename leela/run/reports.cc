@@ -1,4 +1,4 @@
-#include "tabiya/leela/metrics/reports.h"
+#include "tabiya/leela/run/reports.h"
 
 #include <fmt/core.h>
 

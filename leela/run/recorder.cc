@@ -1,4 +1,4 @@
-#include "tabiya/leela/metrics/recorder.h"
+#include "tabiya/leela/run/recorder.h"
 
 #include <fmt/core.h>
 

@@ -8,7 +8,7 @@
 #include "tabiya/engine/base/function_ref.h"
 #include "tabiya/leela/config/config.h"
 #include "tabiya/leela/metrics/metric_log.h"
-#include "tabiya/leela/metrics/reports.h"
+#include "tabiya/leela/run/reports.h"
 #include "tabiya/leela/run/run.h"
 
 namespace tabiya::leela {

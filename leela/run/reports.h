@@ -8,6 +8,7 @@
 #include "tabiya/leela/metrics/other_outputs.h"
 #include "tabiya/leela/metrics/record_formats.h"
 #include "tabiya/leela/netfile/net_file.h"
+#include "tabiya/leela/run/listener.h"
 
 namespace tabiya::leela {
 
