@@ -22,7 +22,7 @@ void require_games(const leela::ImportSpec& spec, const leela::ImportCounts& cou
                            : spec.files.at(0) == "-" ? "stdin"
                                                      : spec.files[0];
   if (counts.games_read == 0)
-    throw Error(name + ": no game is there", "name a file of games in PGN");
+    throw Error(name + ": no game was found", "name a file of games in PGN");
   if (counts.games_written > 0) return warn(counts.absent_players);
   if (!counts.absent_players.empty())
     throw Error(fmt::format("{}: {}", name, fmt::join(counts.absent_players, "\n")));

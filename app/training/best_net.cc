@@ -13,7 +13,7 @@ namespace tabiya::app {
 
 BestNet::BestNet(std::filesystem::path file, const leela::Config& config, const HeldOut& held_out,
                  const leela::Run& run)
-    : file_(std::move(file)) {
+    : file_(std::move(file)), has_only_initial_(run.step() == 0) {
   for (const leela::HeadLossSpec& loss : config.training.losses.heads) {
     if (loss.kind == leela::HeadLossSpec::Kind::kPolicy && key_.empty()) key_ = loss.key;
   }
@@ -38,7 +38,8 @@ BestNet::BestNet(std::filesystem::path file, const leela::Config& config, const 
 
 void BestNet::offer(const leela::Run& run, const leela::Scores& scores) {
   if (key_.empty() || is_unmeasured_) return;
-  if (run.step() == 0) initial_ = scores;
+  has_only_initial_ = run.step() == 0;
+  if (has_only_initial_) initial_ = scores;
   const double loss = scores.terms.at(key_);
   if (!std::isfinite(loss) || (best_ && loss >= best_->terms.at(key_))) return;
   try {
@@ -62,11 +63,18 @@ bool BestNet::add_to(Report& report) const {
     before = fmt::format("{:.1f}% before, ", 100 * initial_->accuracies.at(key_));
     match.push_back({"before", initial_->accuracies.at(key_)});
   }
-  report.append({fmt::format("Move match on {} held-out positions: {}{:.1f}% after (each ±{:.1f})\n"
-                             "The best net is that of step {}{}\n",
-                             best_->positions, before, 100 * after, 100 * noise, best_step_,
-                             best_step_ == 0 ? ": no later one that was measured is better" : ""),
-                 {{"move_match", match}, {"best_step", best_step_}}});
+  const std::string text =
+      has_only_initial_
+          ? fmt::format(
+                "Move match on {} held-out positions: {:.1f}% before (±{:.1f})\n"
+                "No trained weights have been measured yet, so the best net is the first\n",
+                best_->positions, 100 * after, 100 * noise)
+          : fmt::format(
+                "Move match on {} held-out positions: {}{:.1f}% after (each ±{:.1f})\n"
+                "The best net is that of step {}{}\n",
+                best_->positions, before, 100 * after, 100 * noise, best_step_,
+                best_step_ == 0 ? ": no later one that was measured is better" : "");
+  report.append({text, {{"move_match", match}, {"best_step", best_step_}}});
   return true;
 }
 

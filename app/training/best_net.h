@@ -21,6 +21,7 @@ class BestNet {
 
   /// Adds the move match of the initial and the best weights. False if there is no best net.
   bool add_to(Report& report) const;
+  int64_t step() const { return best_step_; }
 
  private:
   std::filesystem::path file_;
@@ -28,6 +29,7 @@ class BestNet {
   std::optional<leela::Scores> initial_;
   std::optional<leela::Scores> best_;
   int64_t best_step_ = 0;
+  bool has_only_initial_;       ///< No trained weights have been measured.
   bool is_unmeasured_ = false;  ///< A stop came before the file had its scores.
 };
 

@@ -87,7 +87,16 @@ std::optional<leela::Scores> HeldOut::measure(const leela::Run& run) {
   measured_step_ = run.step();
   const double now = seconds_since_start();
   due_at_ = now + std::max(20 * (now - start), std::clamp(now / 10, 10.0, 600.0));
-  return samples_[0].ends.back().scores;
+  const Figures& last = samples_[0].ends.back();
+  if (!least_ || last.scores.loss < least_->scores.loss) least_ = last;
+  return last.scores;
+}
+
+std::optional<int64_t> HeldOut::better_step() const {
+  constexpr double kNoise = 1.02;
+  if (!least_ || !has_held_out_games()) return std::nullopt;
+  const bool has_risen = samples_[0].ends.back().scores.loss > kNoise * least_->scores.loss;
+  return has_risen ? std::optional(least_->step) : std::nullopt;
 }
 
 bool HeldOut::is_due() const { return seconds_since_start() >= due_at_; }

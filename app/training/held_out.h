@@ -32,6 +32,9 @@ class HeldOut {
   /// Of other weights for the run's model, on the first output. Nothing after a stop.
   std::optional<leela::Scores> score(const leela::Run& run, const NamedTensors& parameters) const;
 
+  /// A step at which the loss on held-out games was clearly less than at the last measurement.
+  std::optional<int64_t> better_step() const;
+
   /// Adds each output's first and last figures.
   void add_to(Report& report) const;
 
@@ -52,6 +55,7 @@ class HeldOut {
   leela::LossSpec losses_;
   const std::atomic<bool>& stop_;
   std::vector<Sample> samples_;
+  std::optional<Figures> least_;  ///< Of the first output.
   std::optional<int64_t> measured_step_;
   double due_at_ = 0;
 };

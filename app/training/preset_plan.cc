@@ -200,7 +200,7 @@ void warn_of_outgrown_config(const std::string& text, const leela::Config& confi
   if (differences.empty()) return;
   warn(
       fmt::format("{}: a new run of {} steps on these games would be set up otherwise:\n    {}\n"
-                  "  fix: unless you chose these values, train afresh with another --out",
+                  "  fix: unless you chose the old values, train afresh with another --out",
                   config.source, plan.steps, fmt::join(differences, "\n    ")));
 }
 

@@ -71,6 +71,11 @@ Report train_preset(const Arguments& arguments, const PresetRequest& request) {
     report.text += fmt::format("The schedule goes on to step {}. To go on, repeat the command{}.\n",
                                *end, result.stopped ? "" : " without --steps");
   } else if (end) {
+    if (result.better_step) {
+      report.text += fmt::format(
+          "The held-out loss was less at step {}, so more steps on these games may do harm.\n",
+          *result.better_step);
+    }
     report.text += fmt::format(
         "The schedule is finished. To train further:\n"
         "  tabiya train {} --data {} --out {} --steps {}{}\n",

@@ -98,7 +98,11 @@ SessionResult train_session(const Arguments& arguments, const leela::Config& con
   held_out.add_to(result.report);
   result.report.append(profile);
   if (!progress.last_exports().empty()) result.net = progress.last_exports().front();
-  if (best && best->add_to(result.report)) result.net = session.best_net;
+  result.better_step = held_out.better_step();
+  if (best && best->add_to(result.report)) {
+    result.net = session.best_net;
+    result.better_step = best->step() < run.step() ? std::optional(best->step()) : std::nullopt;
+  }
   return result;
 }
 

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 
 #include "tabiya/app/training/run_setup.h"
 
@@ -17,6 +18,7 @@ struct SessionResult {
   int64_t step = 0;
   bool stopped = false;  ///< Short of the goal.
   std::string net;       ///< The best one, or else the first of this call's last export, if any.
+  std::optional<int64_t> better_step;  ///< An earlier one that did better on held-out games.
 };
 
 struct SessionOptions {

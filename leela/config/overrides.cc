@@ -130,8 +130,8 @@ void set_directory(const std::string& directory, schema::RootConfig& root, const
   const auto stages =
       training_stages(root.data_loader(), &schema::StageConfig::has_file_path_provider);
   if (stages.empty()) {
-    return at.refuse_at("--data", "has no file_path_provider that feeds training",
-                        "add a loader, as in configs/tiny.textproto, or leave out the flag");
+    return at.refuse("has no file_path_provider that feeds training, which --data needs",
+                     "add a loader, as in configs/tiny.textproto, or leave out the flag");
   }
   if (stages.size() > 1) {
     return at.refuse_at(
@@ -148,8 +148,8 @@ void set_batch_size(int64_t size, schema::RootConfig& root, const Field& at) {
   const auto stages =
       training_stages(root.data_loader(), &schema::StageConfig::has_tensor_generator);
   if (stages.empty()) {
-    return at.refuse_at("--batch-size", "has no tensor_generator that feeds training",
-                        "add a loader, as in configs/tiny.textproto, or leave out the flag");
+    return at.refuse("has no tensor_generator that feeds training, which --batch-size needs",
+                     "add a loader, as in configs/tiny.textproto, or leave out the flag");
   }
   const Field field = (at / "stage")[stages.front()] / "tensor_generator.batch_size";
   field.set_place("--batch-size");

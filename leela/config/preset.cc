@@ -299,8 +299,8 @@ std::vector<std::string> large_differences(const std::string& text, const Config
   compare("share of games held out", has.held_out_share, fresh.held_out_share);
   compare("reservoir_size_per_thread", has.reservoir, fresh.reservoir);
   if (has.value_type != fresh.value_type) {
-    lines.push_back(
-        fmt::format("value_type: {}", fresh.value_type == ValueType::kBest ? "BEST" : "RESULT"));
+    lines.emplace_back(fresh.value_type == ValueType::kBest ? "value_type: BEST, not the run's"
+                                                            : "value_type: RESULT, not the run's");
   }
   compare("weight_decay", has.weight_decay, fresh.weight_decay);
   return lines;

@@ -105,6 +105,15 @@ TEST_F(Games, TheCommandToTrainFurtherKeepsTheDevice) {
               HasSubstr("--out run --steps 4 --device cpu --strict-f32\n"));
 }
 
+TEST_F(Games, APresetSaysWhetherItGotWorse) {
+  const auto at_rate = [&](const std::string& rate) {
+    return run(preset(rate) + Words{"--steps=4", "--set=training.lr_schedule[0].lr[1]=" + rate})
+        .out;
+  };
+  EXPECT_THAT(at_rate("0.5"), HasSubstr("held-out loss was less at step 0"));
+  EXPECT_THAT(at_rate("1e-6"), ContainsRegex("right\\)\nThe schedule is finished"));
+}
+
 TEST_F(Games, ATimedPresetRepeatsFromItsConfig) {
   unpack("one", 1);
   const Outcome outcome = run(preset("run", "one") + Words{"--time", "0.5s", "--json"});

@@ -74,7 +74,7 @@ TEST_F(Pgn, RefusesWhatGivesNoGame) {
   EXPECT_THAT(refusal(1, convert + Words{"a.pgn", "--player", "Anne"}),
               HasSubstr("the nearest are \"Ann\""));
   EXPECT_THAT(refusal(1, convert + Words{"a.pgn", "--min-elo", "1"}), HasSubstr("other rating: 3"));
-  EXPECT_THAT(refusal(1, convert + Words{"empty.pgn"}), HasSubstr("empty.pgn: no game is there"));
+  EXPECT_THAT(refusal(1, convert + Words{"empty.pgn"}), HasSubstr("empty.pgn: no game was found"));
   EXPECT_THAT(refusal(1, convert + Words{"a.pgn", "gone.pgn"}), HasSubstr("gone.pgn: cannot read"));
   EXPECT_THAT(refusal(2, convert + Words{"a.pgn", "--time-control", "blits"}), HasSubstr("blitz?"));
   EXPECT_THAT(refusal(2, convert + Words{"a.pgn", "--min-date", "5/31"}), HasSubstr("not a date"));

@@ -63,10 +63,10 @@ TEST(ConfigOverrides, ErrorsNameTheFlag) {
   EXPECT_THAT(error_of(kText, {.data_directory = ""}), StartsWith("--data: data_loader.stage[0]"));
   EXPECT_THAT(error_of(kText, {.batch_size = -1}),
               StartsWith("--batch-size: data_loader.stage[6]"));
-  EXPECT_THAT(
-      error_of(model_config_text(parse(kText).model), {.data_directory = "x", .batch_size = 8}),
-      AllOf(HasSubstr("--data: data_loader: has no"),
-            HasSubstr("--batch-size: data_loader: has no")));
+  const std::string model = model_config_text(parse(kText).model);
+  EXPECT_THAT(error_of(model, {.data_directory = "x"}),
+              AllOf(StartsWith("c: data_loader: has no"), HasSubstr("which --data needs")));
+  EXPECT_THAT(error_of(model, {.batch_size = 8}), HasSubstr("which --batch-size needs"));
 }
 
 TEST(ConfigOverrides, DataAndBatchSizeChangeOnlyTheTrainingStream) {

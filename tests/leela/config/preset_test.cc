@@ -76,7 +76,8 @@ TEST(Preset, NamesWhatAFreshPlanWouldChange) {
   plan.steps = 5000;
   EXPECT_THAT(large_differences(text, config, plan),
               ElementsAre("games planned for: 200, not 2", "share of games held out: 0.1, not 0",
-                          StartsWith("reservoir"), "value_type: BEST", StartsWith("weight_decay")));
+                          StartsWith("reservoir"), "value_type: BEST, not the run's",
+                          StartsWith("weight_decay")));
   plan.has_search_values = false;
   EXPECT_THAT(preset_config_text(plan), HasSubstr("value_type: RESULT"));
 }
