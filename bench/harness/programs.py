@@ -94,7 +94,11 @@ class Programs:
     def training(self, config: Path, dtype: str, program: str) -> Report:
         if program != US:
             return self._peer(program, "step", [f"--config={config}", f"--dtype={dtype}"])
-        return self._train(config, dtype, self.seconds, [])
+        # A run of one step reports that step, which finds memory cold. No peer counts it.
+        seconds = self.seconds
+        while (report := self._train(config, dtype, seconds, []))["steps"] <= 1:
+            seconds *= 2
+        return report
 
     def on_gpu(self, config: Path, dtype: str, program: str) -> Report:
         """The report has a `note` if the run was not as its row says."""

@@ -104,6 +104,16 @@ printf '"device": "a GPU", "matmul_flops_per_position": 46e9}'
 """
 
 
+class TrainingTest(unittest.TestCase):
+    def test_a_run_of_one_cold_step_is_repeated_with_more_time(self) -> None:
+        reports = [{"steps": 1, "positions_per_s": 1.6}, {"steps": 3, "positions_per_s": 6.0}]
+        programs = Programs(Path(), Path(), "", 1, 4, "native")
+        with mock.patch("harness.programs.run_json", side_effect=reports) as started:
+            report = programs.training(ROOT / "configs/bt4.textproto", "f32", US)
+        self.assertEqual(report["positions_per_s"], 6.0)
+        self.assertIn("--time=8s", started.call_args.args[0])
+
+
 class GpuTest(unittest.TestCase):
     def table(self, deadline: float | None, config: str = "bt4") -> str:
         WORK.mkdir(parents=True, exist_ok=True)
