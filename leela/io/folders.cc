@@ -1,13 +1,14 @@
 #include "tabiya/leela/io/folders.h"
 
+#include <fcntl.h>
 #include <fmt/core.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
-#include <cstdlib>
 
 #include "tabiya/engine/base/error.h"
+#include "tabiya/engine/io/descriptor.h"
 
 namespace tabiya::leela {
 
@@ -31,10 +32,13 @@ void require_writable(const fs::path& folder) {
     nearest = nearest.parent_path();
   }
   // Only a real file settles it: permission bits say nothing to root, or on a network disk.
-  std::string probe = (nearest / ".tabiya-probe-XXXXXX").string();
-  const int file = ::mkstemp(probe.data());
-  if (file < 0) require_success({errno, std::generic_category()}, folder, "write");
-  ::close(file);
+  // Its name is always the same, so that this call removes the one that a killed call left.
+  const fs::path probe = nearest / ".tabiya-probe";
+  ::unlink(probe.c_str());
+  const Descriptor file(::open(probe.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
+  // EEXIST: another process has just made it.
+  if (file.get() < 0 && errno != EEXIST)
+    require_success({errno, std::generic_category()}, folder, "write");
   ::unlink(probe.c_str());
 }
 
