@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <atomic>
-#include <chrono>
 #include <exception>
 #include <memory>
 #include <mutex>
@@ -16,27 +15,13 @@
 
 #include "tabiya/engine/base/cgroup.h"
 #include "tabiya/engine/base/denormals.h"
+#include "tabiya/engine/base/waiting.h"
 
 namespace tabiya {
 namespace {
 
 thread_local bool inside_worker = false;
 thread_local bool single_threaded = false;
-
-/// Spins for the gap between two ops, then yields for the gap between two workers' ends, and then
-/// sleeps. Waking an idle core can take milliseconds, above all in a virtual machine.
-void wait_for_change(const std::atomic<int>& value, int old) {
-  using Clock = std::chrono::steady_clock;
-  const auto changed = [&] { return value.load(std::memory_order_acquire) != old; };
-  for (int spin = 0; spin < 20'000; ++spin) {
-    if (changed()) return;
-  }
-  for (const auto end = Clock::now() + std::chrono::milliseconds(20); Clock::now() < end;) {
-    if (changed()) return;
-    std::this_thread::yield();
-  }
-  value.wait(old, std::memory_order_acquire);
-}
 
 class Pool {
  public:

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include "tabiya/engine/base/crew.h"
 #include "tabiya/engine/base/error.h"
 #include "tabiya/engine/base/threads.h"
 
@@ -77,7 +78,7 @@ ShardPlan ShardPlan::of(const Network& network, const Batch& batch, Pass pass,
 void ShardPlan::run(const Batch& batch, FunctionRef<void(int, int64_t, const Batch&)> work) const {
   const int64_t rounds = shards_ / workers_;
   const auto edge = [&](int64_t index) { return first_position(batch, index); };
-  run_workers(workers_, [&](int worker) {
+  run_crew(workers_, [&](int worker) {
     for (int64_t index = worker * rounds; index < (worker + 1) * rounds; ++index) {
       work(worker, index, batch.slice(edge(index), edge(index + 1)));
     }

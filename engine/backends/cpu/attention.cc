@@ -4,6 +4,7 @@
 #include "tabiya/engine/backends/cpu/cpu_backend.h"
 #include "tabiya/engine/backends/cpu/product.h"
 #include "tabiya/engine/backends/cpu/staging.h"
+#include "tabiya/engine/base/crew.h"
 
 namespace tabiya::cpu {
 namespace {
@@ -100,22 +101,28 @@ void attend_by_products(const Kernel& args, int64_t begin, int64_t end) {
 }
 
 template <class Kernel>
+void attend_heads(const Kernel& args, int64_t begin, int64_t end) {
+  auto head = head_of(args, begin);
+  const int64_t bytes = simd::space_to_attend(head.q, head.v);
+  if (bytes == 0) {
+    with_stored_type(args.q.dtype(), [&]<class S>(S) { attend_by_products<S>(args, begin, end); });
+    return;
+  }
+  const Block space = allocate_host(bytes);
+  for (int64_t i = begin + 1; i <= end; ++i) {
+    const auto next = i < end ? head_of(args, i) : decltype(head){};
+    simd::attend(head, next, space.data());
+    head = next;
+  }
+}
+
+template <class Kernel>
 void attend_all(const Kernel& args) {
   const int64_t grain = kElementGrain / (args.q.dim(1) * args.k.dim(1) + 1);
-  parallel_for(args.q.dim(0) * args.q.dim(2), grain, [&](int64_t begin, int64_t end) {
-    auto head = head_of(args, begin);
-    const int64_t bytes = simd::space_to_attend(head.q, head.v);
-    if (bytes == 0) {
-      with_stored_type(args.q.dtype(),
-                       [&]<class S>(S) { attend_by_products<S>(args, begin, end); });
-      return;
-    }
-    const Block space = allocate_host(bytes);
-    for (int64_t i = begin + 1; i <= end; ++i) {
-      const auto next = i < end ? head_of(args, i) : decltype(head){};
-      simd::attend(head, next, space.data());
-      head = next;
-    }
+  parallel_for(args.q.dim(0) * args.q.dim(2), grain, [&](int64_t first, int64_t last) {
+    run_with_help(last - first, grain, 1, [&](int64_t begin, int64_t end) {
+      attend_heads(args, first + begin, first + end);
+    });
   });
 }
 

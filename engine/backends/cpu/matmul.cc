@@ -5,6 +5,7 @@
 #include "tabiya/engine/backends/cpu/cpu_backend.h"
 #include "tabiya/engine/backends/cpu/product.h"
 #include "tabiya/engine/backends/cpu/staging.h"
+#include "tabiya/engine/base/crew.h"
 #include "tabiya/engine/base/denormals.h"
 #include "tabiya/engine/tensor/storage.h"
 
@@ -43,9 +44,14 @@ void multiply_on_team(const simd::Gemm& gemm) {
   const int64_t m = gemm.c.rows;
   const int64_t n = gemm.c.cols;
   const int64_t grain = kProductGrain / (std::min(m, n) * gemm.a.cols() + 1);
-  Partition(std::max(m, n), grain, 16).run([&](int, int64_t begin, int64_t end) {
+  const auto multiply_run = [&](int64_t begin, int64_t end) {
     multiply(part_of(gemm,
                      m >= n ? Region{begin, end - begin, 0, n} : Region{0, m, begin, end - begin}));
+  };
+  if (team_size() == 1 && parts_equal_the_whole(gemm))
+    return run_with_help(std::max(m, n), grain, m >= n ? 16 : kWidestPanel, multiply_run);
+  Partition(std::max(m, n), grain, 16).run([&](int, int64_t begin, int64_t end) {
+    multiply_run(begin, end);
   });
 }
 
@@ -110,7 +116,7 @@ void CpuBackend::execute(const kernel::Matmul& args) {
                       .sparse_a = args.sparse_a};
   };
   const int64_t count = args.out.tensor.size() / (m * n);
-  if (count < team_size()) {
+  if (count == 1 || count < team_size()) {
     for (int64_t index = 0; index < count; ++index) multiply_on_team(product(index));
     return;
   }

@@ -74,6 +74,11 @@ void multiply(const simd::Gemm& gemm) {
   }
 }
 
+bool parts_equal_the_whole(const simd::Gemm& gemm) {
+  // oneDNN chooses the order of its sums by the sizes.
+  return gemm.a.tile.dtype != DType::kBF16 || bf16_products() != Bf16Products::kOneDnn;
+}
+
 simd::Gemm part_of(const simd::Gemm& gemm, const Region& region) {
   simd::Gemm part = gemm;
   const int64_t depth = gemm.a.cols();

@@ -20,6 +20,10 @@ bool rounds_weights(DType a, DType c);
 /// simd::Gemm for every float type.
 void multiply(const simd::Gemm& gemm);
 
+/// Whether parts give the bits of the whole, if their columns start at multiples of kWidestPanel.
+bool parts_equal_the_whole(const simd::Gemm& gemm);
+inline constexpr int64_t kWidestPanel = 64;
+
 /// The product that gives only this region of the result.
 simd::Gemm part_of(const simd::Gemm& gemm, const Region& region);
 

@@ -1,0 +1,137 @@
+#include "tabiya/engine/base/crew.h"
+
+#include <algorithm>
+#include <atomic>
+#include <exception>
+#include <mutex>
+#include <vector>
+
+#include "tabiya/engine/base/threads.h"
+#include "tabiya/engine/base/waiting.h"
+
+namespace tabiya {
+namespace {
+
+class Crew {
+ public:
+  explicit Crew(int workers) : working_(workers) {}
+
+  /// For a worker whose own task has ended. It returns when all have.
+  void help() {
+    ++free_;
+    if (--working_ == 0) announce();
+    for (int seen = news_; working_ > 0; seen = news_) {
+      if (!run_piece(nullptr)) wait_for_change(news_, seen);
+    }
+  }
+
+  /// Calls `work(piece, pieces)` for each of up to `most` pieces.
+  void share(int64_t most, FunctionRef<void(int, int)> work) {
+    const int helpers = hire(most - 1);
+    if (helpers == 0) return work(0, 1);
+    Offer offer{.work = work, .pieces = helpers + 1, .unfinished = helpers + 1};
+    {
+      const std::lock_guard lock(mutex_);
+      offers_.push_back(&offer);
+    }
+    announce();
+    execute(offer, 0);
+    // A helper may have lost its core, so the pieces that none has begun are not waited for.
+    for (int seen = news_; offer.unfinished > 0; seen = news_) {
+      if (!run_piece(&offer)) wait_for_change(news_, seen);
+    }
+    free_ += helpers;
+    if (offer.failure) std::rethrow_exception(offer.failure);
+  }
+
+ private:
+  struct Offer {
+    FunctionRef<void(int, int)> work;
+    int pieces;
+    std::atomic<int> unfinished;
+    int taken = 1;  ///< The first is its owner's.
+    std::exception_ptr failure;
+  };
+
+  int hire(int64_t most) {
+    for (int free = free_; free > 0 && most > 0;) {
+      const auto hired = static_cast<int>(std::min<int64_t>(free, most));
+      if (free_.compare_exchange_weak(free, free - hired)) return hired;
+    }
+    return 0;
+  }
+
+  /// Of that offer, or of any if it is null. False if there is none to take.
+  bool run_piece(const Offer* wanted) {
+    std::unique_lock lock(mutex_);
+    const auto found = wanted != nullptr ? std::ranges::find(offers_, wanted) : offers_.begin();
+    if (found == offers_.end()) return false;
+    Offer& offer = **found;
+    const int piece = offer.taken++;
+    if (offer.taken == offer.pieces) offers_.erase(found);
+    lock.unlock();
+    execute(offer, piece);
+    return true;
+  }
+
+  void execute(Offer& offer, int piece) {
+    try {
+      offer.work(piece, offer.pieces);
+    } catch (...) {
+      const std::lock_guard lock(mutex_);
+      offer.failure = std::current_exception();
+    }
+    if (--offer.unfinished == 0) announce();  // From here on, the offer may be gone.
+  }
+
+  void announce() {
+    ++news_;
+    news_.notify_all();
+  }
+
+  std::atomic<int> working_;
+  std::atomic<int> free_ = 0;  ///< Helpers that no offer counts on.
+  std::atomic<int> news_ = 0;
+  std::mutex mutex_;            ///< Guards the list, and each offer's `taken` and `failure`.
+  std::vector<Offer*> offers_;  ///< Those with pieces to take.
+};
+
+thread_local Crew* own_crew = nullptr;
+
+/// While it lives, the thread works on its own task. Its end helps the others, after a throw too.
+class Membership {
+ public:
+  explicit Membership(Crew& crew) : crew_(crew) { own_crew = &crew; }
+  ~Membership() {
+    own_crew = nullptr;
+    crew_.help();
+  }
+  Membership(const Membership&) = delete;
+  Membership& operator=(const Membership&) = delete;
+
+ private:
+  Crew& crew_;
+};
+
+}  // namespace
+
+void run_crew(int count, FunctionRef<void(int)> work) {
+  if (count == 1) return run_workers(1, work);
+  Crew crew(count);
+  run_workers(count, [&](int worker) {
+    const Membership membership(crew);
+    work(worker);
+  });
+}
+
+void run_with_help(int64_t count, int64_t grain, int64_t alignment,
+                   FunctionRef<void(int64_t, int64_t)> work) {
+  if (own_crew == nullptr) return work(0, count);
+  const int64_t units = (count + alignment - 1) / alignment;
+  own_crew->share(count / std::max(grain, alignment), [&](int piece, int pieces) {
+    const auto edge = [&](int i) { return std::min(count, units * i / pieces * alignment); };
+    work(edge(piece), edge(piece + 1));
+  });
+}
+
+}  // namespace tabiya
