@@ -12,6 +12,12 @@ foreach(program mlp engine)
   target_link_libraries(${program}_bench PRIVATE tabiya::engine CLI11::CLI11 fmt::fmt)
 endforeach()
 
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  add_library(hide_avx512 MODULE peers/hide_avx512.cc)
+  set_target_properties(hide_avx512 PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+  add_dependencies(mlp_bench hide_avx512)  # So that `make bench` builds it.
+endif()
+
 if(TABIYA_BUILD_TRAINER)
   pkg_check_modules(deflate REQUIRED IMPORTED_TARGET libdeflate)
   file(GLOB sources CONFIGURE_DEPENDS loader/*.cc)

@@ -175,6 +175,13 @@ class Programs:
         command = [str(self.binaries / binary), *flags, f"--threads={self.threads}"]
         return run_json(command, ISA_CAPS[self.isa], WORK, self._timeout(OUR_PATIENCE))
 
+    def _avx512_hider(self) -> Path:
+        library = self.binaries / "libhide_avx512.so"
+        # The dynamic linker would only warn, and JAX would be timed without its cap.
+        if not library.exists():
+            raise SystemExit(f"{library}: no such file\n  fix: run make bench, on x86-64")
+        return library
+
     def _peer(self, peer: str, task: str, flags: list[str]) -> Report:
         framework, _, mode = peer.partition("-")
         flags = [*flags, f"--seconds={self.seconds}"]
@@ -196,6 +203,8 @@ class Programs:
         }
         if self.device == "cpu":
             environment["LD_PRELOAD"] = self.tcmalloc
+            if framework == "jax" and self.isa != "native":
+                environment["LD_PRELOAD"] += f" {self._avx512_hider()}"
         else:
             # Left alone, JAX takes three quarters of the GPU at its start, and never more.
             environment["XLA_PYTHON_CLIENT_MEM_FRACTION"] = "0.95"

@@ -18,7 +18,6 @@ MLP_METHOD = (
     "The MLP is 16-64-64-4 with ReLU, squared error and SGD with momentum (fused in PyTorch). "
     "Its speeds are of the median step."
 )
-ISA_METHOD = "XLA's cap applies to the code that it generates; its matrix libraries may use more."
 GPU_METHOD = [
     "Speeds are positions/s, of the median step on one fixed batch. No program waits for each "
     "step's results before it starts the next. tabiya uploads its batch for each step; a peer's "
@@ -102,8 +101,6 @@ def notes(results: Results) -> list[str]:
     lines += GPU_METHOD if results.gpu else METHOD
     if not results.gpu and any(case.flops_per_position is None for case in cases):
         lines.append(MLP_METHOD)
-    if results.isa != "native" and "jax" in results.versions:
-        lines.append(ISA_METHOD)
     return lines + results.notes + [line for case in cases for line in remarks(case, rounds)]
 
 
