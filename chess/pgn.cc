@@ -33,6 +33,7 @@ class ByteSet {
 constexpr ByteSet kEndsWord(" \t\r\n\f\v\x1a{}()[];$*\xA0");
 constexpr ByteSet kEndsLine("\r\n");
 constexpr ByteSet kMattersInComment("}[\r\n");
+constexpr ByteSet kNamesPromotion("QRBN");
 constexpr ByteSet kSpellsMove("0123456789abcdefghijklmnopqrstuvwxyzOZ@");
 
 bool is_digit(char letter) { return letter >= '0' && letter <= '9'; }
@@ -108,6 +109,12 @@ std::string_view move_in(std::string_view word) {
   if (rest == "--") return rest;
   const bool is_mark = kSpellsMove.first_in(rest) == rest.size() || rest == "e.p." || rest == "ep";
   return is_mark ? "" : rest;
+}
+
+/// As in "a8(Q)". Elsewhere, "(N)" marks a novelty.
+bool has_bracketed_promotion(std::string_view word, std::string_view after) {
+  return (word.ends_with('1') || word.ends_with('8')) && after.size() >= 3 && after[0] == '(' &&
+         kNamesPromotion(after[1]) && after[2] == ')' && result_of(word).empty();
 }
 
 void note_fault(PgnGame& game, PgnFault fault) {
@@ -241,8 +248,15 @@ bool PgnReader::read_tag(PgnGame& game, bool has_movetext) {
   auto& tags = game.tags.all;
   const bool begins_game = !tags.empty() && tag->name == tags.front().first;
   if (has_movetext || begins_game) return false;
+  std::string value = unescaped(tag->value);
+  if (tag->name == "White" || tag->name == "Black") {
+    if (const std::string_view first = game.tags[tag->name]; !first.empty() && first != value) {
+      note_fault(game, {"two players for one side", line_,
+                        "if the tags above are a game with no moves, end it with a *"});
+    }
+  }
   if (tags.size() < kMostPgnTags) {
-    tags.emplace_back(tag->name, unescaped(tag->value));
+    tags.emplace_back(tag->name, std::move(value));
   } else {
     note_fault(game, {"too long", line_, "over " + std::to_string(kMostPgnTags) + " tags"});
   }
@@ -279,6 +293,8 @@ std::string_view PgnReader::read_word() {
     return text[0] == '*' ? "*" : "";
   }
   std::string_view word = text.substr(0, kEndsWord.first_in(text));
+  if (has_bracketed_promotion(word, text.substr(word.size())))
+    word = text.substr(0, word.size() + 3);
   at_ += word.size();
   if (text.substr(word.size() - 1).starts_with(kNoBreakSpace)) word.remove_suffix(1);
   return word;

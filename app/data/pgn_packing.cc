@@ -9,6 +9,10 @@
 namespace tabiya::app {
 namespace {
 
+std::string counted(int64_t count, const char* noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
 std::string reasons_of(const leela::ImportCounts& counts) {
   std::vector<std::string> reasons;
   reasons.reserve(counts.skipped.size());
@@ -62,8 +66,9 @@ Report pack_pgn(const leela::ImportSpec& spec, Packs& packs) {
   Json::Object skipped;
   for (const auto& [reason, games] : counts.skipped) skipped.push_back({reason, games});
   Report report = {
-      fmt::format("read       {} games\nkept       {} games, with {} positions to train on\n",
-                  counts.games_read, counts.games_written, counts.positions),
+      fmt::format("read       {}\nkept       {}, with {} to train on\n",
+                  counted(counts.games_read, "game"), counted(counts.games_written, "game"),
+                  counted(counts.positions, "position")),
       {{"games_read", counts.games_read},
        {"games_written", counts.games_written},
        {"positions", counts.positions},

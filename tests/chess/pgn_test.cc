@@ -57,6 +57,20 @@ std::string strict_fen(const Position& position) {
   return to_fen(Position(setup));
 }
 
+TEST(Pgn, APromotionsPieceMayStandInBrackets) {
+  const std::string start = "[FEN \"7k/P7/8/8/8/8/8/K7 w - - 0 1\"]\n";
+  EXPECT_THAT(outcomes_of(start + "1. a8(R)+ (1. a8(Q)+) Kg7 1-0"),
+              ElementsAre("R7/6k1/8/8/8/8/8/K7 w - - 1 2 1-0"));
+  EXPECT_EQ(outcomes_of("1. Nf3 e5(N) 2. Ng1(N) 0-1(B)"), outcomes_of("1. Nf3 e5 2. Ng1 0-1"));
+}
+
+TEST(Pgn, TagsWithoutMovesDoNotLendTheirPlayersToTheNextGame) {
+  const std::string game = "[Event \"E\"]\n[White \"B\"]\n[White \"B\"]\n1. e4 1-0\n";
+  EXPECT_THAT(outcomes_of("[Site \"S\"] [White \"A\"]\n\n" + game + game),
+              ElementsAre("two players for one side 4", outcomes_of(game).at(0)));
+  EXPECT_FALSE(games_in(game).at(0).fault);
+}
+
 TEST(PgnGolden, ReadsWhatPythonChessReads) {
   SKIP_WITHOUT_SHARED();
   const std::filesystem::path data = tabiya::testing::shared_dir() / "data";
