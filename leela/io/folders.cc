@@ -8,7 +8,6 @@
 #include <cerrno>
 
 #include "tabiya/engine/base/error.h"
-#include "tabiya/engine/io/descriptor.h"
 
 namespace tabiya::leela {
 
@@ -34,11 +33,15 @@ void require_writable(const fs::path& folder) {
   // Only a real file settles it: permission bits say nothing to root, or on a network disk.
   // Its name is always the same, so that this call removes the one that a killed call left.
   const fs::path probe = nearest / ".tabiya-probe";
-  ::unlink(probe.c_str());
-  const Descriptor file(::open(probe.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
-  // EEXIST: another process has just made it.
-  if (file.get() < 0 && errno != EEXIST)
-    require_success({errno, std::generic_category()}, folder, "write");
+  const auto require = [&](bool holds) {
+    if (!holds) require_success({errno, std::generic_category()}, folder, "write");
+  };
+  // EPERM and EEXIST: it is another user's, in a folder such as /tmp, or another process's.
+  require(::unlink(probe.c_str()) == 0 || errno == ENOENT || errno == EPERM);
+  const int file = ::open(probe.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+  require(file >= 0 || errno == EEXIST);
+  if (file < 0) return;
+  ::close(file);
   ::unlink(probe.c_str());
 }
 
