@@ -14,7 +14,15 @@ from pathlib import Path
 from harness.chart import svg
 from harness.options import MLP, config_path, parse_options
 from harness.process import RunFailed
-from harness.programs import TORCH_PEERS, WORK, Measure, Programs, gpu_batch, peers_for
+from harness.programs import (
+    AVX512_HIDER,
+    TORCH_PEERS,
+    WORK,
+    Measure,
+    Programs,
+    gpu_batch,
+    peers_for,
+)
 from harness.results import JAX_TF32, US, WITH_LOADER, Case, Results, Series
 from harness.table import markdown, speed_text
 
@@ -41,7 +49,11 @@ def find_programs(options: argparse.Namespace) -> Programs:
         shutil.which(options.peer_python),
         ctypes.util.find_library("tcmalloc_minimal"),
     )
-    for binary in ["tabiya", *(["mlp_bench"] if MLP in options.configs else [])]:
+    binaries = ["tabiya", *(["mlp_bench"] if MLP in options.configs else [])]
+    # Without it the dynamic linker would only warn, and JAX would be timed with no cap.
+    if options.isa != "native" and "jax" in options.peers:
+        binaries.append(AVX512_HIDER)
+    for binary in binaries:
         if not (options.binaries / binary).is_file():
             raise SystemExit(f"{options.binaries / binary} is not built\n  fix: run make bench")
     if options.peers and not python:

@@ -29,6 +29,7 @@ ISA_CAPS = {
         "XLA_FLAGS": "--xla_cpu_max_isa=AVX2",
     },
 }
+AVX512_HIDER = "libhide_avx512.so"
 
 # The loader keeps a few hundred games in memory, and then reads and inflates nothing. These are
 # 2,000, which it keeps only beside a reservoir of over 500,000 positions.
@@ -175,13 +176,6 @@ class Programs:
         command = [str(self.binaries / binary), *flags, f"--threads={self.threads}"]
         return run_json(command, ISA_CAPS[self.isa], WORK, self._timeout(OUR_PATIENCE))
 
-    def _avx512_hider(self) -> Path:
-        library = self.binaries / "libhide_avx512.so"
-        # The dynamic linker would only warn, and JAX would be timed without its cap.
-        if not library.exists():
-            raise SystemExit(f"{library}: no such file\n  fix: run make bench, on x86-64")
-        return library
-
     def _peer(self, peer: str, task: str, flags: list[str]) -> Report:
         framework, _, mode = peer.partition("-")
         flags = [*flags, f"--seconds={self.seconds}"]
@@ -204,7 +198,7 @@ class Programs:
         if self.device == "cpu":
             environment["LD_PRELOAD"] = self.tcmalloc
             if framework == "jax" and self.isa != "native":
-                environment["LD_PRELOAD"] += f" {self._avx512_hider()}"
+                environment["LD_PRELOAD"] += f" {self.binaries / AVX512_HIDER}"
         else:
             # Left alone, JAX takes three quarters of the GPU at its start, and never more.
             environment["XLA_PYTHON_CLIENT_MEM_FRACTION"] = "0.95"
