@@ -126,7 +126,7 @@ void run_crew(int count, FunctionRef<void(int)> work) {
 
 void run_with_help(int64_t count, int64_t grain, int64_t alignment,
                    FunctionRef<void(int64_t, int64_t)> work) {
-  if (own_crew == nullptr) return work(0, count);
+  if (own_crew == nullptr) return run_workers(1, [&](int) { work(0, count); });
   const int64_t units = (count + alignment - 1) / alignment;
   own_crew->share(count / std::max(grain, alignment), [&](int piece, int pieces) {
     const auto edge = [&](int i) { return std::min(count, units * i / pieces * alignment); };

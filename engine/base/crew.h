@@ -14,7 +14,7 @@ void run_crew(int count, FunctionRef<void(int worker)> work);
 
 /// Covers [0, count) with runs of about `grain` items or more: one for the caller, and one for each
 /// worker of its crew that is free. That varies from call to call, so no result may depend on the
-/// cut. Runs start at multiples of `alignment`. Outside a crew there is one.
+/// cut. Runs start at multiples of `alignment`. Outside a crew there is one. Denormals are flushed.
 void run_with_help(int64_t count, int64_t grain, int64_t alignment,
                    FunctionRef<void(int64_t begin, int64_t end)> work);
 

@@ -45,7 +45,8 @@ class Block {
 /// Host memory from the calling thread's free lists. Throws std::bad_alloc.
 Block allocate_host(int64_t bytes);
 
-/// How many blocks all threads have taken from the system so far. A warm step adds none.
+/// How many blocks all threads have taken from the system so far. A warm step adds none, except
+/// when help between workers first cuts a half product to a new size.
 int64_t host_system_allocations();
 
 /// Returns the calling thread's unused blocks to the system.

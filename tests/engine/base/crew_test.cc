@@ -119,6 +119,14 @@ TEST(Crew, HelpChangesNoBitOfAProduct) {
   }
 }
 
+TEST(Crew, AProductFlushesDenormalsOutsideOneToo) {
+  const Tensor small = Tensor::full({2, 2}, 1e-20);
+  for (const int count : {1, 2}) {
+    const ScopedThreads threads(count);
+    EXPECT_EQ(linear(small, small).to_vector<float>(), std::vector<float>(4, 0)) << count;
+  }
+}
+
 TEST(Crew, HelpChangesNoBitOfAttention) {
   for (const DType dtype : {DType::kF32, DType::kBF16}) {
     for (const int64_t depth : {16, 10}) {
