@@ -186,6 +186,15 @@ TEST_P(Conformance, MatmulPastItsBlocks) {
   }
 }
 
+TEST_P(Conformance, MatmulOfFactorsThatAreTooWideToReadInPlace) {
+  for (int64_t m = 132; m < 138; ++m) {
+    check_product(start(kF32), kF32, {.m = m, .k = m == 137 ? 512 : 11, .n = 17, .a = kTransposed});
+  }
+  check_product(start(kF32), kF32, {.m = 133, .k = 11, .n = 3, .a = kTransposed});
+  check_product(start(kF32), kF32, {.m = 7, .k = 1024, .n = 131, .mode = Write::kAdd});
+  check_product(start(kF32), kF32, {.m = 7, .k = 2051, .n = 131, .b = kTransposed, .bias = true});
+}
+
 TEST_P(Conformance, MatmulInBf16ByEachRouteThatTheCpuAllows) {
   if (GetParam().kind != Subject::Kind::kCpu) GTEST_SKIP() << "the routes are the CPU's";
   using cpu::Bf16Products;

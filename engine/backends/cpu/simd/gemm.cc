@@ -16,6 +16,11 @@ namespace {
 
 constexpr int64_t kBlockWords = 256;
 constexpr int64_t kBlockBytes = 256 << 10;
+/// Panels of one cache line a word, as with AVX2, or less.
+constexpr bool kNarrowPanels = kPanelCols<float> * sizeof(float) <= 64;
+/// Each block along the sum is a pass over c, whose rows a team may share. So blocks are deeper
+/// where they stay four panels wide.
+constexpr int64_t kDeepBlockWords = kNarrowPanels ? 1024 : kBlockWords;
 /// Rows of `a` that are fetched and packed at once: whole strips, and whole vectors.
 constexpr int64_t kGroupRows = 96;
 /// Rows that lie further apart than this crowd into few cache sets, and are packed.
@@ -39,7 +44,7 @@ class Multiplication {
         terms_(gemm.a.cols()),
         strip_rows_(2 * gemm.c.cols <= kPanelCols<T> ? kTallStripRows : kStripRows),
         panel_cols_(std::min(kPanelCols<T>, count_of(gemm.c.cols, kLanes<T>) * kLanes<T>)),
-        block_words_(even_block(std::max<int64_t>(words_of(terms_), 1), kBlockWords, 4)),
+        block_words_(even_block(std::max<int64_t>(words_of(terms_), 1), most_words(), 4)),
         block_cols_(even_block(gemm.c.cols, most_cols(), panel_cols_)),
         space_(allocate_host(kBlockBytes + kGroupRows * kBlockWords * int64_t{sizeof(double)})) {
     // Partial sums, and an activation's argument, are not rounded.
@@ -64,6 +69,12 @@ class Multiplication {
  private:
   static int64_t words_of(int64_t terms) { return count_of(terms, kTermsPerWord<S>); }
 
+  /// An `a` that may be packed is packed again for each block across, so those stay wide. Sizes
+  /// and strides have no say: a part of a product must be summed as the whole is.
+  int64_t most_words() const {
+    return gemm_.a.transposed || kTermsPerWord<S> == 2 ? kBlockWords : kDeepBlockWords;
+  }
+
   int64_t most_cols() const {
     return std::max<int64_t>(1, kBlockBytes / int64_t{sizeof(T)} / block_words_ / panel_cols_) *
            panel_cols_;
@@ -85,27 +96,37 @@ class Multiplication {
     return kTermsPerWord<S> == 1 && x.stride * int64_t{sizeof(S)} <= kCompactBytes;
   }
 
-  /// The first word of these rows of a, which are packed if they must be.
-  const std::byte* take_rows(const Factor& a, TileJob<T>& job) const {
+  /// These rows of a, which are packed if they must be.
+  Strips take_rows(const Factor& a, TileJob<T>& job) const {
     constexpr int64_t kWord = sizeof(T);
     std::byte* const space = space_.data() + block_cols_ * block_words_ * kWord;
     const int64_t stride = a.tile.stride * int64_t{sizeof(S)};
     job.a_row_step = a.transposed ? kWord : stride;
     job.a_word_step = a.transposed ? stride : kWord;
+    const auto in_rows = [&](const std::byte* first) {
+      return Strips{first, strip_rows_ * job.a_row_step};
+    };
     if (a.transposed && !is_compact(a.tile)) {
+      // Otherwise a strip takes a cache line for each word, which is as much as a narrow panel.
+      if constexpr (kNarrowPanels && std::is_same_v<S, float>) {
+        if (strip_rows_ == kStripRows) {
+          job.a_word_step = kStripRows * kWord;
+          return pack_strips(a.tile.as<const S>(), space);
+        }
+      }
       pack_rows<S>(a.tile.as<const S>(), {reinterpret_cast<T*>(space), job.words, kGroupRows});
       job.a_word_step = kGroupRows * kWord;
-      return space;
+      return in_rows(space);
     }
     if constexpr (kTermsPerWord<S> == 2) {
       if (a.cols() % 2 != 0) {
         copy_as_pairs(a.tile.as<const S>(),
                       {reinterpret_cast<S*>(space), a.rows(), a.cols() + 1, a.cols() + 1});
         job.a_row_step = job.words * kWord;
-        return space;
+        return in_rows(space);
       }
     }
-    return a.tile.data;
+    return in_rows(a.tile.data);
   }
 
   /// Starts fetching what the rows from `row` on will need for `block`.
@@ -120,7 +141,8 @@ class Multiplication {
     const int64_t m = gemm_.c.rows;
     const int64_t words = words_of(block.rows);
     const Factor b = gemm_.b.part(block);
-    const bool packs = b.transposed || block.cols % kLanes<T> != 0 || !is_compact(b.tile);
+    const bool packs =
+        b.transposed || block.cols % kLanes<T> != 0 || !is_compact(b.tile) || words > kBlockWords;
     if (packs) pack<S>(b, {reinterpret_cast<T*>(space_.data()), words, panel_cols_});
     const std::byte* const panels = packs ? space_.data() : b.tile.data;
     const int64_t b_col_step = (packs ? words : 1) * int64_t{sizeof(T)};
@@ -147,7 +169,7 @@ class Multiplication {
     job.ahead.b.start(next.cols > 0 ? gemm_.b.part(next).tile : gemm_.wanted_next,
                       strip_steps * count_of(m, kTallStripRows));
     for (int64_t group = 0; group < m; group += kGroupRows) {
-      const std::byte* a = take_rows(a_part(group, block), job);
+      auto [a, strip_step] = take_rows(a_part(group, block), job);
       const int64_t end = std::min(m, group + kGroupRows);
       const int64_t steps = strip_steps * count_of(end - group, kTallStripRows);
       if (end < m) {
@@ -155,7 +177,7 @@ class Multiplication {
       } else if (next.cols > 0) {
         look_ahead(0, next, steps, job.ahead);
       }
-      for (int64_t row = group; row < end; row += strip_rows_, a += strip_rows_ * job.a_row_step) {
+      for (int64_t row = group; row < end; row += strip_rows_, a += strip_step) {
         const int64_t rows = std::min(strip_rows_, end - row);
         const int64_t out_row = spare_rows_ == strip_rows_ ? 0 : row;
         for (int64_t col = 0; col < block.cols; col += kPanelCols<T>) {

@@ -100,6 +100,31 @@ void pack_rows(const Matrix<const From> from, const Panels<Wide<S>> to) {
   }
 }
 
+/// Rows of a left factor, whose strips lie `step` bytes apart.
+struct Strips {
+  const std::byte* first;
+  int64_t step;
+};
+
+/// From a matrix whose rows are the terms, to [strip][word][kStripRows], with a cache line between
+/// the strips to spread them over the sets.
+inline Strips pack_strips(const Matrix<const float> from, std::byte* space) {
+  constexpr int64_t kWordsAtOnce = 8;
+  const int64_t step = from.rows * kStripRows + 16;
+  for (int64_t first = 0; first < from.rows; first += kWordsAtOnce) {
+    const int64_t end = std::min(from.rows, first + kWordsAtOnce);
+    auto* strip = reinterpret_cast<float*>(space);
+    const auto copy = [&](int64_t col, int64_t count) TABIYA_INLINE {
+      for (int64_t word = first; word < end; ++word)
+        std::memcpy(strip + word * kStripRows, from.row(word) + col, count * sizeof(float));
+    };
+    int64_t col = 0;
+    for (; col + kStripRows <= from.cols; col += kStripRows, strip += step) copy(col, kStripRows);
+    if (col < from.cols) copy(col, from.cols - col);
+  }
+  return {space, step * int64_t{sizeof(float)}};
+}
+
 #if HWY_TARGET != HWY_SCALAR
 /// Four words from each of rows 0, 4, 8 and so on, to fill a vector.
 template <class D>
