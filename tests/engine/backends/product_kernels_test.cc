@@ -191,6 +191,7 @@ TEST_P(Conformance, MatmulOfFactorsThatAreTooWideToReadInPlace) {
     check_product(start(kF32), kF32, {.m = m, .k = m == 137 ? 512 : 11, .n = 17, .a = kTransposed});
   }
   check_product(start(kF32), kF32, {.m = 133, .k = 11, .n = 3, .a = kTransposed});
+  check_product(start(kF32), kF32, {.m = 7, .k = 600, .n = 32});
   check_product(start(kF32), kF32, {.m = 7, .k = 1024, .n = 131, .mode = Write::kAdd});
   check_product(start(kF32), kF32, {.m = 7, .k = 2051, .n = 131, .b = kTransposed, .bias = true});
 }

@@ -16,10 +16,10 @@ namespace {
 
 constexpr int64_t kBlockWords = 256;
 constexpr int64_t kBlockBytes = 256 << 10;
-/// Panels of one cache line a word, as with AVX2, or less.
+/// Whether a panel's row is at most one cache line, as with AVX2.
 constexpr bool kNarrowPanels = kPanelCols<float> * sizeof(float) <= 64;
-/// Each block along the sum is a pass over c, whose rows a team may share. So blocks are deeper
-/// where they stay four panels wide.
+/// Each block along the sum is a pass over c, which is slow while other threads write other columns
+/// of the same rows. Narrow panels leave room for deeper blocks.
 constexpr int64_t kDeepBlockWords = kNarrowPanels ? 1024 : kBlockWords;
 /// Rows of `a` that are fetched and packed at once: whole strips, and whole vectors.
 constexpr int64_t kGroupRows = 96;
@@ -69,8 +69,8 @@ class Multiplication {
  private:
   static int64_t words_of(int64_t terms) { return count_of(terms, kTermsPerWord<S>); }
 
-  /// An `a` that may be packed is packed again for each block across, so those stay wide. Sizes
-  /// and strides have no say: a part of a product must be summed as the whole is.
+  /// `space_` holds kBlockWords of a packed `a`, and deep blocks would pack it four times as often.
+  /// Sizes and strides have no say: a part of a product must be summed as the whole is.
   int64_t most_words() const {
     return gemm_.a.transposed || kTermsPerWord<S> == 2 ? kBlockWords : kDeepBlockWords;
   }
@@ -107,7 +107,7 @@ class Multiplication {
       return Strips{first, strip_rows_ * job.a_row_step};
     };
     if (a.transposed && !is_compact(a.tile)) {
-      // Otherwise a strip takes a cache line for each word, which is as much as a narrow panel.
+      // Packed with its whole group, a strip would read as many cache lines as a narrow panel.
       if constexpr (kNarrowPanels && std::is_same_v<S, float>) {
         if (strip_rows_ == kStripRows) {
           job.a_word_step = kStripRows * kWord;
@@ -141,6 +141,7 @@ class Multiplication {
     const int64_t m = gemm_.c.rows;
     const int64_t words = words_of(block.rows);
     const Factor b = gemm_.b.part(block);
+    // Left where it lies, a deep block would crowd into few sets of the second level.
     const bool packs =
         b.transposed || block.cols % kLanes<T> != 0 || !is_compact(b.tile) || words > kBlockWords;
     if (packs) pack<S>(b, {reinterpret_cast<T*>(space_.data()), words, panel_cols_});
