@@ -149,9 +149,8 @@ class Canvas {
  private:
   /// A tile's share of an image, ahead of its use.
   void fetch_part(const Tile& lines, int64_t tile) const {
-    constexpr int64_t kLine = 64;
     const int64_t bytes = lines.rows * lines.cols * size_of(lines.dtype) / tiles_;
-    for (int64_t at = 0; at < bytes; at += kLine)
+    for (int64_t at = 0; at < bytes; at += kCacheLine)
       __builtin_prefetch(lines.data + tile * bytes + at, 0, 2);
   }
   void clear() const {

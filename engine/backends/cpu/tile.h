@@ -10,6 +10,9 @@
 
 namespace tabiya::cpu {
 
+/// In bytes.
+inline constexpr int64_t kCacheLine = 64;
+
 /// A rectangle of a matrix.
 struct Region {
   int64_t row = 0;

@@ -31,12 +31,12 @@ class FetchQueue {
       if (!*tile) continue;
       const int64_t bytes = tile->cols * size_of(tile->dtype);
       if (tile->stride == tile->cols) {
-        add({tile->data, kLine, tile->rows * bytes / kLine});
+        add({tile->data, kCacheLine, tile->rows * bytes / kCacheLine});
         continue;
       }
       // A line that starts before a narrow head has come with the head before it.
-      for (auto at = static_cast<int64_t>(-reinterpret_cast<uintptr_t>(tile->data) % kLine);
-           at < bytes; at += kLine) {
+      for (auto at = static_cast<int64_t>(-reinterpret_cast<uintptr_t>(tile->data) % kCacheLine);
+           at < bytes; at += kCacheLine) {
         add({tile->data + at, tile->stride * size_of(tile->dtype), tile->rows});
       }
     }
@@ -54,8 +54,6 @@ class FetchQueue {
   }
 
  private:
-  static constexpr int64_t kLine = 64;
-
   HWY_INLINE void add(const Walk& walk) {
     if (count_ < walks_.size()) walks_[count_++] = walk;
   }

@@ -17,7 +17,7 @@ namespace {
 constexpr int64_t kBlockWords = 256;
 constexpr int64_t kBlockBytes = 256 << 10;
 /// Whether a panel's row is at most one cache line, as with AVX2.
-constexpr bool kNarrowPanels = kPanelCols<float> * sizeof(float) <= 64;
+constexpr bool kNarrowPanels = kPanelCols<float> * sizeof(float) <= kCacheLine;
 /// Each block along the sum is a pass over c, which is slow while other threads write other columns
 /// of the same rows. Narrow panels leave room for deeper blocks.
 constexpr int64_t kDeepBlockWords = kNarrowPanels ? 1024 : kBlockWords;

@@ -110,7 +110,7 @@ struct Strips {
 /// the strips to spread them over the sets.
 inline Strips pack_strips(const Matrix<const float> from, std::byte* space) {
   constexpr int64_t kWordsAtOnce = 8;
-  constexpr int64_t kLineWords = 16;
+  constexpr int64_t kLineWords = kCacheLine / sizeof(float);
   const int64_t step = from.rows * kStripRows + kLineWords;
   for (int64_t first = 0; first < from.rows; first += kWordsAtOnce) {
     const int64_t end = std::min(from.rows, first + kWordsAtOnce);

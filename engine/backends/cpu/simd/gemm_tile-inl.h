@@ -42,7 +42,7 @@ class Lookahead {
     row_ = tile.data;
     stride_ = tile.stride * element;
     bytes_ = (dense ? tile.rows : 1) * tile.cols * element;
-    lines_ = (dense ? 1 : tile.rows) * ((bytes_ + kLine - 1) / kLine);
+    lines_ = (dense ? 1 : tile.rows) * ((bytes_ + kCacheLine - 1) / kCacheLine);
     rate_ = (lines_ + steps - 1) / steps;
   }
 
@@ -54,7 +54,7 @@ class Lookahead {
     int64_t at = at_;
     for (; count > 0; --count) {
       __builtin_prefetch(row + at, 0, 2);
-      at += kLine;
+      at += kCacheLine;
       if (at >= bytes_) {
         at = 0;
         row += stride_;
@@ -65,8 +65,6 @@ class Lookahead {
   }
 
  private:
-  static constexpr int64_t kLine = 64;
-
   const std::byte* row_ = nullptr;
   int64_t at_ = 0;
   int64_t bytes_ = 0;
