@@ -24,6 +24,7 @@ dependencies:
   - libdeflate
   - zlib
   - libarchive
+  - icu
   - liblzma-devel
   - yaml-cpp
   - cli11

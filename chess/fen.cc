@@ -147,8 +147,6 @@ Position parse_fen(std::string_view fen) {
   if (fen.size() > kMaxLength) {
     throw Error(fmt::format("a FEN has at most {} characters, not {}", kMaxLength, fen.size()));
   }
-  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
-  if (fen.starts_with(kByteOrderMark)) fen.remove_prefix(kByteOrderMark.size());
   const std::vector<std::string_view> fields = fields_of(fen);
   if (fields.size() < 4 || fields.size() > 6) {
     throw Error(fmt::format("a FEN has 4 to 6 fields, not {}", fields.size()),

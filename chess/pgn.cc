@@ -10,7 +10,6 @@
 namespace tabiya::chess {
 namespace {
 
-constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
 constexpr std::string_view kNoBreakSpace = "\xC2\xA0";
 constexpr auto kNowhere = std::string_view::npos;
 
@@ -288,9 +287,8 @@ bool PgnReader::read_comment(PgnMove* move) {
 /// taken for a move number.
 std::string_view PgnReader::read_word() {
   const std::string_view text = ahead().substr(0, kLongestPgnToken);
-  const bool is_mark = text.starts_with(kByteOrderMark);
-  if (is_mark || kEndsWord(text[0])) {
-    at_ += is_mark ? kByteOrderMark.size() : 1;
+  if (kEndsWord(text[0])) {
+    ++at_;
     return text[0] == '*' ? "*" : "";
   }
   std::string_view word = text.substr(0, kEndsWord.first_in(text));

@@ -10,6 +10,7 @@ find_package(ZLIB REQUIRED)
 pkg_check_modules(yaml REQUIRED IMPORTED_TARGET yaml-cpp)
 pkg_check_modules(curl REQUIRED IMPORTED_TARGET libcurl)
 pkg_check_modules(deflate REQUIRED IMPORTED_TARGET libdeflate)
+pkg_check_modules(icu REQUIRED IMPORTED_TARGET icu-uc)
 pkg_check_modules(hwy REQUIRED IMPORTED_TARGET libhwy)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 
@@ -46,7 +47,7 @@ foreach(floor util records spec games model netfile infer loader config train pl
 endforeach()
 add_library(tabiya::leela ALIAS tabiya_leela_recipes)
 target_link_libraries(tabiya_leela_util PRIVATE
-  LibArchive::LibArchive PkgConfig::curl PkgConfig::deflate ZLIB::ZLIB)
+  LibArchive::LibArchive PkgConfig::curl PkgConfig::deflate PkgConfig::icu ZLIB::ZLIB)
 target_link_libraries(tabiya_leela_records PRIVATE PkgConfig::hwy)
 target_link_libraries(tabiya_leela_games PRIVATE LibArchive::LibArchive PkgConfig::deflate ZLIB::ZLIB)
 target_link_libraries(tabiya_leela_config PRIVATE PkgConfig::yaml)

@@ -16,6 +16,7 @@
 
 #include "tabiya/app/cli/clock.h"
 #include "tabiya/app/cli/log_file.h"
+#include "tabiya/leela/util/text.h"
 
 namespace tabiya::app {
 namespace {
@@ -31,20 +32,8 @@ std::string own_rank;
 bool waits_for_stderr = true;
 int64_t lost_lines = 0;
 
-/// The bytes in the first character of `text`, or 0 if it is a control character or not UTF-8.
-size_t printable_length(std::string_view text) {
-  const auto byte = [&](size_t i) { return static_cast<unsigned char>(text[i]); };
-  if (byte(0) < 0x80) return byte(0) == '\n' || (byte(0) >= 0x20 && byte(0) != 0x7f) ? 1 : 0;
-  if (byte(0) < 0xc2 || byte(0) > 0xf4) return 0;
-  const size_t length = byte(0) < 0xe0 ? 2 : byte(0) < 0xf0 ? 3 : 4;
-  if (text.size() < length) return 0;
-  for (size_t i = 1; i < length; ++i) {
-    if ((byte(i) & 0xc0) != 0x80) return 0;
-  }
-  const bool is_control = byte(0) == 0xc2 && byte(1) < 0xa0;
-  const bool is_overlong =
-      (byte(0) == 0xe0 && byte(1) < 0xa0) || (byte(0) == 0xf0 && byte(1) < 0x90);
-  return is_control || is_overlong ? 0 : length;
+bool is_printable(char32_t code) {
+  return code == '\n' || (code >= 0x20 && code < 0x7f) || code >= 0xa0;
 }
 
 bool put(std::FILE* stream, std::string_view bytes) {
@@ -87,13 +76,12 @@ bool lost_reader(int descriptor) {
 std::string printable(std::string_view text) {
   std::string result;
   while (!text.empty()) {
-    const size_t length = printable_length(text);
-    if (length > 0) {
-      result += text.substr(0, length);
+    const auto [code, bytes] = leela::take_character(text);
+    if (code && is_printable(*code)) {
+      result += bytes;
     } else {
-      result += fmt::format("\\x{:02x}", static_cast<unsigned char>(text.front()));
+      for (const unsigned char byte : bytes) result += fmt::format("\\x{:02x}", byte);
     }
-    text.remove_prefix(length > 0 ? length : 1);
   }
   return result;
 }

@@ -14,6 +14,7 @@
 #include "tabiya/chess/moves.h"
 #include "tabiya/chess/uci.h"
 #include "tabiya/leela/infer/evaluation.h"
+#include "tabiya/leela/util/text.h"
 
 namespace tabiya::app {
 namespace {
@@ -23,7 +24,7 @@ using leela::Evaluation;
 chess::Position first_position(const Arguments& arguments) {
   const auto fen = arguments.text("--fen");
   try {
-    return fen ? chess::parse_fen(*fen) : chess::Position::start();
+    return fen ? chess::parse_fen(leela::decode_text(*fen)) : chess::Position::start();
   } catch (const chess::Error& error) {
     throw UsageError(fmt::format("--fen: {}", error.what()));
   }

@@ -6,16 +6,14 @@
 #include <cmath>
 #include <cwchar>
 
+#include "tabiya/leela/util/text.h"
+
 namespace tabiya::app {
 namespace {
 
-/// Takes the first character off, and returns its columns.
-int take_character(std::string_view& text) {
-  wchar_t character = 0;
-  std::mbstate_t state{};
-  const size_t length = std::mbrtowc(&character, text.data(), text.size(), &state);
-  text.remove_prefix(length > 0 && length <= text.size() ? length : 1);
-  return wcwidth(character) < 0 ? 1 : wcwidth(character);
+int columns_of(const leela::Character& character) {
+  const int columns = wcwidth(static_cast<wchar_t>(character.code.value_or('?')));
+  return columns < 0 ? 1 : columns;
 }
 
 std::string repeated(const char* text, int count) {
@@ -28,7 +26,8 @@ std::string repeated(const char* text, int count) {
 
 int width_of(const std::string& text) {
   int width = 0;
-  for (std::string_view left = text; !left.empty();) width += take_character(left);
+  for (std::string_view left = text; !left.empty();)
+    width += columns_of(leela::take_character(left));
   return width;
 }
 
@@ -42,13 +41,13 @@ std::vector<std::string> wrapped(const std::string& text, int width) {
   std::vector<std::string> rows(1);
   int used = 0;
   for (std::string_view left = text; !left.empty();) {
-    const std::string_view before = left;
-    const int columns = take_character(left);
+    const leela::Character character = leela::take_character(left);
+    const int columns = columns_of(character);
     if (used + columns > width && used > 0) {
       rows.emplace_back();
       used = 0;
     }
-    rows.back() += before.substr(0, before.size() - left.size());
+    rows.back() += character.bytes;
     used += columns;
   }
   return rows;

@@ -15,6 +15,7 @@
 #include "tabiya/leela/recipes/preset.h"
 #include "tabiya/leela/run/run_outputs.h"
 #include "tabiya/leela/util/folders.h"
+#include "tabiya/leela/util/text.h"
 
 namespace tabiya::app {
 namespace {
@@ -90,7 +91,7 @@ void PresetConfig::store() const {
 std::optional<std::string> PresetConfig::read() const {
   std::error_code ignored;
   if (!fs::exists(file_, ignored)) return std::nullopt;
-  return read_file(file_, kMaxConfigBytes);
+  return leela::decode_text(read_file(file_, kMaxConfigBytes));
 }
 
 void PresetConfig::parse() { config_ = leela::parse_config(text_, file_, overrides_); }

@@ -11,6 +11,7 @@
 #include "tabiya/leela/config/text_format.h"
 #include "tabiya/leela/config/yaml/translation.h"
 #include "tabiya/leela/records/input_format.h"
+#include "tabiya/leela/util/text.h"
 
 namespace tabiya::leela {
 namespace {
@@ -20,7 +21,6 @@ constexpr int64_t kMaxBytes = 1 << 20;
 /// Recognizes YAML by the file's name, or else by a line that no textproto can have.
 bool is_yaml(std::string_view text, const std::string& source) {
   if (source.ends_with(".yaml") || source.ends_with(".yml")) return true;
-  if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
   while (!text.empty()) {
     const std::string_view line = text.substr(0, text.find_first_of("\r\n"));
     if (line.starts_with("%YAML") || line.starts_with("---") || line.starts_with("dataset:"))
@@ -100,11 +100,13 @@ Config load_config(const std::filesystem::path& path, const ConfigOverrides& ove
   return parse_config(read_file(path, kMaxBytes), path.string(), overrides, model_section);
 }
 
-Config parse_config(std::string_view text, const std::string& source,
+Config parse_config(std::string_view bytes, const std::string& source,
                     const ConfigOverrides& overrides, ModelSection model_section) {
-  if (std::ssize(text) > kMaxBytes) {
+  if (std::ssize(bytes) > kMaxBytes) {
     throw Error(source + ": a config may have at most 1 MiB", "check that this is the config");
   }
+  TextDecoder decoder(overrides.encoding);
+  const std::string_view text = decoder.decode(bytes, /*is_last=*/true);
   Diagnostics diagnostics(source);
   const Field at(diagnostics);
   schema::RootConfig root;
@@ -147,6 +149,10 @@ Config parse_config(std::string_view text, const std::string& source,
 
   check_rescored_targets(config, at);
   config.text = canonical_text(root);
+  // A misread comment does no harm, so only a value that is not ASCII deserves the warning.
+  if (const auto doubt = decoder.doubt();
+      doubt && std::ranges::any_of(config.text, [](unsigned char byte) { return byte > 0x7F; }))
+    at.warn(doubt->cause, doubt->fix);
   config.warnings = std::move(diagnostics.warnings);
   config.training_warnings = std::move(diagnostics.training_warnings);
   if (!root.export_().allow_unplayable()) config.unplayable = std::move(diagnostics.unplayable);

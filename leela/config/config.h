@@ -87,6 +87,7 @@ struct ConfigOverrides {
   std::vector<std::string> assignments;  ///< Each as PATH=VALUE.
   std::optional<std::string> data_directory;
   std::optional<int64_t> batch_size;
+  std::string encoding;  ///< The file's encoding, as TextDecoder takes it.
 };
 
 /// Only a command that uses just the loader can do without a model. Config::model is then empty.
@@ -96,7 +97,7 @@ enum class ModelSection : uint8_t { kRequired, kOptional };
 /// file, line, cause and fix.
 Config load_config(const std::filesystem::path& path, const ConfigOverrides& overrides = {},
                    ModelSection model_section = ModelSection::kRequired);
-Config parse_config(std::string_view text, const std::string& source,
+Config parse_config(std::string_view bytes, const std::string& source,
                     const ConfigOverrides& overrides = {},
                     ModelSection model_section = ModelSection::kRequired);
 

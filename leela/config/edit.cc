@@ -34,8 +34,7 @@ struct Block {
 class Document {
  public:
   explicit Document(std::string text) : text_(std::move(text)) {
-    // These replacements keep every byte at its offset.
-    if (text_.starts_with("\xEF\xBB\xBF")) text_.replace(0, 3, "   ");
+    // This replacement keeps every byte at its offset.
     for (size_t i = 0; i < text_.size(); ++i) {
       if (text_[i] == '\r' && text_[i + 1] != '\n') text_[i] = '\n';
     }

@@ -3,6 +3,7 @@
 #include "proto/migration.pb.h"
 #include "tabiya/engine/io/file.h"
 #include "tabiya/leela/config/text_format.h"
+#include "tabiya/leela/util/text.h"
 
 namespace tabiya::leela {
 
@@ -11,7 +12,7 @@ std::vector<MigrationRule> load_migration_rules(const std::filesystem::path& pat
   Diagnostics diagnostics(path);
   const Field at(diagnostics);
   schema::CheckpointMigrationConfig config;
-  parse_file_text(read_file(path, kMaxBytes), config, diagnostics);
+  parse_file_text(decode_text(read_file(path, kMaxBytes)), config, diagnostics);
   diagnostics.throw_if_refused();
   check_values(config, at);
   std::vector<MigrationRule> rules;

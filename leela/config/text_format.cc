@@ -7,9 +7,10 @@
 
 #include <algorithm>
 #include <cmath>
-#include <locale>
 #include <optional>
 #include <stdexcept>
+
+#include "tabiya/leela/util/text.h"
 
 namespace tabiya::leela {
 namespace {
@@ -226,18 +227,9 @@ void record_places(const pb::Descriptor& type, const TextFormat::ParseInfoTree& 
   }
 }
 
-bool is_utf8(const std::string& text) {
-  using Decoder = std::codecvt<char32_t, char8_t, std::mbstate_t>;
-  const std::u8string bytes(text.begin(), text.end());
-  std::mbstate_t state{};
-  const int valid = std::use_facet<Decoder>(std::locale::classic())
-                        .length(state, bytes.data(), bytes.data() + bytes.size(), bytes.size());
-  return static_cast<size_t>(valid) == bytes.size();
-}
-
 void check_string(const std::string& value, const Field& at) {
   if (!is_utf8(value)) {
-    at.refuse(in_quotes(value) + " is not UTF-8; it may be Latin-1", "save the file as UTF-8");
+    at.refuse(in_quotes(value) + " is not UTF-8", "write the characters themselves, in UTF-8");
   } else if (std::ranges::any_of(value, [](unsigned char c) { return c < ' ' || c == 0x7F; })) {
     at.refuse(in_quotes(value) + " has a control character", "write a backslash as \\\\");
   }
@@ -286,16 +278,11 @@ void check_value(const pb::Message& message, const FieldDescriptor* field, std::
 }  // namespace
 
 std::optional<std::string> plain_text(std::string_view text, const Field& at) {
-  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) {
-    at.refuse("the file is UTF-16", "save it as UTF-8");
-    return std::nullopt;
-  }
   if (text.find('\0') != std::string_view::npos) {
-    at.refuse("the file has NUL bytes, so it is UTF-16 or not text",
-              "give a config in protobuf's text format or in YAML, saved as UTF-8");
+    at.refuse("the file has NUL bytes, so it is not text, or UTF-16 with no byte-order mark",
+              "give a config in textproto or YAML; for such UTF-16, add --encoding utf-16le");
     return std::nullopt;
   }
-  if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
   std::string result;
   for (size_t i = 0; i < text.size(); ++i) {
     if (!text.substr(i).starts_with("\r\n")) result += text[i] == '\r' ? '\n' : text[i];

@@ -12,8 +12,7 @@
 
 namespace tabiya::leela {
 
-/// Returns the text without a byte order mark and with \n line endings, or nothing if it is
-/// refused.
+/// Returns the decoded text with \n line endings, or nothing if it is refused.
 std::optional<std::string> plain_text(std::string_view text, const Field& at);
 
 /// Reads a file's text into `root`, and records each field's place or what is wrong.

@@ -8,6 +8,7 @@
 
 #include "tabiya/leela/netfile/layers.h"
 #include "tabiya/leela/netfile/net_reading.h"
+#include "tabiya/leela/util/text.h"
 
 namespace tabiya::leela {
 namespace {
@@ -15,7 +16,6 @@ namespace {
 using pblczero::NetworkFormat;
 
 constexpr std::string_view kBlanks = " \t\r";
-constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
 
 std::string_view take_line(std::string_view& text) {
   std::string_view line = text.substr(0, text.find('\n'));
@@ -25,8 +25,7 @@ std::string_view take_line(std::string_view& text) {
 
 /// Takes the version from the first line. Returns 0 if that line is not a version.
 int take_version(std::string_view& text) {
-  if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
-  const std::string_view line = take_line(text);
+  const std::string line = decode_text(take_line(text));
   return line.size() == 1 && line[0] >= '1' && line[0] <= '9' ? line[0] - '0' : 0;
 }
 

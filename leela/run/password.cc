@@ -9,8 +9,10 @@
 #include <cstdlib>
 #include <fstream>
 #include <regex>
+#include <sstream>
 
 #include "tabiya/engine/base/error.h"
+#include "tabiya/leela/util/text.h"
 
 namespace tabiya::leela {
 namespace {
@@ -51,14 +53,16 @@ std::regex any_spelling_of(const std::string& password) {
 std::string password_in(const fs::path& path) {
   const std::string& name = path.native();
   const std::regex assignment(
-      R"re((?:\xEF\xBB\xBF)?\s*(?:export\s+)?UPLOAD_PWD\s*=\s*(?:'([^']*)'|"((?:\\.|[^"\\])*)"|(.*?))(?:\s+#[^\n]*)?\s*)re");
+      R"re(\s*(?:export\s+)?UPLOAD_PWD\s*=\s*(?:'([^']*)'|"((?:\\.|[^"\\])*)"|(.*?))(?:\s+#[^\n]*)?\s*)re");
   std::string password;
-  std::ifstream file(path);
+  std::ostringstream bytes;
+  bytes << std::ifstream(path).rdbuf();
+  std::istringstream file(decode_text(bytes.str()));
   std::smatch parts;
   std::string line;
   for (int number = 1; std::getline(file, line); ++number) {
     if (line.find('\0') != std::string::npos) {
-      throw Error(name + ": the file is UTF-16, or not text", "save it as UTF-8");
+      throw Error(name + ": the file has NUL bytes, so it is not text", "save it as UTF-8");
     }
     if (line.size() > kLongestLine || !std::regex_match(line, parts, assignment)) continue;
     const std::string bare = parts.str(3);

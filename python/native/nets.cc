@@ -11,6 +11,7 @@
 #include "tabiya/leela/infer/evaluation.h"
 #include "tabiya/leela/netfile/stored_net.h"
 #include "tabiya/leela/run/outputs.h"
+#include "tabiya/leela/util/text.h"
 
 namespace tabiya::python {
 namespace {
@@ -61,7 +62,7 @@ void bind_stored_net(nb::module_& module) {
 
 chess::History game_of(const Line& line) {
   try {
-    chess::History game(chess::parse_fen(line.first));
+    chess::History game(chess::parse_fen(leela::decode_text(line.first)));
     for (const std::string& move : line.second) game.play(chess::parse_uci(move, game.current()));
     return game;
   } catch (const chess::Error& error) {

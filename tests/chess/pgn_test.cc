@@ -110,8 +110,7 @@ TEST(Pgn, AGameIsTheSameHoweverItIsTyped) {
         "\ne1g1 a8d8 b7b8q e8d7 1-0", " 1. Ke1-g1!? $1 Ra8-d8 ; rest\n2. b8=Q! +- Kd7 1-0",
         "\n{a [comment] (} 1. O-O (1. Rh8+ {)} (1. Kd1) 1... Kd7 0-1) Rd8 2. b8=Q Kd7 1-0",
         "\n[Result \"1-0\"]\n% escaped\n1. O-O Rd8 2. b8=Q Kd7"}) {
-    EXPECT_THAT(outcomes_of("\xEF\xBB\xBF" + start + moves),
-                ElementsAre("1Q1r4/3k4/8/8/8/8/8/5RK1 w - - 1 3 1-0"))
+    EXPECT_THAT(outcomes_of(start + moves), ElementsAre("1Q1r4/3k4/8/8/8/8/8/5RK1 w - - 1 3 1-0"))
         << moves;
   }
 }

@@ -27,7 +27,6 @@ TEST(Fen, OrdinaryVariationsGiveTheSamePosition) {
   for (const char* rest : {" w KQkq -", " w KQkq - 0", " w HAha - 0 0", "\tw  qkQK - 0 1\r\n"}) {
     EXPECT_TRUE(parse_fen(board + rest) == Position::start()) << rest;
   }
-  EXPECT_TRUE(parse_fen("\xEF\xBB\xBF" + board + " w KQkq -") == Position::start());
 }
 
 TEST(Fen, OnlyAnInnerRookIsNamedByItsFile) {

@@ -102,7 +102,7 @@ std::variant<Sides, std::string> GameFilter::choose(const chess::PgnTags& tags) 
 
 bool GameFilter::is_wanted(std::string_view name) {
   if (players_.empty()) return true;
-  const std::wstring folded = folded_name(name);
+  const std::string folded = folded_name(name);
   bool is_found = false;
   for (Wanted& player : players_) {
     if (player.folded == folded) {

@@ -50,7 +50,7 @@ class GameFilter {
  private:
   struct Wanted {
     std::string name;
-    std::wstring folded;
+    std::string folded;
     std::optional<NearestNames> nearest;  ///< Kept only until the player is found.
   };
 

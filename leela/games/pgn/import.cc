@@ -9,6 +9,7 @@
 #include "tabiya/chess/error.h"
 #include "tabiya/engine/base/error.h"
 #include "tabiya/leela/games/pgn/seen_games.h"
+#include "tabiya/leela/util/text.h"
 #include "tabiya/leela/util/unpacking_reader.h"
 #include "tabiya/leela/util/workers.h"
 
@@ -76,7 +77,11 @@ class Import {
       counts_.failures.emplace_back(error.what());
       return;
     }
-    chess::PgnReader reader([&] { return stream->next(); });
+    TextDecoder decoder;
+    chess::PgnReader reader([&] {
+      const std::string_view bytes = stream->next();
+      return decoder.decode(bytes, bytes.empty());
+    });
     int64_t games = 0;
     int64_t open_line = 0;
     try {

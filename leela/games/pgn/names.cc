@@ -1,50 +1,20 @@
 #include "tabiya/leela/games/pgn/names.h"
 
 #include <algorithm>
-#include <locale>
 
 #include "tabiya/leela/util/nearest.h"
+#include "tabiya/leela/util/text.h"
 
 namespace tabiya::leela {
 namespace {
-
-using Coding = std::codecvt<wchar_t, char, std::mbstate_t>;
 
 constexpr size_t kNamesKept = 5;
 /// The longest name that is compared letter by letter.
 constexpr size_t kLongestName = 64;
 
-const std::locale& unicode() {
-  static const std::locale locale("C.UTF-8");
-  return locale;
-}
-
-std::wstring letters_of(std::string_view name) {
-  std::wstring letters(name.size(), L'\0');
-  std::mbstate_t state{};
-  const char* read = nullptr;
-  wchar_t* written = nullptr;
-  const auto result =
-      std::use_facet<Coding>(unicode()).in(state, name.begin(), name.end(), read, letters.data(),
-                                           letters.data() + letters.size(), written);
-  if (result == Coding::ok && std::mbsinit(&state) != 0) return {letters.data(), written};
-  std::ranges::transform(name, letters.begin(), [](unsigned char byte) { return byte; });
-  return letters;
-}
-
-std::string utf8_of(const std::wstring& letters) {
-  std::string text(6 * letters.size(), '\0');
-  std::mbstate_t state{};
-  const wchar_t* read = nullptr;
-  char* written = nullptr;
-  std::use_facet<Coding>(unicode()).out(state, letters.data(), letters.data() + letters.size(),
-                                        read, text.data(), text.data() + text.size(), written);
-  return {text.data(), written};
-}
-
 std::vector<std::string> words_of(std::string_view name) {
   std::vector<std::string> words(1);
-  for (const char letter : utf8_of(folded_name(name).substr(0, kLongestName))) {
+  for (const char letter : folded_name(name).substr(0, kLongestName)) {
     if (letter != ' ' && letter != ',' && letter != '.') {
       words.back() += letter;
     } else if (!words.back().empty()) {
@@ -56,12 +26,10 @@ std::vector<std::string> words_of(std::string_view name) {
 
 }  // namespace
 
-std::wstring folded_name(std::string_view name) {
-  name.remove_prefix(std::min(name.find_first_not_of(" \t"), name.size()));
-  std::wstring letters = letters_of(name.substr(0, name.find_last_not_of(" \t") + 1));
-  std::use_facet<std::ctype<wchar_t>>(unicode()).tolower(letters.data(),
-                                                         letters.data() + letters.size());
-  return letters;
+std::string folded_name(std::string_view name) {
+  std::string folded = folded_text(name);
+  folded.erase(folded.find_last_not_of(" \t") + 1);
+  return folded.erase(0, folded.find_first_not_of(" \t"));
 }
 
 NearestNames::NearestNames(std::string_view wanted) : words_(words_of(wanted)) {}
@@ -80,7 +48,7 @@ void NearestNames::offer(std::string_view name) {
     distance += least;
   }
   if (kept_.size() == kNamesKept && distance >= kept_.back().first) return;
-  const std::pair entry(distance, utf8_of(letters_of(name).substr(0, kLongestName)));
+  const std::pair entry(distance, std::string(name.substr(0, kLongestName)));
   if (std::ranges::count(kept_, entry) > 0) return;
   kept_.insert(std::ranges::upper_bound(kept_, entry), entry);
   kept_.resize(std::min(kept_.size(), kNamesKept));

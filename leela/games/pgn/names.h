@@ -1,6 +1,6 @@
 #pragma once
 
-// Players' names. The PGN standard has them in Latin-1, and most programs write UTF-8.
+// Compares players' names.
 
 #include <string>
 #include <string_view>
@@ -9,8 +9,8 @@
 
 namespace tabiya::leela {
 
-/// Returns the name in lower case, without leading or trailing blanks.
-std::wstring folded_name(std::string_view name);
+/// Returns the name as folded_text() does, without leading or trailing blanks.
+std::string folded_name(std::string_view name);
 
 /// Keeps the few names that come closest to one that somebody typed.
 class NearestNames {
@@ -18,7 +18,7 @@ class NearestNames {
   explicit NearestNames(std::string_view wanted);
 
   void offer(std::string_view name);
-  /// Returns the names in UTF-8, nearest first.
+  /// Returns the names, nearest first.
   std::vector<std::string> names() const;
 
  private:

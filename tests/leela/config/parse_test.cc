@@ -42,13 +42,18 @@ TEST(ConfigParse, TheWayAFileIsSavedDoesNotMatter) {
   }
 }
 
-TEST(ConfigParse, NamesABadEncoding) {
+TEST(ConfigParse, ReadsAnyEncodingAndNamesBadCharacters) {
   std::string wide;
   for (const char c : kText) wide += std::string{c, '\0'};
-  EXPECT_THAT(error_of("\xFF\xFE" + wide), StartsWith("c: the file is UTF-16"));
-  EXPECT_THAT(error_of(wide), HasSubstr("UTF-16"));
+  EXPECT_EQ(parse("\xFF\xFE" + wide).text, parse(kText).text);
+  EXPECT_THAT(error_of(wide), HasSubstr("--encoding utf-16le"));
+  EXPECT_EQ(parse_config(wide, "c", {.encoding = "utf-16le"}).text, parse(kText).text);
+  const Config western = parse(edited("example", "caf\xE9"));
+  EXPECT_EQ(western.name, "café");
+  EXPECT_THAT(western.warnings, ::testing::Contains(HasSubstr("--encoding")));
+  EXPECT_EQ(parse_config(edited("example", "\xDF"), "c", {.encoding = "cp1251"}).name, "Я");
   expect_refusals({
-      {"games", "caf\xE9",
+      {"games", "caf\\xE9",
        R"(c:3:46: data_loader.stage[0].file_path_provider.directory: "caf\xe9" is not UTF-8)"},
       {"\"run\"", "“run”", "c:23:22: training.checkpoint.path: a character that is not ASCII"},
       {"heads: 2", "heads:\u00A02", "no-break space"},

@@ -84,8 +84,8 @@ TEST(Preset, NamesWhatAFreshPlanWouldChange) {
 TEST(ConfigEdit, AddsARuleAfterTheLastInAnyLayout) {
   EXPECT_EQ(with_last_rule("training { # a\r\n\tlr_schedule {}\tlr_schedule {} # b\r\n}", "R"),
             "training { # a\r\n\tlr_schedule {}\tlr_schedule {} # b\r\n  R\r\n}");
-  EXPECT_EQ(with_last_rule("\xEF\xBB\xBFtraining{lr_schedule:[{},{}]}", "R"),
-            "\xEF\xBB\xBFtraining{lr_schedule:[{},{}]\n  R}");
+  EXPECT_EQ(with_last_rule("training{lr_schedule:[{},{}]}", "R"),
+            "training{lr_schedule:[{},{}]\n  R}");
   EXPECT_EQ(with_last_rule("training {}", "R"), std::nullopt);
 }
 

@@ -310,7 +310,7 @@ TEST_F(Upload, ThePasswordMayComeFromADotEnvFile) {
   }
   for (const auto& [text, cause] : {std::pair(std::string("UPLOAD_PWD=${A}"), "not expanded"),
                                     {"\nUPLOAD_PWD=\"a", ".env:2: "},
-                                    {std::string("\xFF\xFEU\0P\0", 6), "UTF-16"}}) {
+                                    {std::string("U\0P\0", 4), "NUL bytes"}}) {
     write_file(".env", text);
     EXPECT_THAT(error_of([] { upload_password("run.textproto"); }), HasSubstr(cause));
   }

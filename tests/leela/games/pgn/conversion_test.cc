@@ -94,7 +94,7 @@ TEST(PgnConversion, CopiesOfAGameHaveOneIdentity) {
     return identity_of(game_in(text).tags, std::get<PlayedRecords>(to_records(game_in(text), {})));
   };
   const uint64_t first = identity("[White \"Müller\"] 1. e4 e5 1-0");
-  EXPECT_EQ(identity("[Site \"?\"][White \"M\xDCLLER\"] e2e4 {!} e7e5 1-0"), first);
+  EXPECT_EQ(identity("[Site \"?\"][White \"MÜLLER\"] e2e4 {!} e7e5 1-0"), first);
   for (const char* other :
        {"[White \"Müller\"] e4 e6 1-0", "[White \"Müller\"] e4 e5 0-1", "e4 e5 1-0"})
     EXPECT_NE(identity(other), first);
@@ -153,7 +153,7 @@ std::string choice_of(GameFilter& filter, const std::string& tags) {
 
 TEST(GameFilter, FindsPlayersInAnyCaseAndNamesTheNearest) {
   GameFilter filter({.players = {"émile", "ИВАН", "Garry Kasparow"}});
-  EXPECT_EQ(choice_of(filter, "[White \"\xC9mile\"][Black \"Kasparov, Garry\"]"), "w");
+  EXPECT_EQ(choice_of(filter, "[White \"E\u0301mile\"][Black \"Kasparov, Garry\"]"), "w");
   EXPECT_EQ(choice_of(filter, "[White \"Émile \"][Black \"Иван\"]"), "wb");
   EXPECT_EQ(choice_of(filter, "[White \"Emile\"]"), "other players");
   EXPECT_THAT(filter.absent_players(),

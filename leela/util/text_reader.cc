@@ -1,0 +1,47 @@
+#include "tabiya/leela/util/text_reader.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "tabiya/engine/base/error.h"
+
+namespace tabiya::leela {
+
+std::string_view TextReader::next() {
+  while (true) {
+    const std::string_view bytes = bytes_.next();
+    if (!bytes_.damage().empty())
+      throw Error(name_ + ": " + bytes_.damage(), "copy or download the file again");
+    const std::string_view text = decoder_.decode(bytes, bytes.empty());
+    if (!text.empty() || bytes.empty()) return text;
+  }
+}
+
+std::optional<std::string> TextReader::next_line() {
+  std::string line;
+  while (!unread_.empty() || !(unread_ = next()).empty()) {
+    if (std::exchange(follows_return_, false) && unread_.starts_with('\n'))
+      unread_.remove_prefix(1);
+    const auto end = std::ranges::find_if(
+        unread_, [](char byte) { return byte == '\n' || byte == '\r' || byte == '\0'; });
+    line.append(unread_.begin(), end);
+    unread_ = {end, unread_.end()};
+    if (line.size() > kMaxLineBytes) {
+      throw Error(fmt::format("{}: a line has more than {} bytes", name_, kMaxLineBytes),
+                  "check that this is the right file");
+    }
+    if (unread_.empty()) continue;
+    if (unread_.front() == '\0') {
+      throw Error(name_ + ": has NUL bytes, so it is not text, or UTF-16 with no byte-order mark",
+                  "check the file, or name its encoding, as in --encoding utf-16le");
+    }
+    follows_return_ = unread_.front() == '\r';
+    unread_.remove_prefix(1);
+    return line;
+  }
+  return line.empty() ? std::nullopt : std::optional(line);
+}
+
+}  // namespace tabiya::leela
