@@ -9,7 +9,11 @@ target_link_libraries(tabiya PRIVATE
   tabiya::leela CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json PkgConfig::ncursesw)
 # Nothing here is hot, and optimizing it slows the build.
 target_compile_options(tabiya PRIVATE -O0)
-set_source_files_properties(cli/parser.cc commands/man_page.cc PROPERTIES
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  target_precompile_headers(tabiya PRIVATE cli/precompiled.h)
+  target_compile_options(tabiya PRIVATE -fpch-preprocess)
+endif()
+set_source_files_properties(cli/parser.cc commands/manual.cc PROPERTIES
   COMPILE_DEFINITIONS TABIYA_VERSION="${PROJECT_VERSION}")
 set(demo_games ${PROJECT_SOURCE_DIR}/data/demo.tar)
 set_source_files_properties(commands/demo.cc PROPERTIES

@@ -7,11 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "tabiya/app/cli/parser.h"
-#include "tabiya/app/cli/terminal.h"
-#include "tabiya/app/commands/commands.h"
+#include "tabiya/app/cli/command.h"
 #include "tabiya/engine/tensor/device.h"
-#include "tabiya/leela/run/outputs.h"
 
 int main(int argc, char** argv) {
   using namespace tabiya::app;
@@ -23,14 +20,14 @@ int main(int argc, char** argv) {
   const std::string program = argc > 0 ? std::filesystem::path(argv[0]).filename() : "";
   const bool wants_json = std::ranges::find(words, "--json") != words.end();
   const auto fail = [&](int status, const std::string& message) {
-    log("error: " + message);
-    if (wants_json) print_result(to_string(Json::Object{{"error", message}}) + '\n');
+    log_error(message);
+    if (wants_json) print_result(json_line({{"error", message}}) + '\n');
     return status;
   };
 
   try {
-    const Report report = dispatch(all_commands(), program, words);
-    if (print_result(wants_json ? to_string(report.json) + '\n' : report.text)) return 0;
+    const Report report = dispatch(program, words);
+    if (print_result(wants_json ? json_line(report.json) + '\n' : report.text)) return 0;
     return fail(kFailure, std::string("cannot write to stdout: ") + std::strerror(errno));
   } catch (const Exit& exit) {
     return exit.status;

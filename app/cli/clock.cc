@@ -2,10 +2,7 @@
 
 #include <fmt/chrono.h>
 
-#include <algorithm>
 #include <chrono>
-#include <cmath>
-#include <cstdint>
 #include <ctime>
 
 namespace tabiya::app {
@@ -28,14 +25,6 @@ std::string local_time() {
   std::tm local{};
   localtime_r(&now, &local);
   return fmt::format("{:%F %T}", local);
-}
-
-std::string format_duration(double seconds) {
-  const int64_t whole = std::llround(std::max(seconds, 0.0));
-  if (whole < 60) return fmt::format("{}s", whole);
-  if (whole < 3600) return fmt::format("{}m{:02}s", whole / 60, whole % 60);
-  if (whole < 86400) return fmt::format("{}h{:02}m", whole / 3600, whole / 60 % 60);
-  return fmt::format("{}d{:02}h", whole / 86400, whole / 3600 % 24);
 }
 
 }  // namespace tabiya::app

@@ -1,22 +1,20 @@
 // The only file that includes CLI11, which is slow to compile.
 
-#include "tabiya/app/cli/parser.h"
-
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
-#include <memory>
-#include <set>
-#include <span>
+#include <charconv>
+#include <cmath>
+#include <map>
 
-#include "tabiya/leela/run/outputs.h"
+#include "tabiya/app/cli/command.h"
 #include "tabiya/leela/util/nearest.h"
 
 namespace tabiya::app {
 namespace {
 
-using Words = std::span<const std::string>;
+using Words = std::vector<std::string>;
 
 Report help_report(const std::string& text) { return {.text = text, .json = {{"help", text}}}; }
 
@@ -29,14 +27,14 @@ Report help_report(const std::string& text) { return {.text = text, .json = {{"h
 }
 
 /// Lists the commands whose names start with `group`, which is empty or ends in a space.
-std::string overview(const std::vector<Command>& commands, const std::string& group) {
+std::string overview(const std::vector<CommandInfo>& commands, const std::string& group) {
   std::string text = fmt::format(
       "Trains neural networks for Leela Chess Zero.\nUsage: tabiya {}COMMAND [OPTIONS]\n\n"
       "Commands:\n",
       group);
   std::string example;
-  for (const Command& command : commands) {
-    if (!command.is_listed || !command.name.starts_with(group)) continue;
+  for (const CommandInfo& command : commands) {
+    if (command.is_upstream || !command.name.starts_with(group)) continue;
     text += fmt::format("  {:<17}{}\n", command.name, command.summary);
     if (example.empty()) example = command.name;
   }
@@ -44,7 +42,7 @@ std::string overview(const std::vector<Command>& commands, const std::string& gr
 }
 
 /// lczero-training's programs also take a flag with one dash, and an empty value for none.
-std::vector<std::string> from_upstreams_spelling(Words words) {
+std::vector<std::string> from_upstreams_spelling(const Words& words) {
   std::vector<std::string> ours;
   for (const std::string& word : words) {
     const bool is_flag = word.size() > 2 && word[0] == '-';
@@ -54,149 +52,202 @@ std::vector<std::string> from_upstreams_spelling(Words words) {
   return ours;
 }
 
-/// Spells each flag with dashes, and refuses those that are unknown, repeated or lack their
-/// value. CLI11 would suggest nothing for the first, and take the next flag as the value of the
-/// last.
-std::vector<std::string> checked_words(const Command& command, const Flags& flags, Words words) {
-  std::vector<std::string> checked =
-      command.is_listed ? std::vector(words.begin(), words.end()) : from_upstreams_spelling(words);
-  std::set<std::string> seen;
-  for (size_t i = 0; i < checked.size() && checked[i] != "--"; ++i) {
-    std::string& word = checked[i];
-    if (!word.starts_with("--")) {
-      if (std::ranges::count(flags, "-" + word, &Flag::name) == 0) continue;
-      throw UsageError(word + " needs two dashes", "write -" + word);
-    }
-    const size_t equals = std::min(word.find('='), word.size());
-    std::replace(word.begin(), word.begin() + equals, '_', '-');
-    const std::string name = word.substr(0, equals);
-    const auto flag = std::ranges::find_if(
-        flags, [&](const Flag& known) { return known.name == name || known.alias == name; });
-    if (flag == flags.end()) {
-      std::vector<std::string> names;
-      for (const Flag& known : flags) names.push_back(known.name);
-      refuse_unknown("flag", name, names, command.name + " ");
-    }
-    if (!seen.insert(flag->name).second && flag->count == Flag::Count::kOne) {
-      throw UsageError(flag->name + " is given twice", "give it once");
-    }
-    const bool joined = equals < word.size();
-    if (flag->value.empty()) {
-      if (joined) throw UsageError(name + " takes no value");
-      continue;
-    }
-    const bool follows =
-        i + 1 < checked.size() && !checked[i + 1].empty() && !checked[i + 1].starts_with("--");
-    if (joined ? equals + 1 == word.size() : !follows) {
-      throw UsageError(
-          name + " needs a value",
-          fmt::format("write {0} {1}, or {0}={1} if that starts with --", name, flag->value));
-    }
+/// CLI11 by itself would read 010 as octal, and let "nan" and an overflow through.
+template <class T>
+T in_range(const std::string& word, T min, T max, const char* kind) {
+  T number = 0;
+  const auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), number);
+  if (error == std::errc{} && *end == '\0' && !std::isnan(number) &&
+      CLI::Range(min, max)(fmt::to_string(number)).empty()) {
+    return number;
   }
-  return checked;
+  throw Error(fmt::format("\"{}\" is not {} from {} to {}", word, kind, min, max));
 }
 
-/// Newer versions of CLI11 leave "Usage:" out before a name.
-class LabelledUsage final : public CLI::Formatter {
+/// Shows each flag without its spellings with underscores. Newer versions of CLI11 would also leave
+/// "Usage:" out before a name.
+class HelpFormatter final : public CLI::Formatter {
  public:
   std::string make_usage(const CLI::App* parser, std::string name) const override {
     const std::string nameless = Formatter::make_usage(parser, "");
     return "Usage: " + name + nameless.substr(nameless.find(':') + 1);
   }
+  std::string make_option_name(const CLI::Option* option, bool is_positional) const override {
+    if (is_positional || !option->get_snames().empty())
+      return Formatter::make_option_name(option, is_positional);
+    Words names = option->get_lnames();
+    std::erase_if(names, [](const std::string& name) { return name.find('_') != name.npos; });
+    return fmt::format("--{}", fmt::join(names, ",--"));
+  }
+  std::string make_option_opts(const CLI::Option* option) const override {
+    if (option->get_expected_max() == 0) return "";
+    return fmt::format(" {}{}{}", option->get_type_name(),
+                       option->get_expected_max() > 1 ? " ..." : "",
+                       option->get_required() ? " REQUIRED" : "");
+  }
 };
 
-/// Appends the example here, since CLI11 would wrap it.
-std::string help_of(const CLI::App& parser, const Command& command) {
-  const std::string help = parser.help();
-  return fmt::format("{}\n\nExample:\n  {}\n", help.substr(0, help.find_last_not_of(" \n") + 1),
-                     command.example);
+/// Lists a name with every mix of - and _ after its first word, with commas between.
+std::string spellings(const std::string& name, size_t from = 2) {
+  const size_t dash = name.find('-', from);
+  if (dash == std::string::npos) return name;
+  return spellings(name, dash + 1) + "," +
+         spellings(std::string(name).replace(dash, 1, "_"), dash + 1);
 }
 
-void declare(CLI::App& parser, const Flag& flag) {
-  const std::string names = flag.alias.empty() ? flag.name : flag.name + "," + flag.alias;
-  if (flag.value.empty()) {
-    parser.add_flag(names, flag.help);
-    return;
-  }
-  CLI::Option* option = parser.add_option(names, flag.help);
-  option->type_name(flag.value)->required(flag.required);
-  if (flag.count != Flag::Count::kOne) {
-    option->expected(1, -1)->take_all()->allow_extra_args(flag.count == Flag::Count::kList);
-  }
+[[noreturn]] void refuse_without_value(const Flag& flag) {
+  throw UsageError(
+      flag.name + " needs a value",
+      fmt::format("write {0} {1}, or {0}={1} if that starts with --", flag.name, flag.placeholder));
 }
 
-/// Registers each path flag as an input, so that no command needs its own code to protect it.
-void protect_inputs(const Flags& flags, const Arguments& arguments) {
-  for (const Flag& flag : flags) {
-    if (flag.is_output) continue;
-    for (const std::string& value : arguments.texts(flag.name)) {
-      if (flag.value == "FILE" || flag.value == "NET" || flag.value == "PATH") {
-        arguments.outputs().add_input(value);
-      } else if (flag.value == "DIRS") {
-        arguments.outputs().add_tablebases(value);
-      } else if (flag.name == "--data") {
-        arguments.outputs().add_games(value);
-      }
+CLI::Option* declare(CLI::App& parser, Flag& flag, const Words& words) {
+  const Rules& rules = flag.rules;
+  const std::string names =
+      spellings(flag.name) + (rules.alias.empty() ? "" : "," + spellings(rules.alias));
+  if (flag.placeholder.empty()) {
+    return parser.add_flag(names, std::as_const(flag.help))->each([&flag](const std::string& word) {
+      if (word != "true") throw UsageError(flag.name + " takes no value");
+      flag.take(word);
+    });
+  }
+  CLI::Option* option = parser.add_option(names, std::as_const(flag.help));
+  option->type_name(flag.placeholder)->required(rules.required)->take_all();
+  if (rules.count != Count::kOne)
+    option->expected(1, -1)->allow_extra_args(rules.count == Count::kList);
+  return option->each([&flag, &words, option](const std::string& word) {
+    // CLI11 takes the next word as the value, even if it is a flag or comes after "--flag=".
+    const auto is_taken_wrongly = [&](const std::string& before, const std::string& next) {
+      if (next != word) return false;
+      return before.ends_with('=') ? option->check_name(before.substr(0, before.size() - 1))
+                                   : word.starts_with("--") && option->check_name(before);
+    };
+    if (option->nonpositional() &&
+        (word.empty() || std::ranges::adjacent_find(words, is_taken_wrongly) != words.end())) {
+      refuse_without_value(flag);
+    }
+    flag.take(word);
+  });
+}
+
+/// Registers a path flag as an input, so that no command needs its own code to protect it.
+void protect_input(const Flag& flag, leela::OutputOwner& outputs) {
+  if (flag.rules.is_output) return;
+  for (const std::string& path : flag.given) {
+    if (flag.placeholder == "FILE" || flag.placeholder == "NET" || flag.placeholder == "PATH") {
+      outputs.add_input(path);
+    } else if (flag.placeholder == "DIRS") {
+      outputs.add_tablebases(path);
+    } else if (flag.name == "--data") {
+      outputs.add_games(path);
     }
   }
 }
 
-Report run(const Command& command, Words words) {
-  const Flags flags = command.flags + Flags{json_flag()};
-  std::vector<std::string> checked = checked_words(command, flags + Flags{{"--help"}}, words);
+Report run(const CommandInfo& info, const Words& typed) {
+  const Words words = info.is_upstream ? from_upstreams_spelling(typed) : typed;
+  const std::unique_ptr<Command> command = info.make();
+  command->is_upstream = info.is_upstream;
+  CLI::App parser(info.summary + ".", (info.is_upstream ? "" : "tabiya ") + info.name);
+  parser.formatter(std::make_shared<HelpFormatter>());
+  std::map<const Flag*, CLI::Option*> options;
+  Words names = {"--help"};
+  for (Flag* flag : command->flags) {
+    options[flag] = declare(parser, *flag, words);
+    names.push_back(flag->name);
+  }
+  for (const auto& [flag, option] : options) {
+    for (const Flag* other : flag->rules.needs) option->needs(options.at(other));
+    for (const Flag* other : flag->rules.excludes) {
+      if (options.contains(other)) option->excludes(options.at(other));
+    }
+  }
 
-  CLI::App parser(command.summary + ".", (command.is_listed ? "tabiya " : "") + command.name);
-  parser.formatter(std::make_shared<LabelledUsage>());
-  for (const Flag& flag : flags) declare(parser, flag);
   try {
-    std::ranges::reverse(checked);  // CLI11 takes words from the back.
-    parser.parse(checked);
+    parser.parse(Words(words.rbegin(), words.rend()));  // CLI11 takes words from the back.
   } catch (const CLI::CallForHelp&) {
-    return help_report(help_of(parser, command));
+    // CLI11 would wrap the example if it were the footer.
+    const std::string help = parser.help();
+    return help_report(fmt::format("{}\n\nExample:\n  {}\n",
+                                   help.substr(0, help.find_last_not_of(" \n") + 1), info.example));
   } catch (const CLI::ParseError& error) {
+    for (const std::string& word : parser.remaining()) {
+      if (word.starts_with('-') && word != "--")
+        refuse_unknown("flag", word.substr(0, word.find('=')), names, info.name + " ");
+    }
+    for (const auto& [flag, option] : options) {
+      if (dynamic_cast<const CLI::ArgumentMismatch*>(&error) != nullptr &&
+          option->check_name(words.back().substr(0, words.back().find('='))))
+        refuse_without_value(*flag);
+    }
     throw UsageError(error.what(), fmt::format("see `{} --help`", parser.get_name()));
   }
-
-  Arguments::Values values;
-  for (const Flag& flag : flags) values[flag.name] = parser.get_option(flag.name)->results();
-  const Arguments arguments(std::move(values));
-  protect_inputs(flags, arguments);
-  return command.run(arguments);
-}
-
-/// Follows `words` down from `group`, which is empty or ends in a space.
-Report descend(const std::vector<Command>& commands, const std::string& group, Words words) {
-  if (words.empty()) throw UsageError("a command is required\n\n" + overview(commands, group));
-  const std::string& word = words.front();
-  if (word == "--help" || word == "-h") return help_report(overview(commands, group));
-
-  std::vector<std::string> known;
-  for (const Command& command : commands) {
-    if (command.name == group + word) return run(command, words.subspan(1));
-    if (command.name.starts_with(group + word + " ")) {
-      return descend(commands, group + word + " ", words.subspan(1));
-    }
-    if (!command.name.starts_with(group)) continue;
-    const std::string rest = command.name.substr(group.size());
-    known.push_back(rest.substr(0, rest.find(' ')));
-  }
-  known.emplace_back("--help");
-  if (group.empty()) known.emplace_back("--version");
-  refuse_unknown("command", word, known, group);
+  for (const std::function<void()>& prepare : command->before_run) prepare();
+  for (const Flag* flag : command->flags) protect_input(*flag, command->outputs());
+  return command->run();
 }
 
 }  // namespace
 
-Report dispatch(const std::vector<Command>& commands, const std::string& program,
-                const std::vector<std::string>& words) {
-  for (const Command& command : commands) {
-    if (!command.is_listed && command.name == program) return run(command, words);
+Format<int64_t> integer(int64_t min, int64_t max) {
+  return {"N", [=](const std::string& word) { return in_range(word, min, max, "a whole number"); }};
+}
+
+Format<double> number(std::string placeholder, double min, double max) {
+  return {std::move(placeholder),
+          [=](const std::string& word) { return in_range(word, min, max, "a number"); }};
+}
+
+Report dispatch(const std::string& program, std::vector<std::string> words) {
+  const std::vector<CommandInfo> commands = all_commands();
+  // Parsing stops at a command, whose flags get a parser of their own. As a subcommand's, they
+  // would end at a "--".
+  const CommandInfo* chosen = nullptr;
+  size_t words_left = 0;
+  CLI::App root;
+  root.allow_extras();
+  const CLI::Option* version = root.add_flag("--version");
+  std::map<std::string, CLI::App*> groups;
+  for (const CommandInfo& command : commands) {
+    if (command.is_upstream && command.name == program) return run(command, words);
+    const size_t space = command.name.find(' ');
+    CLI::App* parent = &root;
+    if (space != std::string::npos) {
+      const std::string group = command.name.substr(0, space);
+      parent = groups.contains(group) ? groups[group] : groups[group] = root.add_subcommand(group);
+    }
+    parent->require_subcommand(0, 1)
+        ->add_subcommand(command.name.substr(space + 1))
+        ->preparse_callback([&, own = &command](size_t left) {
+          chosen = own;
+          words_left = left;
+          throw CLI::Success();
+        });
   }
-  if (!words.empty() && words.front() == "--version") {
-    return {.text = "tabiya " TABIYA_VERSION "\n",
-            .json = {{"version", std::string(TABIYA_VERSION)}}};
+  bool wants_help = false;
+  try {
+    root.parse(Words(words.rbegin(), words.rend()));
+  } catch (const CLI::ParseError&) {
+    wants_help = chosen == nullptr || root.count("--help") > 0;
   }
-  return descend(commands, "", words);
+  if (version->count() > 0) return {"tabiya " TABIYA_VERSION "\n", {{"version", TABIYA_VERSION}}};
+
+  CLI::App* level = &root;
+  for (const auto& [name, group] : groups) {
+    if (group->parsed() && root.remaining().empty()) level = group;
+  }
+  const std::string scope = level == &root ? "" : level->get_name() + " ";
+  if (wants_help) return help_report(overview(commands, scope));
+  if (!level->remaining().empty()) {
+    Words known = {"--help"};
+    if (level == &root) known.emplace_back("--version");
+    for (const CLI::App* command : level->get_subcommands(nullptr))
+      known.push_back(command->get_name());
+    refuse_unknown("command", level->remaining().front(), known, scope);
+  }
+  if (chosen == nullptr) throw UsageError("a command is required\n\n" + overview(commands, scope));
+  words.erase(words.begin(), words.end() - static_cast<ptrdiff_t>(words_left));
+  return run(*chosen, words);
 }
 
 }  // namespace tabiya::app

@@ -6,6 +6,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <climits>
 #include <csignal>
@@ -71,6 +72,35 @@ bool lost_reader(int descriptor) {
   return poll(&stream, 1, 0) > 0 && (stream.revents & (POLLERR | POLLHUP)) != 0;
 }
 
+void write_line(std::string_view line) {
+  const std::string whole = fmt::format("{}{}", line, line.ends_with('\n') ? "" : "\n");
+  if (waits_for_stderr) print(stderr, whole);
+  const std::scoped_lock lock(mutex);
+  if (!waits_for_stderr) offer_line(printable(whole));
+  if (log_file) {
+    log_file->append(local_time() + " " + printable(whole));
+  } else if (early_lines.size() < kMaxEarlyBytes) {
+    early_lines += local_time() + " " + printable(whole);
+  }
+}
+
+bool has_status_line() {
+  const char* kind = std::getenv("TERM");
+  return isatty(STDERR_FILENO) != 0 && (kind == nullptr || std::string_view(kind) != "dumb");
+}
+
+void show_status(std::string_view line) {
+  std::string text = printable(line);
+  winsize size{};
+  // A line that wraps could not be erased.
+  if (ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0) {
+    text = text.substr(0, size.ws_col - 1);
+  }
+  const std::scoped_lock lock(mutex);
+  put(stderr, std::string(kEraseLine) + text);
+  status_shown = true;
+}
+
 }  // namespace
 
 std::string printable(std::string_view text) {
@@ -101,17 +131,10 @@ bool print_result(std::string_view text) {
 void mark_lines_as_from(const std::string& rank) { own_rank = rank + ": "; }
 
 void log(std::string_view line) {
-  if (!own_rank.empty() && !line.starts_with("warning: ") && !line.starts_with("error: ")) return;
-  const std::string whole = fmt::format("{}{}", line, line.ends_with('\n') ? "" : "\n");
-  if (waits_for_stderr) print(stderr, whole);
-  const std::scoped_lock lock(mutex);
-  if (!waits_for_stderr) offer_line(printable(whole));
-  if (log_file) {
-    log_file->append(local_time() + " " + printable(whole));
-  } else if (early_lines.size() < kMaxEarlyBytes) {
-    early_lines += local_time() + " " + printable(whole);
-  }
+  if (own_rank.empty()) write_line(line);
 }
+
+void log_error(std::string_view message) { write_line(fmt::format("error: {}", message)); }
 
 void never_wait_for_stderr() { waits_for_stderr = false; }
 
@@ -120,27 +143,29 @@ void log_also_to(const std::string& file) {
   if (!file.empty() && !log_file) log_file.emplace(file).append(early_lines);
 }
 
-void warn(std::string_view line) { log(fmt::format("warning: {}{}", own_rank, line)); }
+void warn(std::string_view line) { write_line(fmt::format("warning: {}{}", own_rank, line)); }
 
 void warn(const std::vector<std::string>& lines) {
   for (const std::string& line : lines) warn(line);
 }
 
-bool has_status_line() {
-  const char* kind = std::getenv("TERM");
-  return isatty(STDERR_FILENO) != 0 && (kind == nullptr || std::string_view(kind) != "dumb");
+ProgressLine::ProgressLine() : started_at_(seconds_since_start()), shown_at_(started_at_) {}
+
+double ProgressLine::elapsed() const { return seconds_since_start() - started_at_; }
+
+bool ProgressLine::is_due() const {
+  static const bool kRedraws = has_status_line();
+  return seconds_since_start() - shown_at_ >=
+         (kRedraws ? 0.25 : std::clamp(elapsed() / 10, 5.0, 60.0));
 }
 
-void show_status(std::string_view line) {
-  std::string text = printable(line);
-  winsize size{};
-  // A line that wraps could not be erased.
-  if (ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0) {
-    text = text.substr(0, size.ws_col - 1);
-  }
-  const std::scoped_lock lock(mutex);
-  put(stderr, std::string(kEraseLine) + text);
-  status_shown = true;
+void ProgressLine::show(const std::string& line) {
+  shown_at_ = seconds_since_start();
+  has_status_line() ? show_status(erasable_ = line) : log(line);
+}
+
+void ProgressLine::keep() {
+  if (!erasable_.empty()) log(erasable_);
 }
 
 bool output_closed() { return lost_reader(STDOUT_FILENO) || lost_reader(STDERR_FILENO); }

@@ -22,6 +22,7 @@ bool print_result(std::string_view text);
 
 /// Writes a line to stderr.
 void log(std::string_view line);
+void log_error(std::string_view message);
 void warn(std::string_view line);
 void warn(const std::vector<std::string>& lines);
 
@@ -35,10 +36,24 @@ void never_wait_for_stderr();
 /// logged before. Throws an Error if it cannot be written. Does nothing if the name is empty.
 void log_also_to(const std::string& file);
 
-/// Whether stderr is a terminal that can redraw a line.
-bool has_status_line();
-/// Redraws the last line of that terminal, cut to its width. Any other output erases it.
-void show_status(std::string_view line);
+/// Shows how far some work has come. A terminal redraws one line, which any other output erases.
+/// Elsewhere there is a plain line now and then.
+class ProgressLine {
+ public:
+  ProgressLine();
+
+  double elapsed() const;
+  /// Whether it is time for a new line. Lines thin out, so that a week's log stays readable.
+  bool is_due() const;
+  void show(const std::string& line);
+  /// Makes the last line permanent.
+  void keep();
+
+ private:
+  double started_at_;
+  double shown_at_;
+  std::string erasable_;
+};
 
 /// Whether stdout or stderr has lost its reader.
 bool output_closed();

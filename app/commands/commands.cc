@@ -1,12 +1,7 @@
-#include "tabiya/app/commands/commands.h"
+#include "tabiya/app/cli/command.h"
 
-#include <set>
-#include <utility>
-
-#include "tabiya/app/commands/upstream_names.h"
-
-// X(name) stands for the function `Command name_command()`, in name.cc. A command whose
-// name has two words, as in "data sample" from data_sample_command(), is a sub-command.
+// X(name) stands for the function `CommandInfo name_command()`, in a file of this folder. A command
+// whose name has two words, as in "data sample" from data_sample_command(), is a subcommand.
 #define TABIYA_COMMANDS(X) \
   X(demo)                  \
   X(train)                 \
@@ -49,22 +44,17 @@
 
 namespace tabiya::app {
 
-#define TABIYA_DECLARE(name) Command name##_command();
+#define TABIYA_DECLARE(name) CommandInfo name##_command();
 TABIYA_COMMANDS(TABIYA_DECLARE)
 
+/// Returns some of `commands` again, under the names and flags of lczero-training's programs. The
+/// build links each name to this program.
+std::vector<CommandInfo> upstream_names(const std::vector<CommandInfo>& commands);
+
 #define TABIYA_CALL(name) name##_command(),
-std::vector<Command> all_commands() {
-  // These flags come with --config, but could have no effect in these commands.
-  const std::set<std::pair<std::string, std::string>> idle_flags = {
-      {"export", "--data"},         {"export", "--batch-size"}, {"describe", "--data"},
-      {"describe", "--batch-size"}, {"bench", "--data"},        {"backfill", "--data"},
-      {"backfill", "--batch-size"}};
-  std::vector<Command> commands = {TABIYA_COMMANDS(TABIYA_CALL)};
-  for (Command& command : commands) {
-    std::erase_if(command.flags,
-                  [&](const Flag& flag) { return idle_flags.contains({command.name, flag.name}); });
-  }
-  for (Command& command : upstream_names(commands)) commands.push_back(std::move(command));
+std::vector<CommandInfo> all_commands() {
+  std::vector<CommandInfo> commands = {TABIYA_COMMANDS(TABIYA_CALL)};
+  for (const CommandInfo& command : upstream_names(commands)) commands.push_back(command);
   return commands;
 }
 

@@ -1,36 +1,47 @@
 #include <fmt/core.h>
 
-#include <limits>
-#include <utility>
-
-#include "tabiya/app/cli/terminal.h"
-#include "tabiya/app/data/game_walk.h"
+#include "tabiya/app/data/game_flags.h"
 #include "tabiya/app/data/record_text.h"
 
 namespace tabiya::app {
 namespace {
 
-constexpr int64_t kAny = std::numeric_limits<int64_t>::max();
+using leela::GameWalk;
+using leela::StoredGame;
+
 /// JSON is made in memory, and a record takes about 200 KB of it.
 constexpr int64_t kMaxJsonEntries = 5000;
 
-Report dump(const Arguments& arguments) {
-  arguments.refuse_with("--json",
-                        {"--board", "--float-values-per-line", "--plane-values-per-line"});
-  const int64_t limit = arguments.integer("--max-entries", {-1, kAny}).value_or(-1);
-  const std::optional<int64_t> only = arguments.integer("--game", {0, kAny});
-  const RecordLayout layout = {
-      .floats_per_line = arguments.integer("--float-values-per-line", {1, 10000}).value_or(8),
-      .planes_per_line = arguments.integer("--plane-values-per-line", {1, 10000}).value_or(4),
-      .draws_board = arguments.has("--board")};
-  GameWalk walk(arguments);
+struct Dump : GamesCommand {
+  Integer max_entries{*this, "--max-entries", integer(-1),
+                      "Stop after so many records (default: -1, for all)"};
+  Integer only{*this, "--game", integer(0), "Only the game with this index in a tar, from 0"};
+  Switch board{*this, "--board", "Draw each position", {.excludes = {&json}}};
+  Integer floats{*this,
+                 "--float-values-per-line",
+                 integer(1, 10000),
+                 "Probabilities on a line (default: 8)",
+                 {.excludes = {&json}}};
+  Integer planes{*this,
+                 "--plane-values-per-line",
+                 integer(1, 10000),
+                 "Planes on a line (default: 4)",
+                 {.excludes = {&json}}};
+
+  Report run() override;
+};
+
+Report Dump::run() {
+  const int64_t limit = max_entries.value_or(-1);
+  const RecordLayout layout = {floats.value_or(8), planes.value_or(4), board};
+  GameWalk walk = make_walk();
   int64_t shown = 0;
   bool found = false;
-  Json::Array entries;
+  Json::array_t entries;
   const auto show = [&](const StoredGame& game) {
     found = true;
     for (int64_t i = 0; i < std::ssize(game.records) && shown != limit; ++i, ++shown) {
-      if (!arguments.has("--json")) {
+      if (!json) {
         const std::string text = (i == 0 ? fmt::format("Game: {}\n", game.label()) : "") +
                                  fmt::format("Entry {}:\n", i) +
                                  record_text(game.records[i], game.version, layout);
@@ -41,14 +52,13 @@ Report dump(const Arguments& arguments) {
         throw UsageError(fmt::format("--json holds at most {} records", shown),
                          "add --max-entries");
       }
-      Json::Object entry = record_json(game.records[i], game.version);
-      entry.insert(entry.begin(), {{"game", game.label()}, {"entry", i}});
-      entries.emplace_back(std::move(entry));
+      entries.emplace_back(Json{{"game", game.label()}, {"entry", i}})
+          .update(record_json(game.records[i], game.version));
     }
     if (shown == limit || output_closed()) walk.stop();
   };
   walk.run({.work = [&](StoredGame& game) -> GameWalk::Finish {
-    if (only && game.index != only) return {};
+    if (only && game.index != *only) return {};
     return [&show, game = std::move(game)] { show(game); };
   }});
   walk.require_a_game();
@@ -58,19 +68,9 @@ Report dump(const Arguments& arguments) {
 
 }  // namespace
 
-Command data_dump_command() {
-  return {
-      .name = "data dump",
-      .summary = "Print every field of games' records",
-      .example = "tabiya data dump games/training.1.gz --board --max-entries 2",
-      .flags = input_flags() +
-               Flags{{"--max-entries", "N", "Stop after so many records (default: -1, for all)"},
-                     {"--game", "N", "Only the game with this index in a tar, from 0"},
-                     {"--board", "", "Draw each position"},
-                     {"--float-values-per-line", "N", "Probabilities on a line (default: 8)"},
-                     {"--plane-values-per-line", "N", "Planes on a line (default: 4)"}},
-      .run = dump,
-  };
+CommandInfo data_dump_command() {
+  return {"data dump", "Print every field of games' records",
+          "tabiya data dump games/training.1.gz --board --max-entries 2", create<Dump>};
 }
 
 }  // namespace tabiya::app

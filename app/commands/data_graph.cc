@@ -1,12 +1,8 @@
 #include <fmt/core.h>
 
-#include <algorithm>
-
-#include "tabiya/app/cli/subprocess.h"
-#include "tabiya/app/cli/terminal.h"
-#include "tabiya/app/data/outputs.h"
 #include "tabiya/app/training/settings.h"
 #include "tabiya/leela/util/endings.h"
+#include "tabiya/leela/util/subprocess.h"
 
 namespace tabiya::app {
 namespace {
@@ -49,45 +45,38 @@ std::string dot_of(const leela::LoaderSpec& loader) {
 }
 
 std::string render(const std::string& dot, const std::string& format) {
-  return filter_through({"dot", "-T" + format}, dot,
-                        "install the package graphviz, or end the output's name in .dot");
+  return leela::filter_through({"dot", "-T" + format}, dot,
+                               "install the package graphviz, or end the output's name in .dot");
 }
 
-Report graph(const Arguments& arguments) {
-  arguments.refuse_without("--output", {"--overwrite"});
-  const leela::Config config = read_config(arguments, leela::ModelSection::kOptional);
-  if (config.loader.stages.empty()) {
-    throw Error(config.source + ": has no data_loader", "add one, as in configs/tiny.textproto");
+struct Graph : Command {
+  ConfigFlags config_flags{*this};
+  Output file{*this, "--output", "FILE", "A .dot, a .png, or else SVG (default: DOT to stdout)"};
+  Overwrite overwrite{*this, {.needs = {&file}}};
+
+  Report run() override {
+    const leela::Config config = config_flags.read(leela::ModelSection::kOptional);
+    if (config.loader.stages.empty()) {
+      throw Error(config.source + ": has no data_loader", "add one, as in configs/tiny.textproto");
+    }
+    const std::string dot = dot_of(config.loader);
+    file.claim();
+    if (!file) return {dot, {{"dot", dot}}};
+    const bool is_dot = leela::has_ending(*file, ".dot") || leela::has_ending(*file, ".gv");
+    if (!is_dot && !leela::has_ending(*file, ".png") && !leela::has_ending(*file, ".svg")) {
+      warn(*file + ": is written as SVG\n  fix: end the name in .svg, .png or .dot");
+    }
+    outputs().write(*file,
+                    is_dot ? dot : render(dot, leela::has_ending(*file, ".png") ? "png" : "svg"));
+    return {fmt::format("wrote {}\n", *file), {{"output", *file}}};
   }
-  const std::string dot = dot_of(config.loader);
-  const std::optional<std::string> file = claim_output(arguments, "--output");
-  if (!file) return {dot, {{"dot", dot}}};
-  const bool is_dot = leela::has_ending(*file, ".dot") || leela::has_ending(*file, ".gv");
-  if (!is_dot && !leela::has_ending(*file, ".png") && !leela::has_ending(*file, ".svg")) {
-    warn(*file + ": is written as SVG\n  fix: end the name in .svg, .png or .dot");
-  }
-  arguments.outputs().write(
-      *file, is_dot ? dot : render(dot, leela::has_ending(*file, ".png") ? "png" : "svg"));
-  return {fmt::format("wrote {}\n", *file), {{"output", *file}}};
-}
+};
 
 }  // namespace
 
-Command data_graph_command() {
-  Flags flags = config_flags();
-  const Flags idle = machine_flags();
-  std::erase_if(flags, [&](const Flag& flag) {
-    return std::ranges::count(idle, flag.name, &Flag::name) > 0;
-  });
-  return {
-      .name = "data graph",
-      .summary = "Draw a config's loader",
-      .example = "tabiya data graph --config configs/tiny.textproto --output loader.svg",
-      .flags = flags + Flags{as_output({"--output", "FILE",
-                                        "A .dot, a .png, or else SVG (default: DOT to stdout)"}),
-                             overwrite_flag()},
-      .run = graph,
-  };
+CommandInfo data_graph_command() {
+  return {"data graph", "Draw a config's loader",
+          "tabiya data graph --config configs/tiny.textproto --output loader.svg", create<Graph>};
 }
 
 }  // namespace tabiya::app

@@ -1,38 +1,107 @@
-#include "tabiya/app/data/packs.h"
+// The commands that put games into tars, and take them out.
 
-#include "tabiya/app/cli/interruption.h"
+#include <fmt/core.h>
+
+#include "tabiya/app/cli/signals.h"
+#include "tabiya/app/data/game_flags.h"
+#include "tabiya/leela/loader/inputs.h"
+#include "tabiya/leela/tools/game_copies.h"
 
 namespace tabiya::app {
 namespace {
 
-Report pack(const Arguments& arguments) {
-  GameWalk walk(oldest_first(find_inputs(arguments)), arguments);
-  const Interruptible interruptible;
-  Packs packs(arguments, output_folder(arguments), arguments.outputs());
-  walk.run({.work = [&](StoredGame& game) -> GameWalk::Finish {
-              return [&packs, name = game.loose_name, bytes = game.gzipped()] {
-                packs.add(name, bytes);
-              };
-            },
-            .needs_loose_names = true});
-  packs.finish();
-  walk.require_a_game();
-  arguments.outputs().commit();
-  Report report = walk.summary();
-  report.append(packs.summary());
-  return report;
-}
+struct PackFlags {
+  Command& command;
+  Output folder{command, "--output", "DIR", "Where the tars go", {.required = true}};
+  Overwrite overwrite{command};
+  Integer size{command, "--games-per-pack", integer(1, INT32_MAX),
+               "The last tar may have fewer (default: 1000)"};
+  Text prefix{command, "--prefix", "NAME",
+              "Tars are named NAME-000001.tar and so on (default: games)"};
+
+  leela::Packs open() const {
+    const leela::PackOptions usual;
+    command.outputs().lock(*folder);
+    return {command.outputs(),
+            *folder,
+            {size.value_or(usual.games_per_pack), prefix.value_or(usual.prefix)}};
+  }
+
+  Report report(const leela::Packs& packs) const {
+    packs.warn_of_leftovers(command.listener);
+    return {fmt::format("wrote      {} tars in {}\n", packs.files().size(), *folder),
+            {{"files", packs.files()}}};
+  }
+};
+
+struct FromPgn : Command {
+  Flag files{*this,
+             "FILE",
+             "FILE",
+             "PGN, plain or as .gz, .bz2, .xz or .zst; a folder; or - for stdin",
+             {.required = true, .count = Count::kList}};
+  Integer threads{*this, "--threads", integer(1, 1024),
+                  "Threads to work on (default: all usable cores)"};
+  PackFlags tars{*this};
+  PgnFlags pgn{*this};
+
+  Report run() override {
+    const leela::ImportSpec spec = pgn.spec(files, threads);
+    const Interruptible interruptible;
+    leela::Packs packs = tars.open();
+    const leela::ImportCounts counts = packs.add_pgn(spec, listener, conversion_progress());
+    // The games before a read failure are worth keeping, but must not replace a complete earlier
+    // result.
+    if (counts.failures.empty() || !outputs().would_replace()) {
+      outputs().commit();
+    } else {
+      log("the tars that are there stay as they are, since not all games could be read");
+    }
+    leela::require_converted(spec, counts, listener);
+    return conversion_report(counts).append(tars.report(packs));
+  }
+};
+
+struct Pack : GamesCommand {
+  PackFlags tars{*this};
+
+  Report run() override {
+    leela::GameWalk walk(leela::oldest_first(find_files(paths, tars.folder)), walk_options());
+    const Interruptible interruptible;
+    leela::Packs packs = tars.open();
+    packs.add_games(walk);
+    outputs().commit();
+    return walk_report(walk).append(tars.report(packs));
+  }
+};
+
+struct Unpack : GamesCommand {
+  Output folder{*this, "--output", "DIR", "Where the games go", {.required = true}};
+  Overwrite overwrite{*this};
+
+  Report run() override {
+    leela::GameWalk walk = make_walk(folder);
+    const Interruptible interruptible;
+    leela::unpack_games(walk, outputs(), *folder);
+    return walk_report(walk).append(output_report(*folder));
+  }
+};
 
 }  // namespace
 
-Command data_pack_command() {
-  return {
-      .name = "data pack",
-      .summary = "Put games into tars, the oldest first",
-      .example = "tabiya data pack games --output packs --games-per-pack 1000",
-      .flags = input_flags() + output_folder_flags("Where the tars go") + pack_flags(),
-      .run = pack,
-  };
+CommandInfo data_from_pgn_command() {
+  return {"data from-pgn", "Turn games in PGN into training data",
+          "tabiya data from-pgn lichess.pgn.zst --output games --min-elo 2000", create<FromPgn>};
+}
+
+CommandInfo data_pack_command() {
+  return {"data pack", "Put games into tars, the oldest first",
+          "tabiya data pack games --output packs --games-per-pack 1000", create<Pack>};
+}
+
+CommandInfo data_unpack_command() {
+  return {"data unpack", "Write each game as a file of its own",
+          "tabiya data unpack packs --output games", create<Unpack>};
 }
 
 }  // namespace tabiya::app

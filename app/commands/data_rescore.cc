@@ -1,169 +1,178 @@
 #include <fmt/core.h>
 
-#include <algorithm>
-#include <utility>
-
-#include "tabiya/app/cli/interruption.h"
-#include "tabiya/app/cli/terminal.h"
-#include "tabiya/app/data/outputs.h"
-#include "tabiya/app/data/rescore_flags.h"
-#include "tabiya/leela/games/rescoring/plain_text.h"
-#include "tabiya/leela/games/rescoring/substitutions.h"
+#include "tabiya/app/cli/signals.h"
+#include "tabiya/app/data/game_flags.h"
+#include "tabiya/leela/tools/game_copies.h"
 
 namespace tabiya::app {
 namespace {
 
-namespace fs = std::filesystem;
+/// The fields of the loader's rescorer, except st_q_theta.
+struct RescoreFlags {
+  Command& command;
+  Text syzygy{command, "--syzygy-paths", "DIRS",
+              "Folders of Syzygy tables, separated by colons or commas"};
+  Text gaviota{command,
+               "--gaviota-paths",
+               "DIRS",
+               "Folders of Gaviota tables",
+               {.alias = "--gaviotatb-paths"}};
+  Number temperature{command,
+                     "--dist-temp",
+                     number("T", 0.001, 100),
+                     "The policy's temperature (default: 1)",
+                     {.alias = "--temperature"}};
+  Number offset{command, "--dist-offset", number("P", -0.999, 1),
+                "Added to each legal move's probability (default: 0)"};
+  Number boost{command,
+               "--dtz-boost",
+               number("P", 0, 1),
+               "Probability added to the tables' fastest wins (default: 0)",
+               {.alias = "--dtz-policy-boost"}};
+  // For these three, -1 is the same as leaving the flag out.
+  Integer input_format{command, "--new-input-format", integer(-1, 255),
+                       fmt::format("Convert to format {}", leela::InputFormat::kListed)};
+  Number deblunder_threshold{
+      command,
+      "--deblunder-threshold",
+      number("Q", -1, 2),
+      "Before a move that loses this much value, the search's value replaces the result",
+      {.alias = "--deblunder-q-blunder-threshold"}};
+  Number deblunder_width{command,
+                         "--deblunder-width",
+                         number("Q", -1, 2),
+                         "The width of the ramp around that threshold; give both or neither",
+                         {.alias = "--deblunder-q-blunder-width"}};
 
-leela::PolicySubstitutions read_substitutions(const std::vector<InputFile>& files,
-                                              const Arguments& arguments) {
-  leela::PolicySubstitutions substitutions;
-  if (files.empty()) return substitutions;
-  GameWalk walk(files, arguments);
-  walk.run({.work = [&](StoredGame& game) -> GameWalk::Finish {
-    leela::Replay replayed = leela::validate(game.records);
-    return [&, records = std::move(game.records), replayed = std::move(replayed)] {
-      substitutions.add(records, replayed);
-    };
-  }});
-  walk.require_a_game();
-  log(fmt::format("substituting the policies of {} games", walk.games()));
-  return substitutions;
-}
-
-struct Rescored {
-  std::string file;
-  std::string plain_text;
-  bool lost_placeholders = false;
-  bool was_deblundered = false;
-  bool was_v7 = false;
+  /// Says which tables it uses. Throws an Error if a list of folders has none.
+  leela::Rescorer rescorer(std::optional<double> short_term_decay = {}) const;
 };
 
-struct Recipe {
-  leela::Rescorer rescorer;
-  leela::PolicySubstitutions substitutions;
-  uint32_t version = 6;
-  bool drops_placeholders = false;
-  std::optional<leela::PlainTextOptions> plain_text;
-
-  Rescored operator()(leela::Game game) const {
-    Rescored result = {.was_deblundered = leela::is_deblundered(game),
-                       .was_v7 = game.front().version == 7};
-    const leela::Replay replayed = leela::validate(game);
-    substitutions.apply(game, replayed);
-    rescorer.improve(game, replayed);
-    if (version == 7) rescorer.add_v7_fields(game);
-    leela::check_trainable(game);
-    if (plain_text) result.plain_text = leela::stockfish_plain_text(game, replayed, *plain_text);
-    if (drops_placeholders) {
-      const auto is_placeholder = [](const leela::Record& record) {
-        return record.is_placeholder();
-      };
-      result.lost_placeholders = std::erase_if(game, is_placeholder) > 0;
+leela::Rescorer RescoreFlags::rescorer(std::optional<double> short_term_decay) const {
+  leela::RescoreOptions options = {
+      .syzygy_paths = syzygy.value_or(""),
+      .gaviota_paths = gaviota.value_or(""),
+      .policy_temperature = static_cast<float>(temperature.value_or(1)),
+      .policy_offset = static_cast<float>(offset.value_or(0)),
+      .policy_boost = static_cast<float>(boost.value_or(0))};
+  if (short_term_decay) options.short_term_decay = static_cast<float>(*short_term_decay);
+  if (options.policy_boost != 0 && !syzygy) throw UsageError("--dtz-boost requires --syzygy-paths");
+  if (const int64_t format = input_format.value_or(-1); format >= 0) {
+    options.input_format = format;
+    if (!leela::InputFormat{*options.input_format}.is_known()) {
+      throw UsageError(fmt::format("--new-input-format: there is no format {}", format),
+                       fmt::format("use {}", leela::InputFormat::kListed));
     }
-    result.file = game_file(std::move(game), version);
-    return result;
+  }
+  const auto threshold = static_cast<float>(deblunder_threshold.value_or(-1));
+  const auto width = static_cast<float>(deblunder_width.value_or(-1));
+  if ((threshold == -1) != (width == -1) || (threshold != -1 && std::min(threshold, width) < 0)) {
+    throw UsageError("--deblunder-threshold and --deblunder-width go together, each from 0 to 2",
+                     "give both, as in --deblunder-threshold 0.1 --deblunder-width 0.06");
+  }
+  if (threshold >= 0) options.deblunder = {threshold, width};
+
+  leela::Rescorer rescorer(options, [](const std::string& message) { log(message); });
+  for (const std::string& line : rescorer.missing_tables()) {
+    throw Error(line, "name the folders that hold the files; subfolders are not searched");
+  }
+  for (const std::string& line : rescorer.tables_in_use()) log(line);
+  return rescorer;
+}
+
+struct Rescore : GamesCommand {
+  Output folder{
+      *this, "--output", "DIR", "Where the games go, under the same names", {.required = true}};
+  Overwrite overwrite{*this};
+  RescoreFlags fields{*this};
+  Integer version{*this, "--record-version", integer(6, 7),
+                  "6 for lc0's tools (default), or 7 as the loader gives"};
+  Number theta{*this, "--st-q-theta", number("X", 0, 1),
+               "The decay of V7's short-term value (default: 0.8333)"};
+  Switch drops_placeholders{*this, "--drop-placeholders",
+                            "Leave out the records that are not for training"};
+  Text substitutions{*this, "--policy-substitutions", "PATH",
+                     "Games whose policies replace those of the same lines"};
+  Output plain_file{*this, "--nnue-plain-file", "FILE",
+                    "Also write the positions as Stockfish's plain text"};
+  Switch best_move{*this,
+                   "--nnue-best-move",
+                   "In it, give the best move and not the one played",
+                   {.needs = {&plain_file}}};
+  Switch played_score{*this,
+                      "--no-nnue-best-score",
+                      "In it, give the score of the move played",
+                      {.needs = {&plain_file}}};
+
+  Report run() override {
+    leela::RescoreJob job = {.version = static_cast<uint32_t>(version.value_or(6)),
+                             .drops_placeholders = drops_placeholders,
+                             .plain_text_file = plain_file,
+                             .plain_text = {.best_move = best_move, .best_score = !played_score}};
+    if (job.version == 6 && theta)
+      warn("--st-q-theta has no effect on V6 records\n  fix: add --record-version 7");
+    const leela::Rescorer rescorer = fields.rescorer(theta);
+    leela::GameWalk walk = make_walk(folder);
+    std::optional<leela::GameWalk> donors;
+    if (substitutions)
+      job.substitutions = &donors.emplace(find_files(substitutions), walk_options());
+    const Interruptible interruptible;
+    const int64_t v7_games =
+        leela::rescore_games(walk, outputs(), *folder, rescorer, job, listener);
+    if (v7_games > 0 && theta) {
+      warn(
+          fmt::format("--st-q-theta has no effect on the {} games that were V7 already\n"
+                      "  fix: rescore them to V6 first",
+                      v7_games));
+    }
+    return walk_report(walk).append(output_report(*folder));
   }
 };
 
-Report rescore(const Arguments& arguments) {
-  const auto version =
-      static_cast<uint32_t>(arguments.integer("--record-version", {6, 7}).value_or(6));
-  if (version == 6 && arguments.has("--st-q-theta")) {
-    warn("--st-q-theta has no effect on V6 records\n  fix: add --record-version 7");
-  }
-  arguments.refuse_without("--nnue-plain-file", {"--nnue-best-move", "--no-nnue-best-score"});
-  Recipe recipe = {.rescorer = rescorer_of(arguments),
-                   .version = version,
-                   .drops_placeholders = arguments.has("--drop-placeholders")};
-  GameWalk walk(arguments);
-  require_distinct_names(walk.files());
-  const auto& substituted = arguments.texts("--policy-substitutions");
-  const std::vector<InputFile> donors =
-      substituted.empty() ? std::vector<InputFile>() : find_inputs(substituted);
+struct RescoreChunk : Command {
+  Text chunk{*this, "--chunk-path", "FILE", "The game", {.required = true}};
+  Overwrite overwrite{*this};
+  RescoreFlags fields{*this};
 
-  leela::OutputOwner& outputs = arguments.outputs();
-  for (const InputFile& file : donors) outputs.add_input(file.path);
-  const Interruptible interruptible;
-  const fs::path folder = output_folder(arguments);
-  for (const InputFile& file : walk.files()) outputs.check(folder / file.name);
-  const std::optional<std::string> path = claim_output(arguments, "--nnue-plain-file");
-  std::optional<FileWriter> plain_file;
-  if (path) {
-    const fs::path name = fs::relative(fs::absolute(*path), fs::absolute(folder));
-    if (std::ranges::count(walk.files(), name, &InputFile::name) > 0) {
-      throw UsageError("--nnue-plain-file " + *path + ": a game goes there", "name another file");
+  Report run() override {
+    const std::filesystem::path input = *chunk;
+    const leela::Rescorer rescorer = fields.rescorer();
+    const std::string bytes = read_file(input, leela::kMaxGameBytes);
+    const std::filesystem::path output =
+        input.parent_path() / (input.stem().string() + "_rescored.gz");
+    outputs().claim(output);
+    leela::Game game;
+    try {
+      leela::InflateBuffer buffer;
+      const std::string_view records =
+          leela::is_gzip(bytes) ? leela::gunzip(bytes, input.native(), leela::kMaxGameBytes, buffer)
+                                : bytes;
+      if (!records.empty()) {
+        leela::InflateBuffer unused;
+        game = leela::parse_game(records, unused);
+        rescorer.improve(game, leela::validate(game));
+      }
+    } catch (const leela::BadGame& fault) {
+      throw Error(input.string() + ": " + fault.what(),
+                  "name one game; `tabiya data rescore` also takes tars and folders");
     }
-    plain_file.emplace(outputs.stage(*path));
-    recipe.plain_text = {.best_move = arguments.has("--nnue-best-move"),
-                         .best_score = !arguments.has("--no-nnue-best-score")};
+    outputs().write(output, leela::game_file(game, 6));
+    return {fmt::format("wrote {} records to {}\n", game.size(), output.string()),
+            {{"positions", std::ssize(game)}, {"output", output.string()}}};
   }
-  recipe.substitutions = read_substitutions(donors, arguments);
-
-  TarCopy tars(outputs, folder);
-  int64_t games_with_gaps = 0;
-  int64_t deblundered_games = 0;
-  int64_t v7_games = 0;
-  walk.run({.work = [&](StoredGame& game) -> GameWalk::Finish {
-              Rescored result = recipe(std::move(game.records));
-              if (!game.file->is_tar()) outputs.write(folder / game.file->name, result.file);
-              return [&, file = game.file, member = game.member, result = std::move(result)] {
-                if (file->is_tar()) tars.add(*file, member, result.file);
-                if (plain_file) plain_file->append(result.plain_text);
-                games_with_gaps += result.lost_placeholders ? 1 : 0;
-                deblundered_games += result.was_deblundered ? 1 : 0;
-                v7_games += result.was_v7 ? 1 : 0;
-              };
-            },
-            .after_file =
-                [&](const InputFile& file) {
-                  if (tars.finish(file)) outputs.commit(folder / file.name);
-                }});
-  walk.require_a_game();
-  if (plain_file) plain_file->commit();
-  outputs.commit();
-  if (games_with_gaps > 0) {
-    warn(
-        fmt::format("{} games have lost placeholders, so a rescorer cannot replay them\n"
-                    "  fix: train on them without a chunk_rescorer stage",
-                    games_with_gaps));
-  }
-  if (deblundered_games > 0) {
-    log(fmt::format("{} games were deblundered before, and keep their results and plies left",
-                    deblundered_games));
-  }
-  if (v7_games > 0 && arguments.has("--st-q-theta")) {
-    warn(
-        fmt::format("--st-q-theta has no effect on the {} games that were V7 already\n"
-                    "  fix: rescore them to V6 first",
-                    v7_games));
-  }
-  Report report = walk.summary();
-  report.append({fmt::format("wrote      {}\n", folder.string()), {{"output", folder.string()}}});
-  return report;
-}
+};
 
 }  // namespace
 
-Command data_rescore_command() {
-  return {
-      .name = "data rescore",
-      .summary = "Improve games' targets from tablebases and the search, or convert them",
-      .example = "tabiya data rescore games --output rescored --syzygy-paths syzygy",
-      .flags = input_flags() + output_folder_flags("Where the games go, under the same names") +
-               rescore_flags() +
-               Flags{{"--record-version", "6|7",
-                      "6 for lc0's tools (default), or 7 as the loader gives"},
-                     {"--st-q-theta", "X", "The decay of V7's short-term value (default: 0.8333)"},
-                     {"--drop-placeholders", "", "Leave out the records that are not for training"},
-                     {"--policy-substitutions", "PATH",
-                      "Games whose policies replace those of the same lines"},
-                     as_output({"--nnue-plain-file", "FILE",
-                                "Also write the positions as Stockfish's plain text"}),
-                     {"--nnue-best-move", "", "In it, give the best move and not the one played"},
-                     {"--no-nnue-best-score", "", "In it, give the score of the move played"}},
-      .run = rescore,
-  };
+CommandInfo data_rescore_command() {
+  return {"data rescore", "Improve games' targets from tablebases and the search, or convert them",
+          "tabiya data rescore games --output rescored --syzygy-paths syzygy", create<Rescore>};
+}
+
+CommandInfo rescore_chunk_command() {
+  return {"rescore_chunk", "Rescore one game into NAME_rescored.gz beside it",
+          "rescore_chunk --chunk_path training.1.gz --syzygy_paths syzygy", create<RescoreChunk>,
+          /*is_upstream=*/true};
 }
 
 }  // namespace tabiya::app

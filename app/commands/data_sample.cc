@@ -1,15 +1,11 @@
 #include <fmt/core.h>
 
-#include <filesystem>
-#include <limits>
 #include <utility>
 
 #include "tabiya/app/cli/clock.h"
 #include "tabiya/app/data/loader_metrics.h"
-#include "tabiya/app/training/batches.h"
 #include "tabiya/app/training/settings.h"
-#include "tabiya/leela/loader/loader.h"
-#include "tabiya/leela/run/outputs.h"
+#include "tabiya/leela/run/batches.h"
 #include "tabiya/leela/train/batch_file.h"
 #include "tabiya/leela/util/endings.h"
 
@@ -19,7 +15,7 @@ namespace {
 /// A batch file is made in memory, and a position takes 36 KB of it.
 constexpr int64_t kMaxSavedPositions = 65536;
 
-void check_output(const std::string& path, const Arguments& arguments, int64_t positions) {
+void check_output(const std::string& path, int64_t positions) {
   if (!leela::has_ending(path, ".safetensors") && !leela::has_ending(path, ".npz")) {
     throw UsageError(path + ": is not the name of a batch file",
                      "end the name in .safetensors or .npz");
@@ -29,20 +25,30 @@ void check_output(const std::string& path, const Arguments& arguments, int64_t p
                                  kMaxSavedPositions),
                      "lower --num-batches or --batch-size");
   }
-  arguments.outputs().claim(path);
 }
 
-Report sample(const Arguments& arguments) {
-  const int64_t count =
-      arguments.integer("--num-batches", {1, std::numeric_limits<int32_t>::max()}).value();
-  arguments.refuse_without("--output", {"--overwrite"});
-  const Settings settings = apply_settings(arguments);
-  const leela::Config config = read_config(arguments, leela::ModelSection::kOptional);
-  const int64_t size = config.loader.batch_size();
-  const std::optional<std::string> output = arguments.text("--output");
-  if (output) check_output(*output, arguments, count * size);
+struct Sample : ConfigCommand {
+  Integer num_batches{*this,
+                      "--num-batches",
+                      integer(1, INT32_MAX),
+                      "How many batches to draw",
+                      {.required = true}};
+  Output output{*this, "--output", "FILE",
+                "Save them as a batch file, named *.safetensors or *.npz"};
+  Overwrite overwrite{*this, {.needs = {&output}}};
 
-  const Batches games(arguments, config.loader, settings);
+  Report run() override;
+};
+
+Report Sample::run() {
+  const int64_t count = *num_batches;
+  machine.apply();
+  const leela::Config config = config_flags.read(leela::ModelSection::kOptional);
+  const int64_t size = config.loader.batch_size();
+  if (output) check_output(*output, count * size);
+  output.claim();
+
+  const leela::Batches games({}, config.loader, {.seed = machine.seed()}, listener);
   leela::BatchSource& stream = games.stream();
   std::vector<leela::Batch> batches;
   double first = 0;
@@ -56,7 +62,7 @@ Report sample(const Arguments& arguments) {
       count == 1 ? static_cast<double>(size) / first
                  : static_cast<double>((count - 1) * size) / (seconds_since_start() - first);
   if (output) {
-    arguments.outputs().write(*output, [&](const std::filesystem::path& file) {
+    outputs().write(*output, [&](const std::filesystem::path& file) {
       leela::save_batch_file(file, batches, config.loader.input_format);
     });
   }
@@ -74,30 +80,15 @@ Report sample(const Arguments& arguments) {
                {"games", counts.games},
                {"bad_games", counts.bad_games},
                {"stage_metrics", stage_metrics_json(games.loader()->metrics().total())}}};
-  if (output) {
-    report.text += fmt::format("wrote        {}\n", *output);
-    report.json.push_back({"output", *output});
-  }
+  if (output) report.append({fmt::format("wrote        {}\n", *output), {{"output", *output}}});
   return report;
 }
 
 }  // namespace
 
-Command data_sample_command() {
-  return {
-      .name = "data sample",
-      .summary = "Run the loader without training, to time it or to save its batches",
-      .example = "tabiya data sample --config configs/tiny.textproto --num-batches 100",
-      .flags = config_flags() +
-               Flags{{.name = "--num-batches",
-                      .value = "N",
-                      .help = "How many batches to draw",
-                      .required = true},
-                     as_output({"--output", "FILE",
-                                "Save them as a batch file, named *.safetensors or *.npz"}),
-                     overwrite_flag()},
-      .run = sample,
-  };
+CommandInfo data_sample_command() {
+  return {"data sample", "Run the loader without training, to time it or to save its batches",
+          "tabiya data sample --config configs/tiny.textproto --num-batches 100", create<Sample>};
 }
 
 }  // namespace tabiya::app

@@ -1,10 +1,8 @@
 #include <filesystem>
 #include <string_view>
 
-#include "tabiya/app/training/preset_config.h"
-#include "tabiya/app/training/settings.h"
+#include "tabiya/app/training/session.h"
 #include "tabiya/leela/loader/selection.h"
-#include "tabiya/leela/run/outputs.h"
 
 // The games are part of the program, so that it finds them wherever it is.
 asm(".pushsection .rodata\n"
@@ -24,39 +22,44 @@ constexpr double kSeconds = 60;
 constexpr int64_t kMaxSteps = 4000;
 constexpr int64_t kBatchSize = 64;
 
-Report demo(const Arguments& arguments) {
-  apply_settings(arguments);
-  const std::filesystem::path out = arguments.text("--out").value_or("demo-run");
-  const PresetRequest request = {.name = "tiny",
-                                 .data = out / "games",
-                                 .out = out,
-                                 .seconds = kSeconds,
-                                 .max_steps = kMaxSteps,
-                                 .batch_size = kBatchSize};
-  const std::optional<std::filesystem::path> earlier_data = PresetConfig::check(arguments, request);
-  std::error_code missing;
-  if (std::filesystem::exists(request.data / kGamesName, missing))
-    return train_preset(arguments, request);
-  if (earlier_data && !leela::lies_in(*earlier_data, request.data)) {
-    throw Error(out.string() + ": holds a run on the games in " + earlier_data->string(),
-                "use another --out");
+struct Demo : TrainingCommand {
+  Output folder{*this, "--out", "DIR", "The folder to write to (default: demo-run)"};
+
+  Demo() {
+    flags = {&json,
+             &folder,
+             &machine.given_seed,
+             &machine.threads,
+             &machine.devices.device,
+             &machine.devices.strict_f32};
   }
-  arguments.outputs().check_folder(request.data, {});
-  arguments.outputs().write(request.data / kGamesName, std::string_view(kDemoGames, kDemoGamesEnd));
-  return train_on_new_games(arguments, request, {kGamesName});
-}
+
+  Report run() override {
+    const std::filesystem::path out = folder.value_or("demo-run");
+    leela::PresetRequest request = {.name = "tiny",
+                                    .data = out / "games",
+                                    .out = out,
+                                    .seconds = kSeconds,
+                                    .max_steps = kMaxSteps,
+                                    .batch_size = kBatchSize};
+    const std::optional<std::filesystem::path> earlier_data = open_preset(request).stored_data();
+    std::error_code missing;
+    if (std::filesystem::exists(request.data / kGamesName, missing)) return train_preset(request);
+    if (earlier_data && !leela::lies_in(*earlier_data, request.data)) {
+      throw Error(out.string() + ": holds a run on the games in " + earlier_data->string(),
+                  "use another --out");
+    }
+    outputs().check_folder(request.data, {});
+    outputs().write(request.data / kGamesName, std::string_view(kDemoGames, kDemoGamesEnd));
+    return train_preset(request, {kGamesName});
+  }
+};
 
 }  // namespace
 
-Command demo_command() {
-  return {
-      .name = "demo",
-      .summary = "Train a small net on 200 built-in games, for about a minute",
-      .example = "tabiya demo --out demo-run",
-      .flags = Flags{as_output({"--out", "DIR", "The folder to write to (default: demo-run)"})} +
-               machine_flags(),
-      .run = demo,
-  };
+CommandInfo demo_command() {
+  return {"demo", "Train a small net on 200 built-in games, for about a minute",
+          "tabiya demo --out demo-run", create<Demo>};
 }
 
 }  // namespace tabiya::app

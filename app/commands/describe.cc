@@ -4,8 +4,6 @@
 #include <cstring>
 #include <utility>
 
-#include "tabiya/app/cli/terminal.h"
-#include "tabiya/app/training/progress.h"
 #include "tabiya/app/training/settings.h"
 #include "tabiya/leela/checkpoint/leaves.h"
 #include "tabiya/leela/model/parameters.h"
@@ -69,7 +67,7 @@ std::string values_text(const Tensor& tensor) {
                      fmt::join(std::span(values).last(kAtEachEnd), ", "));
 }
 
-Report describe_state(const Arguments& arguments, const leela::Config& config) {
+Report describe_state(const leela::Config& config, bool with_values) {
   leela::require_checkpoint(config);
   LogListener listener;
   const leela::Checkpoint latest =
@@ -77,45 +75,61 @@ Report describe_state(const Arguments& arguments, const leela::Config& config) {
                                     listener)
           .value();
   std::string text;
-  Json::Object leaves;
+  Json leaves = Json::object();
   for (const leela::StateLeaf& leaf : leela::leaves_of(latest)) {
     const std::string line =
-        describe(leaf.value) + (arguments.has("--values") ? " = " + values_text(leaf.value) : "");
+        describe(leaf.value) + (with_values ? " = " + values_text(leaf.value) : "");
     text += fmt::format("{}: {}\n", leaf.name, line);
     leaves.push_back({leaf.name, line});
   }
   return {text, {{"state", std::move(leaves)}}};
 }
 
-Report describe_weights(const Arguments& arguments) {
-  require_config_or_net(arguments);
-  arguments.allow_one_of({"--shapes", "--print-model-config"});
-  arguments.refuse_with("--print-model-config", {"--state", "--values", "--weight-paths"});
-  arguments.refuse_without("--config", {"--state", "--values"});
-  apply_settings(arguments);
-  const leela::Config config = arguments.has("--net") ? leela::Config() : read_config(arguments);
-  if (arguments.has("--resume-only")) leela::require_checkpoint(config);
-  const leela::Net net = arguments.has("--net") ? read_net(arguments) : net_of(config);
+struct Describe : ConfigCommand {
+  Text net_file{*this, "--net", "NET", "A net, in place of --config", instead_of_config()};
+  Switch shapes{*this, "--shapes", "Also list each parameter's path and shape"};
+  Switch weight_paths{*this, "--weight-paths",
+                      "Print only the parameters' paths, which selectors match"};
+  Switch state{*this,
+               "--state",
+               "Also list the checkpoint's leaves, which migration rules name",
+               {.needs = {&config_flags.file}}};
+  Switch values{*this,
+                "--values",
+                "The same, with each leaf's first and last values",
+                {.needs = {&config_flags.file}}};
+  Switch model_config{*this,
+                      "--print-model-config",
+                      "Print only a config's model section",
+                      {.excludes = {&shapes, &weight_paths, &state, &values}}};
+
+  Describe() { hide({&config_flags.data, &config_flags.batch_size}); }
+  Report run() override;
+};
+
+Report Describe::run() {
+  if (!config_flags.file && !net_file) throw UsageError("--config or --net is required");
+  machine.apply();
+  const leela::Config config = net_file ? leela::Config() : config_flags.read();
+  if (is_upstream) leela::require_checkpoint(config);
+  const leela::Net net = net_file ? read_net(*net_file) : net_of(config);
 
   Report report{.text = summary_of(net),
                 .json = {{"step", net.step}, {"parameters", count_parameters(net.parameters)}}};
-  if (arguments.has("--weight-paths")) {
+  if (weight_paths) {
     const std::vector<std::string> paths = sorted_paths(net.parameters);
     report.text = fmt::format("{}\n", fmt::join(paths, "\n"));
     report.json.push_back({"weight_paths", paths});
   }
-  if (arguments.has("--state") || arguments.has("--values"))
-    report.append(describe_state(arguments, config));
-  if (arguments.has("--shapes")) {
-    Json::Object shapes;
+  if (state || values) report.append(describe_state(config, values));
+  if (shapes) {
     for (const std::string& path : sorted_paths(net.parameters)) {
       const Shape& shape = net.parameters.at(path).shape();
       report.text += fmt::format("{} {}\n", path, tabiya::to_string(shape));
-      shapes.push_back({path, Json::Array(shape.begin(), shape.end())});
+      report.json["shapes"][path] = Json::array_t(shape.begin(), shape.end());
     }
-    report.json.push_back({"shapes", std::move(shapes)});
   }
-  if (arguments.has("--print-model-config")) {
+  if (model_config) {
     report.text = leela::model_config_text(net.model);
     report.json.push_back({"model_config", report.text});
   }
@@ -124,21 +138,9 @@ Report describe_weights(const Arguments& arguments) {
 
 }  // namespace
 
-Command describe_command() {
-  return {
-      .name = "describe",
-      .summary = "Show the step and size of a net or of a run's latest checkpoint",
-      .example = "tabiya describe --net net.pb.gz --print-model-config",
-      .flags =
-          config_flags() +
-          Flags{{"--net", "NET", "A net, in place of --config"},
-                {"--shapes", "", "Also list each parameter's path and shape"},
-                {"--weight-paths", "", "Print only the parameters' paths, which selectors match"},
-                {"--state", "", "Also list the checkpoint's leaves, which migration rules name"},
-                {"--values", "", "The same, with each leaf's first and last values"},
-                {"--print-model-config", "", "Print only a config's model section"}},
-      .run = describe_weights,
-  };
+CommandInfo describe_command() {
+  return {"describe", "Show the step and size of a net or of a run's latest checkpoint",
+          "tabiya describe --net net.pb.gz --print-model-config", create<Describe>};
 }
 
 }  // namespace tabiya::app

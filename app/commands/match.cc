@@ -1,42 +1,18 @@
-#include "tabiya/leela/play/match.h"
-
 #include <fmt/core.h>
 
 #include <array>
 
-#include "tabiya/app/cli/clock.h"
-#include "tabiya/app/cli/terminal.h"
-#include "tabiya/app/data/outputs.h"
+#include "tabiya/app/cli/signals.h"
 #include "tabiya/app/training/settings.h"
-#include "tabiya/app/training/stop_signals.h"
 #include "tabiya/chess/pgn_writer.h"
+#include "tabiya/engine/io/file.h"
+#include "tabiya/leela/play/match.h"
 #include "tabiya/leela/util/endings.h"
 
 namespace tabiya::app {
 namespace {
 
-constexpr int64_t kUsualGames = 1000;
-constexpr int64_t kMaxOpeningPlies = 100;
-constexpr double kSecondsBetweenLines = 5;
-
 using Names = std::array<std::string, 2>;
-
-leela::MatchOptions options_of(const Arguments& arguments) {
-  const std::string by = arguments.text("--by").value_or("policy");
-  if (by != "policy" && by != "value")
-    throw UsageError(fmt::format("--by: \"{}\" is not policy or value", by));
-  const Settings settings = apply_settings(arguments);
-  leela::MatchOptions options = {
-      .games = arguments.integer("--games", {2, leela::kMaxMatchGames}).value_or(kUsualGames),
-      .by_value = by == "value",
-      .seed = settings.seed,
-      .device = settings.device};
-  if (options.games % 2 != 0)
-    throw UsageError("--games must be even, since each opening is played with both colours");
-  if (const auto plies = arguments.integer("--opening-plies", {0, kMaxOpeningPlies}))
-    options.opening_plies = static_cast<int>(*plies);
-  return options;
-}
 
 std::string pgn_of(const leela::PlayedGame& game, int64_t round, const Names& names) {
   constexpr std::array kResults = {"0-1", "1/2-1/2", "1-0"};
@@ -78,14 +54,34 @@ Report report_of(const leela::MatchScore& score, const Names& names) {
            {"elo_high", score.elo(high)}}};
 }
 
-Report match(const Arguments& arguments) {
-  arguments.refuse_without("--pgn", {"--overwrite"});
-  if (const auto file = arguments.text("--pgn");
-      file && (*file == "-" || leela::has_ending(*file, ".gz") ||
-               leela::has_ending(*file, ".zst") || leela::has_ending(*file, ".bz2")))
+struct Match : Command {
+  Text first{*this, "A", "NET", "The net whose score is reported", {.required = true}};
+  Text second{*this, "B", "NET", "Its opponent", {.required = true}};
+  Integer games{*this, "--games", integer(2, leela::kMaxMatchGames),
+                "An even number (default: 1000)"};
+  Choice by{*this, "--by", choice("HEAD", {"policy", "value"}),
+            "policy (default), or value: the best position one ply on"};
+  Integer opening_plies{*this, "--opening-plies", integer(0, 100),
+                        "Moves drawn from both policies (default: 8)"};
+  Output pgn_file{*this, "--pgn", "FILE", "Write the games there"};
+  Overwrite overwrite{*this, {.needs = {&pgn_file}}};
+  MachineFlags machine{*this};
+
+  Report run() override;
+};
+
+Report Match::run() {
+  if (pgn_file && (*pgn_file == "-" || leela::has_ending(*pgn_file, ".gz") ||
+                   leela::has_ending(*pgn_file, ".zst") || leela::has_ending(*pgn_file, ".bz2")))
     throw UsageError("--pgn writes a plain file", "name one such as games.pgn");
-  leela::MatchOptions options = options_of(arguments);
-  const Names files = {*arguments.text("A"), *arguments.text("B")};
+  leela::MatchOptions options = {.games = games.value_or(1000),
+                                 .by_value = by.value_or("") == "value",
+                                 .seed = machine.seed(),
+                                 .device = machine.apply()};
+  if (options.games % 2 != 0)
+    throw UsageError("--games must be even, since each opening is played with both colours");
+  if (opening_plies) options.opening_plies = static_cast<int>(*opening_plies);
+  const Names files = {*first, *second};
   std::vector<leela::Net> nets;
   for (const std::string& file : files) {
     leela::LoadedNet loaded = leela::load_player(file, options.by_value);
@@ -93,18 +89,16 @@ Report match(const Arguments& arguments) {
     nets.push_back(std::move(loaded.net));
   }
   std::optional<FileWriter> pgn;
-  if (const auto file = claim_output(arguments, "--pgn"))
-    pgn.emplace(arguments.outputs().stage(*file));
+  pgn_file.claim();
+  if (pgn_file) pgn.emplace(outputs().stage(*pgn_file));
   int64_t played = 0;
   options.on_game = [&](const leela::PlayedGame& game) {
     ++played;
     if (pgn) pgn->append(pgn_of(game, played, files));
   };
-  double shown_at = seconds_since_start();
+  ProgressLine line;
   options.on_round = [&](int64_t ended) {
-    if (seconds_since_start() - shown_at < kSecondsBetweenLines) return;
-    shown_at = seconds_since_start();
-    log(fmt::format("{} of {} games have ended", ended, options.games));
+    if (line.is_due()) line.show(fmt::format("{} of {} games have ended", ended, options.games));
   };
   options.stop = &catch_stop_signals();
   const leela::MatchScore score = leela::play_match(nets[0], nets[1], options);
@@ -113,32 +107,15 @@ Report match(const Arguments& arguments) {
   Report report = report_of(score, files);
   if (!pgn) return report;
   pgn->commit();
-  arguments.outputs().commit();
-  report.append({fmt::format("wrote      {}\n", *arguments.text("--pgn")),
-                 {{"pgn", *arguments.text("--pgn")}}});
-  return report;
+  outputs().commit();
+  return report.append({fmt::format("wrote      {}\n", *pgn_file), {{"pgn", *pgn_file}}});
 }
 
 }  // namespace
 
-Command match_command() {
-  return {
-      .name = "match",
-      .summary = "Play two nets against each other, with no search",
-      .example = "tabiya match new.pb.gz old.pb.gz --games 2000 --pgn games.pgn",
-      .flags = Flags{{.name = "A",
-                      .value = "NET",
-                      .help = "The net whose score is reported",
-                      .required = true},
-                     {.name = "B", .value = "NET", .help = "Its opponent", .required = true},
-                     {"--games", "N", "An even number (default: 1000)"},
-                     {"--by", "HEAD", "policy (default), or value: the best position one ply on"},
-                     {"--opening-plies", "N", "Moves drawn from both policies (default: 8)"},
-                     as_output({"--pgn", "FILE", "Write the games there"}),
-                     overwrite_flag()} +
-               machine_flags(),
-      .run = match,
-  };
+CommandInfo match_command() {
+  return {"match", "Play two nets against each other, with no search",
+          "tabiya match new.pb.gz old.pb.gz --games 2000 --pgn games.pgn", create<Match>};
 }
 
 }  // namespace tabiya::app

@@ -1,17 +1,14 @@
-#include "tabiya/chess/position.h"
-
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <functional>
-#include <limits>
 #include <sstream>
 
-#include "tabiya/app/cli/terminal.h"
 #include "tabiya/app/training/settings.h"
 #include "tabiya/chess/error.h"
 #include "tabiya/chess/fen.h"
 #include "tabiya/chess/moves.h"
+#include "tabiya/chess/position.h"
 #include "tabiya/chess/uci.h"
 #include "tabiya/leela/infer/evaluation.h"
 #include "tabiya/leela/util/text.h"
@@ -21,19 +18,10 @@ namespace {
 
 using leela::Evaluation;
 
-chess::Position first_position(const Arguments& arguments) {
-  const auto fen = arguments.text("--fen");
+chess::History read_game(const chess::Position& first, const std::vector<std::string>& moves) {
+  chess::History game(first);
   try {
-    return fen ? chess::parse_fen(leela::decode_text(*fen)) : chess::Position::start();
-  } catch (const chess::Error& error) {
-    throw UsageError(fmt::format("--fen: {}", error.what()));
-  }
-}
-
-chess::History read_game(const Arguments& arguments) {
-  chess::History game(first_position(arguments));
-  try {
-    for (const std::string& text : arguments.texts("--moves")) {
+    for (const std::string& text : moves) {
       std::istringstream words(text);  // Several moves may come in one pair of quotes.
       for (std::string word; words >> word;) game.play(chess::parse_uci(word, game.current()));
     }
@@ -73,48 +61,49 @@ std::string table_of(Evaluation evaluation, const chess::Position& position) {
   return text;
 }
 
-Json::Object json_of(const Evaluation& evaluation) {
-  constexpr double kNull = std::numeric_limits<double>::quiet_NaN();
-  Json::Array policy;
+Json json_of(const Evaluation& evaluation) {
+  Json::array_t policy;
   for (const auto& [move, logit, p] : evaluation.policy) {
-    policy.emplace_back(Json::Object{{"move", chess::to_uci(move)}, {"logit", logit}, {"p", p}});
+    policy.emplace_back(Json{{"move", chess::to_uci(move)}, {"logit", logit}, {"p", p}});
   }
-  const Evaluation::Value value = evaluation.value.value_or(Evaluation::Value{kNull, kNull});
-  return {{"q", value.q},
-          {"d", value.d},
-          {"moves_left", evaluation.moves_left.value_or(kNull)},
+  const auto& value = evaluation.value;
+  return {{"q", value ? Json(value->q) : Json()},
+          {"d", value ? Json(value->d) : Json()},
+          {"moves_left", or_null(evaluation.moves_left)},
           {"policy", policy}};
 }
 
-Report show_position(const Arguments& arguments) {
-  const chess::History game = read_game(arguments);
-  check_not_over(game.current());
-  const Device device = choose_device(arguments);
-  const leela::Net net = read_net(arguments);
-  for (const std::string& line : leela::missing_heads(net.model)) {
-    warn(*arguments.text("--net") + ": " + line);
+struct ShowPosition : Command {
+  Text file{*this, "--net", "NET", "The net to ask", {.required = true}};
+  Value<chess::Position> fen{
+      *this,
+      "--fen",
+      {"FEN", [](const std::string& text) { return chess::parse_fen(leela::decode_text(text)); }},
+      "The first position, in quotes (default: the start position)"};
+  Flag moves{
+      *this, "--moves", "UCI", "Moves played from there, as in e2e4 e7e5", {.count = Count::kList}};
+  DeviceFlags devices{*this};
+
+  Report run() override {
+    const chess::History game = read_game(fen.value_or(chess::Position::start()), moves.given);
+    check_not_over(game.current());
+    const Device device = devices.open();
+    const leela::Net net = read_net(*file);
+    for (const std::string& line : leela::missing_heads(net.model)) {
+      warn(*file + ": " + line);
+    }
+    const Evaluation evaluation =
+        leela::evaluate(leela::Predictor(net.model, net.parameters, {.device = device}), {&game, 1})
+            .front();
+    return {.text = table_of(evaluation, game.current()), .json = json_of(evaluation)};
   }
-  const Evaluation evaluation =
-      leela::evaluate(leela::Predictor(net.model, net.parameters, {.device = device}), {&game, 1})
-          .front();
-  return {.text = table_of(evaluation, game.current()), .json = json_of(evaluation)};
-}
+};
 
 }  // namespace
 
-Command position_command() {
-  return {
-      .name = "position",
-      .summary = "Show what a net thinks of a position",
-      .example = "tabiya position --net net.pb.gz --moves e2e4 c7c5",
-      .flags =
-          Flags{
-              {.name = "--net", .value = "NET", .help = "The net to ask", .required = true},
-              {"--fen", "FEN", "The first position, in quotes (default: the start position)"},
-              {"--moves", "UCI", "Moves played from there, as in e2e4 e7e5", Flag::Count::kList}} +
-          device_flags(),
-      .run = show_position,
-  };
+CommandInfo position_command() {
+  return {"position", "Show what a net thinks of a position",
+          "tabiya position --net net.pb.gz --moves e2e4 c7c5", create<ShowPosition>};
 }
 
 }  // namespace tabiya::app

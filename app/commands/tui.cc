@@ -1,21 +1,16 @@
 #include <fmt/core.h>
 #include <sys/wait.h>
 
-#include <csignal>
 #include <cstring>
 
 #include "tabiya/app/cli/clock.h"
 #include "tabiya/app/cli/log_file.h"
-#include "tabiya/app/cli/terminal.h"
+#include "tabiya/app/cli/signals.h"
 #include "tabiya/app/daemon/channel.h"
 #include "tabiya/app/dashboard/child.h"
 #include "tabiya/app/dashboard/layout.h"
-#include "tabiya/app/ranks/gpus.h"
-#include "tabiya/app/ranks/job.h"
-#include "tabiya/app/training/run_setup.h"
-#include "tabiya/app/training/stop_signals.h"
+#include "tabiya/app/training/run_flags.h"
 #include "tabiya/leela/run/export.h"
-#include "tabiya/leela/run/outputs.h"
 
 namespace tabiya::app {
 namespace {
@@ -24,31 +19,44 @@ constexpr double kSecondsToStop = 20;
 constexpr int kPageLines = 3;
 constexpr size_t kLastLines = 8;
 
-std::vector<std::string> daemon_flags(const Arguments& arguments) {
-  std::vector<std::string> words = arguments.texts("--daemon-flag");
-  for (const Flag& flag : config_flags() + run_flags() + rank_flags()) {
-    if (flag.name == "--config") continue;
-    for (const std::string& value : arguments.texts(flag.name)) {
-      words.push_back(flag.value.empty() ? flag.name : flag.name + "=" + value);
-    }
-  }
-  return words;
-}
+struct Tui : RunCommand {
+  /// These are the flags so far, which the daemon has too.
+  const std::vector<Flag*> shared = flags;
+  Output log_file{*this, "--logfile", "FILE", "Append the daemon's log to this file"};
+  Output io_dump{*this, "--io-dump", "FILE", "Append each line of the protocol to this file"};
+  Flag more{*this,
+            "--daemon-flag",
+            "ARG",
+            "Pass this on, as in --daemon-flag=--no-upload; repeatable",
+            {.count = Count::kRepeated}};
 
-std::optional<LogFile> log_of(const Arguments& arguments, const std::string& flag) {
-  if (!arguments.has(flag)) return std::nullopt;
-  LogFile file(*arguments.text(flag));
+  Report run() override;
+
+  std::vector<std::string> daemon_flags() const {
+    std::vector<std::string> words = more.given;
+    for (const Flag* flag : shared) {
+      if (flag == &config_flags.file) continue;
+      for (const std::string& value : flag->given)
+        words.push_back(flag->placeholder.empty() ? flag->name : flag->name + "=" + value);
+    }
+    return words;
+  }
+};
+
+std::optional<LogFile> log_of(const Output& flag) {
+  if (!flag) return std::nullopt;
+  LogFile file(*flag);
   file.append(fmt::format("======= {} =======\n", local_time()));
   return file;
 }
 
 class Dashboard {
  public:
-  explicit Dashboard(const Arguments& arguments)
-      : log_file_(log_of(arguments, "--logfile")),
-        io_dump_(log_of(arguments, "--io-dump")),
-        daemon_(daemon_flags(arguments)) {
-    send("start_training", {{"config_filepath", *arguments.text("--config")}});
+  explicit Dashboard(const Tui& command)
+      : log_file_(log_of(command.log_file)),
+        io_dump_(log_of(command.io_dump)),
+        daemon_(command.daemon_flags()) {
+    send("start_training", {{"config_filepath", *command.config_flags.file}});
   }
 
   /// Runs until the user quits. Returns the daemon's exit status, unless it is still running.
@@ -65,8 +73,8 @@ class Dashboard {
   const std::deque<std::string>& last_lines() const { return last_lines_; }
 
  private:
-  void send(const std::string& type, Json::Object payload = {}) {
-    const std::string line = message_line(type, std::move(payload));
+  void send(const std::string& type, const Json& payload = Json::object()) {
+    const std::string line = message_line(type, payload);
     if (io_dump_) io_dump_->append("> " + line);
     daemon_.send(line);
   }
@@ -131,23 +139,20 @@ class Dashboard {
   std::deque<std::string> last_lines_;
 };
 
-Report tui(Arguments arguments) {
-  if (arguments.has("--json"))
-    throw UsageError("--json has no effect on the dashboard", "use `tabiya daemon`");
-  arguments.require_one_of({"--config"});
+Report Tui::run() {
+  if (json) throw UsageError("--json has no effect on the dashboard", "use `tabiya daemon`");
+  if (!config_flags.file) throw UsageError("--config is required");
   // These flags may change the config, so then only the daemon can judge it.
-  if (!arguments.has("--daemon-flag")) {
-    const leela::Config config =
-        leela::load_config(*arguments.text("--config"), overrides_of(arguments));
+  if (more.given.empty()) {
+    const leela::Config config = leela::load_config(*config_flags.file, config_flags.overrides());
     leela::require_checkpoint(config);
-    arguments.outputs().add_inputs(config);
+    outputs().add_inputs(config);
   }
-  for (const char* flag : {"--logfile", "--io-dump"}) {
-    if (const auto file = arguments.text(flag)) arguments.outputs().claim_for_update(*file);
-  }
-  follow_all_gpus(arguments);  // The daemon gets its config too late for that.
+  if (log_file) outputs().claim_for_update(*log_file);
+  if (io_dump) outputs().claim_for_update(*io_dump);
+  follow_all_gpus();  // The daemon gets its config too late for that.
   catch_stop_signals();
-  std::optional<Dashboard> dashboard(std::in_place, arguments);
+  std::optional<Dashboard> dashboard(std::in_place, *this);
   const std::optional<int> status = dashboard->run();
   const std::deque<std::string> lines = dashboard->last_lines();
   dashboard.reset();
@@ -159,20 +164,9 @@ Report tui(Arguments arguments) {
 
 }  // namespace
 
-Command tui_command() {
-  return {
-      .name = "tui",
-      .summary = "Run the daemon under a dashboard",
-      .example = "tabiya tui --config run.textproto",
-      .flags =
-          config_flags() + run_flags() + rank_flags() +
-          Flags{
-              as_output({"--logfile", "FILE", "Append the daemon's log to this file"}),
-              as_output({"--io-dump", "FILE", "Append each line of the protocol to this file"}),
-              {"--daemon-flag", "ARG", "Pass this on, as in --daemon-flag=--no-upload; repeatable",
-               Flag::Count::kRepeated}},
-      .run = tui,
-  };
+CommandInfo tui_command() {
+  return {"tui", "Run the daemon under a dashboard", "tabiya tui --config run.textproto",
+          create<Tui>};
 }
 
 }  // namespace tabiya::app

@@ -1,20 +1,19 @@
-#include "tabiya/app/commands/upstream_names.h"
-
 #include <algorithm>
 #include <filesystem>
 
-#include "tabiya/app/data/pgn_flags.h"
+#include "tabiya/app/cli/command.h"
+#include "tabiya/engine/base/threads.h"
 #include "tabiya/leela/util/endings.h"
 
 namespace tabiya::app {
 namespace {
 
-struct Renamed {
-  std::string ours;
-  std::string theirs;
-  std::string preset;  ///< Upstream's default, if our flag has none.
-  bool required = false;
-};
+/// Changes a command's flags before they are parsed.
+using Change = std::function<void(Command&)>;
+
+Flag& flag_named(const Command& command, const std::string& name) {
+  return **std::ranges::find(command.flags, name, &Flag::name);
+}
 
 std::vector<std::string> tars_in(const std::string& folder) {
   std::vector<std::string> tars;
@@ -31,134 +30,131 @@ std::vector<std::string> tars_in(const std::string& folder) {
   return tars;
 }
 
-/// Wraps one of our commands so that some flags are always set.
-Command with_fixed(Command command, const std::function<void(Arguments&)>& fix) {
-  command.run = [run = command.run, fix](Arguments arguments) {
-    fix(arguments);
-    return run(arguments);
+Change without(const std::vector<std::string>& names) {
+  return [=](Command& command) {
+    for (const std::string& name : names) command.hide({&flag_named(command, name)});
   };
-  return command;
+}
+
+Change renamed(const std::string& ours, const std::string& theirs, bool required = false) {
+  return [=](Command& command) {
+    Flag& flag = flag_named(command, ours);
+    flag.name = theirs;
+    flag.rules.count = Count::kOne;
+    flag.rules.required = required;
+  };
+}
+
+Change with_default(const std::string& name, const std::string& value) {
+  return [=](Command& command) {
+    Flag& flag = flag_named(command, name);
+    flag.rules.required = false;
+    flag.help += " (default: " + value + ")";
+    command.before_run.emplace_back([&flag, value] {
+      if (flag.given.empty()) flag.take(value);
+    });
+  };
 }
 
 /// Adds a flag that only makes sense in Python, and is refused with this fix.
-Command refusing(Command command, const std::string& flag, const std::string& value,
-                 const std::string& fix) {
-  command.flags.push_back({flag, value, "Refused: " + fix});
-  return with_fixed(command, [flag, fix](Arguments& arguments) {
-    if (arguments.has(flag)) throw UsageError(flag + " is not supported", fix);
-  });
+Change refusing(const std::string& name, const std::string& placeholder, const std::string& fix) {
+  return [=](Command& command) {
+    const auto flag = std::make_shared<Flag>(command, name, placeholder, "Refused: " + fix);
+    command.before_run.emplace_back([flag, fix] {
+      if (!flag->given.empty()) throw UsageError(flag->name + " is not supported", fix);
+    });
+  };
 }
 
-Command without(Command command, std::initializer_list<std::string_view> flags) {
-  std::erase_if(command.flags,
-                [&](const Flag& flag) { return std::ranges::count(flags, flag.name) > 0; });
-  return command;
+/// Replaces the paths with --input-dir, which stands for the tars directly in one folder.
+Change input_dir(bool required) {
+  return [=](Command& command) {
+    Flag& flag = flag_named(command, "PATH");
+    flag.help = "The tars directly in this folder";
+    renamed("PATH", "--input-dir", required)(command);
+    if (!required) with_default("--input-dir", ".")(command);
+    command.before_run.emplace_back([&flag] { flag.given = tars_in(flag.given.front()); });
+  };
 }
 
-Command resuming_only(Command command, const std::string& summary) {
-  command.summary = summary;
-  return with_fixed(without(std::move(command), {"--resume-only"}),
-                    [](Arguments& arguments) { arguments.set("--resume-only", {"true"}); });
+/// Replaces --threads with --num-threads, where 0 stands for all cores.
+void num_threads(Command& command) {
+  auto& flag = dynamic_cast<Integer&>(flag_named(command, "--threads"));
+  flag.name = "--num-threads";
+  flag.parse = [parse = flag.parse](const std::string& word) {
+    return word == "0" ? usable_cores() : parse(word);
+  };
 }
 
-Command python_only() {
-  Command command = {
-      .name = "lc0-weights",
-      .summary = "Refused, since it runs Python: use the one of tabiya's Python package",
-      .example = "tabiya weights average a.pb.gz b.pb.gz --output mean.pb.gz",
-      .flags = {{"SCRIPT", "FILE", "Python"},
-                {"--expr", "TEXT", "Python"},
-                {"--input", "NAME=PATH", "A net", Flag::Count::kRepeated},
-                {"--output", "FILE", "A net"},
-                {"--encoding", "NAME", "The encoding of the output net"},
-                overwrite_flag()},
-      .is_listed = false};
-  command.run = [](const Arguments&) -> Report {
+struct PythonOnly : Command {
+  Text script{*this, "SCRIPT", "FILE", "Python"};
+  Text expression{*this, "--expr", "TEXT", "Python"};
+  Flag inputs{*this, "--input", "NAME=PATH", "A net", {.count = Count::kRepeated}};
+  Text output{*this, "--output", "FILE", "A net"};
+  Text encoding{*this, "--encoding", "NAME", "The encoding of the output net"};
+  Overwrite overwrite{*this};
+
+  Report run() override {
     throw Error("lc0-weights runs a Python script, and this program has no Python",
                 "install tabiya's Python package, which has it. Without Python, `tabiya weights "
                 "average`, `graft`, `convert` and `diff` do its usual jobs");
-  };
-  return command;
-}
-
-Command renamed(Command command, const std::string& name, const std::string& example,
-                const std::vector<Renamed>& renames = {}) {
-  for (const Renamed& rename : renames) {
-    Flag& flag = *std::ranges::find(command.flags, rename.ours, &Flag::name);
-    flag.name = rename.theirs;
-    flag.count = Flag::Count::kOne;
-    flag.required = rename.required;
-    if (rename.theirs == "--input-dir") flag.help = "The tars directly in this folder";
-    if (!rename.preset.empty()) flag.help += " (default: " + rename.preset + ")";
   }
-  command.run = [run = command.run, renames](Arguments arguments) {
-    for (const Renamed& rename : renames) {
-      std::vector<std::string> values = arguments.texts(rename.theirs);
-      if (values.empty() && !rename.preset.empty()) values = {rename.preset};
-      if (rename.ours == "--threads" && values == std::vector<std::string>{"0"}) values.clear();
-      if (rename.theirs == "--input-dir") values = tars_in(values.front());
-      arguments.set(rename.ours, values);
-    }
-    return run(arguments);
-  };
-  command.name = name;
-  command.example = name + " " + example;
-  command.is_listed = false;
-  return command;
-}
+};
 
 }  // namespace
 
-std::vector<Command> upstream_names(const std::vector<Command>& commands) {
-  const auto ours = [&](const char* name) {
-    return *std::ranges::find(commands, name, &Command::name);
+std::vector<CommandInfo> upstream_names(const std::vector<CommandInfo>& commands) {
+  std::vector<CommandInfo> programs = {
+      {"lc0-weights", "Refused, since it runs Python: use the one of tabiya's Python package",
+       "tabiya weights average a.pb.gz b.pb.gz --output mean.pb.gz", create<PythonOnly>,
+       /*is_upstream=*/true}};
+  const auto add = [&](const std::string& name, const char* ours, const std::string& example,
+                       const std::vector<Change>& changes = {}) -> CommandInfo& {
+    const CommandInfo& base = *std::ranges::find(commands, ours, &CommandInfo::name);
+    const auto make = [make_ours = base.make, changes] {
+      std::unique_ptr<Command> command = make_ours();
+      for (const Change& change : changes) change(*command);
+      return command;
+    };
+    return programs.emplace_back(
+        CommandInfo{name, base.summary, name + " " + example, make, /*is_upstream=*/true});
   };
-  const Renamed input_dir = {"PATH", "--input-dir", "."};
-  const Renamed output_csv = {"--output", "--output-csv"};
   const std::string config = "--config run.textproto";
-  const Command init =
-      with_fixed(without(ours("init"), {"--keep-state", "--orbax"}), [](Arguments& arguments) {
-        arguments.set("--keep-any-state", arguments.texts("--overwrite"));
-      });
-  const Command eval = refusing(ours("eval"), "--dump-shelve", "FILE", "use --dump-json");
-  Command train = without(ours("train"), {"--preset", "--from", "--pgn", "--out"});
-  for (const Flag& flag : pgn_flags()) train = without(train, {flag.name});
-  return {
-      renamed(init, "lc0-init", config + " --lczero_model net.pb.gz"),
-      renamed(resuming_only(train, "Resume a run"), "lc0-train", config),
-      renamed(refusing(ours("daemon"), "--memory-profile-dir", "DIR",
-                       "`tabiya check --json` estimates the memory"),
-              "lc0-daemon", config),
-      renamed(ours("tui"), "lc0-tui", config),
-      renamed(ours("export"), "lc0-jax2leela", config + " --output net.pb.gz"),
-      renamed(resuming_only(without(ours("describe"), {"--shapes", "--net"}),
-                            "Show the latest checkpoint"),
-              "lc0-describe", config + " --weight_paths", {{"--state", "--shapes"}}),
-      renamed(eval, "lc0-eval", config + " --dump-json dump.json",
-              {{"--num-samples", "--num-samples", "10"}}),
-      renamed(refusing(ours("migrate"), "--serialized-model", "",
-                       "checkpoints are safetensors, and need no such step"),
-              "lc0-migrate-checkpoint", config + " --rules_file rules.textproto --overwrite"),
-      renamed(ours("backfill"), "lc0-backfill-metrics", config + " --metrics validation"),
-      renamed(ours("overfit"), "lc0-overfit", config + " --num-steps 100"),
-      renamed(ours("tune-lr"), "lc0-tune-lr", config + " --start-lr 1e-5 --num-steps 500"),
-      renamed(ours("data sample"), "lc0-test-dataloader", config,
-              {{"--num-batches", "--num-batches", "10"}, {"--output", "--npz-output"}}),
-      python_only(),
-      renamed(ours("data dump"), "dump_chunk", "--chunk_path training.1.gz",
-              {{.ours = "PATH", .theirs = "--chunk-path", .required = true}}),
-      renamed(ours("data filter"), "filter_chunks", "--input_dir games --plane_values 0xff00,0x42",
-              {input_dir, {"--output", "--output-dir", "."}}),
-      renamed(ours("data results"), "result_distribution", "a.tar b.tar --output_csv results.csv",
-              {output_csv, {"--threads", "--num-threads"}}),
-      renamed(ours("data openings"), "startpos_policy_distribution", "--input_dir games",
-              {input_dir, output_csv}),
-      renamed(ours("data weights"), "position_weight_stats", "--input_dir games",
-              {{.ours = "PATH", .theirs = "--input-dir", .required = true}}),
-      renamed(ours("data graph"), "lc0-dataloader-viz",
-              "--config run.textproto --output loader.svg",
-              {{.ours = "--output", .theirs = "--output", .required = true}}),
-  };
+  const Change output_csv = renamed("--output", "--output-csv");
+  add("lc0-init", "init", config + " --lczero_model net.pb.gz",
+      {without({"--keep-state", "--orbax"})});
+  add("lc0-train", "train", config,
+      {without({"--preset", "--from", "--pgn", "--out", "--resume-only"})})
+      .summary = "Resume a run";
+  add("lc0-daemon", "daemon", config,
+      {refusing("--memory-profile-dir", "DIR", "`tabiya check --json` estimates the memory")});
+  add("lc0-tui", "tui", config);
+  add("lc0-jax2leela", "export", config + " --output net.pb.gz");
+  add("lc0-describe", "describe", config + " --weight_paths",
+      {without({"--shapes", "--net"}), renamed("--state", "--shapes")})
+      .summary = "Show the latest checkpoint";
+  add("lc0-eval", "eval", config + " --dump-json dump.json",
+      {with_default("--num-samples", "10"), refusing("--dump-shelve", "FILE", "use --dump-json")});
+  add("lc0-migrate-checkpoint", "migrate", config + " --rules_file rules.textproto --overwrite",
+      {refusing("--serialized-model", "", "checkpoints are safetensors, and need no such step")});
+  add("lc0-backfill-metrics", "backfill", config + " --metrics validation");
+  add("lc0-overfit", "overfit", config + " --num-steps 100");
+  add("lc0-tune-lr", "tune-lr", config + " --start-lr 1e-5 --num-steps 500");
+  add("lc0-test-dataloader", "data sample", config,
+      {with_default("--num-batches", "10"), renamed("--output", "--npz-output")});
+  add("dump_chunk", "data dump", "--chunk_path training.1.gz",
+      {renamed("PATH", "--chunk-path", /*required=*/true)});
+  add("filter_chunks", "data filter", "--input_dir games --plane_values 0xff00,0x42",
+      {input_dir(/*required=*/false), renamed("--output", "--output-dir"),
+       with_default("--output-dir", ".")});
+  add("result_distribution", "data results", "a.tar b.tar --output_csv results.csv",
+      {output_csv, num_threads});
+  add("startpos_policy_distribution", "data openings", "--input_dir games",
+      {input_dir(/*required=*/false), output_csv});
+  add("position_weight_stats", "data weights", "--input_dir games", {input_dir(/*required=*/true)});
+  add("lc0-dataloader-viz", "data graph", config + " --output loader.svg",
+      {renamed("--output", "--output", /*required=*/true)});
+  return programs;
 }
 
 }  // namespace tabiya::app

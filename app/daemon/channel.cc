@@ -8,12 +8,10 @@
 #include <cerrno>
 #include <climits>
 #include <csignal>
-#include <nlohmann/json.hpp>
 #include <utility>
 
 #include "tabiya/app/cli/clock.h"
-#include "tabiya/app/cli/terminal.h"
-#include "tabiya/app/training/stop_signals.h"
+#include "tabiya/app/cli/signals.h"
 
 namespace tabiya::app {
 namespace {
@@ -29,11 +27,11 @@ bool is_ready(int descriptor, short events, int milliseconds) {
 
 }  // namespace
 
-std::string message_line(const std::string& type, Json::Object payload) {
-  return to_string(Json::Object{{"type", type}, {"payload", std::move(payload)}}) + '\n';
+std::string message_line(const std::string& type, const Json& payload) {
+  return json_line({{"type", type}, {"payload", payload}}) + '\n';
 }
 
-Channel::Channel(std::function<Json::Object()> status, bool has_config)
+Channel::Channel(std::function<Json()> status, bool has_config)
     : status_(std::move(status)), has_config_(has_config) {
   // Otherwise a daemon in a shell's background would be suspended by its first read.
   std::signal(SIGTTIN, SIG_IGN);

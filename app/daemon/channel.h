@@ -7,12 +7,12 @@
 #include <string>
 #include <thread>
 
-#include "tabiya/app/cli/json.h"
+#include "tabiya/app/cli/command.h"
 
 namespace tabiya::app {
 
 /// A line of the daemon's protocol.
-std::string message_line(const std::string& type, Json::Object payload = {});
+std::string message_line(const std::string& type, const Json& payload);
 
 /// The daemon's end of the protocol, on a thread of its own: commands from stdin, and a status to
 /// stdout every 1.1 seconds and at the end. A reader that falls behind misses statuses, and holds
@@ -20,7 +20,7 @@ std::string message_line(const std::string& type, Json::Object payload = {});
 class Channel {
  public:
   /// `status` is called on that thread.
-  Channel(std::function<Json::Object()> status, bool has_config);
+  Channel(std::function<Json()> status, bool has_config);
 
   /// The config of the first start_training. Nothing if the stop comes first.
   std::optional<std::string> await_config();
@@ -36,7 +36,7 @@ class Channel {
   void obey(const std::string& line);
   void send_some();
 
-  std::function<Json::Object()> status_;
+  std::function<Json()> status_;
   std::atomic<bool> is_ready_ = false;
 
   std::mutex mutex_;  ///< Guards the next two.

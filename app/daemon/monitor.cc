@@ -7,10 +7,9 @@
 #include <utility>
 
 #include "tabiya/app/cli/clock.h"
-#include "tabiya/app/cli/terminal.h"
+#include "tabiya/app/cli/signals.h"
 #include "tabiya/app/data/loader_metrics.h"
-#include "tabiya/app/training/devices.h"
-#include "tabiya/app/training/stop_signals.h"
+#include "tabiya/app/training/settings.h"
 
 namespace tabiya::app {
 namespace {
@@ -27,9 +26,9 @@ void Monitor::Pace::add(const leela::StepEvent& event) {
            kept * seconds + event.seconds, kept * data_wait_seconds + event.data_wait_seconds};
 }
 
-Json::Object Monitor::status() const {
+Json Monitor::status() const {
   const std::lock_guard lock(mutex_);
-  if (!is_set_up_) return {};
+  if (!is_set_up_) return Json::object();
   return {{"dataloader_1_second", protobuf_json(last_second_)},
           {"dataloader_total", protobuf_json(total_)},
           {"dataloader_update_secs", total_.seconds},
@@ -91,14 +90,6 @@ void Monitor::measured(const std::string& metric, int64_t step, const leela::Sca
   streams_[metric] = {step, values.at("loss")};
 }
 
-void Monitor::checkpoint(int64_t /*step*/, const std::filesystem::path& folder) {
-  log("saved the checkpoint " + folder.string());
-}
-
-void Monitor::exported(int64_t step, const std::filesystem::path& file) {
-  log(fmt::format("exported step {} to {}", step, file.string()));
-}
-
 void Monitor::waiting(int64_t games) {
   if (games < run_->games_wanted() && !std::exchange(told_of_waiting_, true)) {
     log(fmt::format("waiting for new games: {} of {} have come", games, run_->games_wanted()));
@@ -137,9 +128,9 @@ void Monitor::read_run(int64_t games) {
   error_ = run_->save_failure();
 }
 
-Json::Object Monitor::schedule_json() const {
+Json Monitor::schedule_json() const {
   const double now = seconds_since_start();
-  return {{"current_stage", std::string(epoch_began_at_ ? "TRAINING" : "WAITING FOR DATA")},
+  return {{"current_stage", epoch_began_at_ ? "TRAINING" : "WAITING FOR DATA"},
           {"completed_epochs_since_start", epochs_},
           {"new_chunks_since_training_start", games_},
           {"chunks_to_wait", games_wanted_},
@@ -150,34 +141,34 @@ Json::Object Monitor::schedule_json() const {
           {"previous_cycle_time_seconds", last_cycle_seconds_}};
 }
 
-Json::Object Monitor::training_json() const {
+Json Monitor::training_json() const {
   const char* stage = !error_.empty()   ? "ERROR"
                       : epoch_began_at_ ? "TRAINING"
                       : is_saving_      ? "EXPORTING"
                                         : "WAITING FOR DATA";
-  Json::Array streams;
+  Json::array_t streams;
   for (const auto& [name, last] : streams_) {
-    streams.emplace_back(Json::Object{{"name", name}, {"step", last.first}, {"loss", last.second}});
+    streams.emplace_back(Json{{"name", name}, {"step", last.first}, {"loss", last.second}});
   }
-  Json::Object json = {{"name", name_},
-                       {"stage", std::string(stage)},
-                       {"step", step_},
-                       {"step_in_epoch", step_in_epoch_},
-                       {"steps_per_network", epoch_steps_},
-                       {"skipped_steps", skipped_steps_},
-                       {"limited_by", limiting_stage()},
-                       {"streams", std::move(streams)}};
+  Json json = {{"name", name_},
+               {"stage", stage},
+               {"step", step_},
+               {"step_in_epoch", step_in_epoch_},
+               {"steps_per_network", epoch_steps_},
+               {"skipped_steps", skipped_steps_},
+               {"limited_by", limiting_stage()},
+               {"streams", std::move(streams)}};
   if (!error_.empty()) json.push_back({"error", error_});
   if (!result_) return json;
   const auto steps_left = static_cast<double>(
       epoch_began_at_ ? std::max<int64_t>(epoch_steps_ - step_in_epoch_, 0) : 0);
-  json.insert(json.end(), {{"loss", result_->scores.loss},
-                           {"unweighted_losses", result_->scores.terms},
-                           {"grad_norm", result_->gradient_norm},
-                           {"lr", double{result_->rate}},
-                           {"positions_per_s", pace_.positions / pace_.seconds},
-                           {"data_wait_share", pace_.data_wait_seconds / pace_.seconds},
-                           {"seconds_left", steps_left * pace_.seconds / pace_.steps}});
+  json.update({{"loss", result_->scores.loss},
+               {"unweighted_losses", result_->scores.terms},
+               {"grad_norm", result_->gradient_norm},
+               {"lr", double{result_->rate}},
+               {"positions_per_s", pace_.positions / pace_.seconds},
+               {"data_wait_share", pace_.data_wait_seconds / pace_.seconds},
+               {"seconds_left", steps_left * pace_.seconds / pace_.steps}});
   return json;
 }
 

@@ -5,17 +5,16 @@
 #include <optional>
 #include <string>
 
-#include "tabiya/app/cli/json.h"
 #include "tabiya/app/training/progress.h"
 #include "tabiya/leela/run/cycle.h"
 
 namespace tabiya::app {
 
 /// Follows the daemon's run, logs it, and keeps what a status says.
-class Monitor final : public LogListener, public leela::CycleListener {
+class Monitor final : public SaveLog, public leela::CycleListener {
  public:
   /// The payload of a training_status. Any thread may ask for it.
-  Json::Object status() const;
+  Json status() const;
 
   void begin_setup();
   /// Until this is called, the status is empty. The arguments must live as long as events arrive.
@@ -26,8 +25,6 @@ class Monitor final : public LogListener, public leela::CycleListener {
 
   void step(const leela::StepEvent& event) override;
   void measured(const std::string& metric, int64_t step, const leela::Scalars& values) override;
-  void checkpoint(int64_t step, const std::filesystem::path& folder) override;
-  void exported(int64_t step, const std::filesystem::path& file) override;
   void waiting(int64_t games) override;
   void epoch_began() override;
   void epoch_ended() override;
@@ -45,8 +42,8 @@ class Monitor final : public LogListener, public leela::CycleListener {
 
   /// The caller must hold the lock.
   void read_run(int64_t games);
-  Json::Object schedule_json() const;
-  Json::Object training_json() const;
+  Json schedule_json() const;
+  Json training_json() const;
   std::string limiting_stage() const;
 
   const leela::Run* run_ = nullptr;

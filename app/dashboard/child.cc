@@ -7,8 +7,8 @@
 #include <cstring>
 #include <utility>
 
-#include "tabiya/app/cli/subprocess.h"
 #include "tabiya/engine/base/error.h"
+#include "tabiya/leela/util/subprocess.h"
 
 namespace tabiya::app {
 namespace {
@@ -41,8 +41,8 @@ std::vector<std::string> DaemonChild::Pipe::read_lines() {
 DaemonChild::DaemonChild(const std::vector<std::string>& flags) {
   std::vector<std::string> words = {std::filesystem::read_symlink("/proc/self/exe"), "lc0-daemon"};
   words.insert(words.end(), flags.begin(), flags.end());
-  id_ = spawn(words, {in_.reader->get(), out_.writer->get(), err_.writer->get()}, /*detached=*/true,
-              "start the program again");
+  id_ = leela::spawn(words, {in_.reader->get(), out_.writer->get(), err_.writer->get()},
+                     /*detached=*/true, "start the program again");
   in_.reader.reset();
   out_.writer.reset();
   err_.writer.reset();

@@ -1,12 +1,12 @@
 #pragma once
 
-#include "tabiya/app/cli/json.h"
+#include "tabiya/app/cli/command.h"
 #include "tabiya/leela/loader/metrics.h"
 
 namespace tabiya::app {
 
 /// A list of the stages, under the names of lczero-training's StageMetricProto.
-Json::Array stage_metrics_json(const leela::LoaderMetrics& metrics);
+Json::array_t stage_metrics_json(const leela::LoaderMetrics& metrics);
 
 /// Returns the metrics in protobuf's JSON form, where integers are strings and empty lists are left
 /// out.

@@ -108,16 +108,16 @@ std::string record_text(const Record& record, uint32_t version, const RecordLayo
                     [&](int plane) { return hexadecimal(record.planes[plane]); });
 }
 
-Json::Object record_json(const Record& record, uint32_t version) {
-  Json::Object json;
+Json record_json(const Record& record, uint32_t version) {
+  Json json = Json::object();
   if (const auto position = position_in(record)) json.push_back({"fen", chess::to_fen(*position)});
   each_scalar(record, version,
               [&](const std::string& name, auto number) { json.push_back({name, number}); });
-  Json::Array probabilities;
+  Json::array_t probabilities;
   for (int move = 0; move < leela::SparsePolicy::kSize; ++move) {
     probabilities.emplace_back(record.policy.at(move));
   }
-  Json::Array planes;
+  Json::array_t planes;
   for (const uint64_t plane : record.planes) planes.emplace_back(hexadecimal(plane));
   json.push_back({"probabilities", std::move(probabilities)});
   json.push_back({"planes", std::move(planes)});

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <string>
 
-#include "tabiya/app/cli/json.h"
+#include "tabiya/app/cli/command.h"
 #include "tabiya/leela/records/record.h"
 
 namespace tabiya::app {
@@ -16,6 +16,6 @@ struct RecordLayout {
 
 /// Formats every field as indented lines. `version` is the one that the record was stored in.
 std::string record_text(const leela::Record& record, uint32_t version, const RecordLayout& layout);
-Json::Object record_json(const leela::Record& record, uint32_t version);
+Json record_json(const leela::Record& record, uint32_t version);
 
 }  // namespace tabiya::app

@@ -5,11 +5,9 @@
 #include <algorithm>
 #include <string_view>
 
-#include "tabiya/app/cli/terminal.h"
 #include "tabiya/engine/backends/cuda/profiler.h"
 #include "tabiya/engine/base/profile.h"
 #include "tabiya/leela/records/batch_source.h"
-#include "tabiya/leela/run/outputs.h"
 
 namespace tabiya::app {
 namespace {
@@ -26,7 +24,7 @@ Report table_of(const Profile& profile) {
                         100 * seconds / all);
   };
 
-  Json::Array ops;
+  Json::array_t ops;
   double waiting = 0;
   double unlisted = 0;
   double outside = all;
@@ -37,13 +35,12 @@ Report table_of(const Profile& profile) {
       continue;
     }
     const double gflops = static_cast<double>(activity.flops) / seconds / 1e9;
-    ops.emplace_back(
-        Json::Object{{"op", std::string(activity.name)},
-                     {"sizes", Json::Array(activity.sizes.begin(), activity.sizes.end())},
-                     {"calls", calls},
-                     {"thread_seconds", seconds},
-                     {"gflops_per_thread", gflops},
-                     {"share", seconds / all}});
+    ops.emplace_back(Json{{"op", activity.name},
+                          {"sizes", Json::array_t(activity.sizes.begin(), activity.sizes.end())},
+                          {"calls", calls},
+                          {"thread_seconds", seconds},
+                          {"gflops_per_thread", gflops},
+                          {"share", seconds / all}});
     if (seconds < kMinShareToList * all) {
       unlisted += seconds;
     } else {
@@ -55,10 +52,10 @@ Report table_of(const Profile& profile) {
   add_line("between ops, idle or saving", "", std::max(outside, 0.0), "");
   add_line(leela::kWaitingForData, "", waiting, "");
   return {.text = text,
-          .json = {{"profile", Json::Object{{"seconds", profile.seconds},
-                                            {"threads", profile.threads},
-                                            {"data_wait_share", waiting / all},
-                                            {"ops", ops}}}}};
+          .json = {{"profile", Json{{"seconds", profile.seconds},
+                                    {"threads", profile.threads},
+                                    {"data_wait_share", waiting / all},
+                                    {"ops", ops}}}}};
 }
 
 /// The host's profile gives the time that it waited for data.
@@ -74,21 +71,20 @@ Report table_of(const cuda::GpuProfile& profile, const Profile& host) {
                         share(seconds));
   };
 
-  Json::Array ops;
+  Json::array_t ops;
   double unlisted = 0;
   double queueing = 0;
   for (const auto& [activity, calls, launches, bytes, seconds, host_seconds] : profile.totals) {
     queueing += host_seconds;
-    ops.emplace_back(
-        Json::Object{{"op", std::string(activity.name)},
-                     {"sizes", Json::Array(activity.sizes.begin(), activity.sizes.end())},
-                     {"calls", calls},
-                     {"launches", launches},
-                     {"bytes", bytes},
-                     {"flops", activity.flops},
-                     {"gpu_seconds", seconds},
-                     {"host_seconds", host_seconds},
-                     {"share", seconds / profile.seconds}});
+    ops.emplace_back(Json{{"op", activity.name},
+                          {"sizes", Json::array_t(activity.sizes.begin(), activity.sizes.end())},
+                          {"calls", calls},
+                          {"launches", launches},
+                          {"bytes", bytes},
+                          {"flops", activity.flops},
+                          {"gpu_seconds", seconds},
+                          {"host_seconds", host_seconds},
+                          {"share", seconds / profile.seconds}});
     if (seconds < kMinShareToList * profile.seconds) {
       unlisted += seconds;
       continue;
@@ -110,53 +106,41 @@ Report table_of(const cuda::GpuProfile& profile, const Profile& host) {
   text += fmt::format("The host spent {} of the time queueing calls, and {} waiting for data.\n",
                       share(queueing), share(waiting));
   return {.text = text,
-          .json = {{"profile", Json::Object{{"seconds", profile.seconds},
-                                            {"idle_share", profile.idle_seconds / profile.seconds},
-                                            {"host_share", queueing / profile.seconds},
-                                            {"data_wait_share", waiting / profile.seconds},
-                                            {"ops", ops}}}}};
+          .json = {{"profile", Json{{"seconds", profile.seconds},
+                                    {"idle_share", profile.idle_seconds / profile.seconds},
+                                    {"host_share", queueing / profile.seconds},
+                                    {"data_wait_share", waiting / profile.seconds},
+                                    {"ops", ops}}}}};
 }
 
 }  // namespace
 
-Flags profile_flags() {
-  return {{"--profile", "", "Also report the time, GFLOP/s and share of each op"},
-          as_output(
-              {"--trace", "FILE", "Write each thread's first ops as a .json trace for Perfetto"})};
-}
-
-Profiling::Profiling(const Arguments& arguments, Device device)
-    : outputs_(arguments.outputs()),
-      device_(device),
-      wants_table_(arguments.has("--profile")),
-      trace_file_(arguments.text("--trace")) {
-  if (!trace_file_) return;
-  const std::filesystem::path path = *trace_file_;
-  if (path.extension() != ".json") {
-    throw UsageError(fmt::format("--trace: {} is not a name for a trace", *trace_file_),
+void ProfileFlags::claim() const {
+  if (trace && std::filesystem::path(*trace).extension() != ".json") {
+    throw UsageError(fmt::format("--trace: {} is not a name for a trace", *trace),
                      "give one such as trace.json");
   }
-  outputs_.claim(path);
+  trace.claim();
 }
 
-void Profiling::start() const {
-  if (!wants_table_ && !trace_file_) return;
+void ProfileFlags::start(Device device) const {
+  if (!table && !trace) return;
   // The GPU's profile waits for it, so both then count from the same moment.
-  if (device_.kind == Device::Kind::kCuda) cuda::start_profile(device_);
+  if (device.kind == Device::Kind::kCuda) cuda::start_profile(device);
   start_profile();
 }
 
-Report Profiling::finish() const {
-  if (!wants_table_ && !trace_file_) return {};
+Report ProfileFlags::finish(Device device) const {
+  if (!table && !trace) return {};
   std::optional<cuda::GpuProfile> gpu;
-  if (device_.kind == Device::Kind::kCuda) gpu = cuda::finish_profile(device_);
+  if (device.kind == Device::Kind::kCuda) gpu = cuda::finish_profile(device);
   Profile profile = finish_profile();
   if (gpu) profile.events.insert(profile.events.end(), gpu->events.begin(), gpu->events.end());
-  if (trace_file_) {
-    outputs_.write(*trace_file_, profile.trace_json());
-    log(fmt::format("wrote the trace {}; ui.perfetto.dev opens it", *trace_file_));
+  if (trace) {
+    command.outputs().write(*trace, profile.trace_json());
+    log(fmt::format("wrote the trace {}; ui.perfetto.dev opens it", *trace));
   }
-  if (!wants_table_) return {};
+  if (!table) return {};
   return gpu ? table_of(*gpu, profile) : table_of(profile);
 }
 

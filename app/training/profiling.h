@@ -1,30 +1,22 @@
 #pragma once
 
-#include <optional>
-#include <string>
-
 #include "tabiya/app/cli/command.h"
 #include "tabiya/engine/tensor/device.h"
 
 namespace tabiya::app {
 
-/// --profile and --trace.
-Flags profile_flags();
+/// Times the kernels between start() and finish(), if these flags ask for it.
+struct ProfileFlags {
+  Command& command;
+  Switch table{command, "--profile", "Also report the time, GFLOP/s and share of each op"};
+  Output trace{command, "--trace", "FILE",
+               "Write each thread's first ops as a .json trace for Perfetto"};
 
-/// Times the kernels between start() and finish(), if those flags ask for it.
-class Profiling {
- public:
-  Profiling(const Arguments& arguments, Device device);
-
-  void start() const;
+  /// Call it before the work.
+  void claim() const;
+  void start(Device device) const;
   /// Writes the trace. Returns the table, which is empty without --profile.
-  Report finish() const;
-
- private:
-  leela::OutputOwner& outputs_;
-  Device device_;
-  bool wants_table_;
-  std::optional<std::string> trace_file_;
+  Report finish(Device device) const;
 };
 
 }  // namespace tabiya::app

@@ -2,36 +2,32 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
-
 #include "tabiya/app/cli/clock.h"
-#include "tabiya/app/cli/terminal.h"
-#include "tabiya/app/training/stop_signals.h"
+#include "tabiya/app/cli/signals.h"
+#include "tabiya/leela/util/duration.h"
 
 namespace tabiya::app {
 namespace {
 
-constexpr double kRedrawSeconds = 0.5;
 constexpr double kDataWaitShareToShow = 0.1;
 constexpr double kSecondsToJudgeWaiting = 10;
 
-/// Lines thin out as a run goes on, so that a week's log stays readable.
-double seconds_between_lines(double elapsed) { return std::clamp(elapsed / 10, 5.0, 60.0); }
-
 }  // namespace
 
-void LogListener::notice(const std::string& message) { log(message); }
-void LogListener::warning(const std::string& message) { warn(message); }
+void SaveLog::checkpoint(int64_t /*step*/, const std::filesystem::path& folder) {
+  log("saved the checkpoint " + folder.string());
+}
+
+void SaveLog::exported(int64_t step, const std::filesystem::path& file) {
+  log(fmt::format("exported step {} to {}", step, file.string()));
+}
 
 void Progress::start(const End& end) {
   end_ = end;
   last_step_time_ = seconds_since_start();
 }
 
-void Progress::finish() {
-  if (recent_.steps > 0) unlogged_line_ = line();
-  if (!unlogged_line_.empty()) log(unlogged_line_);
-}
+void Progress::finish() { recent_.steps > 0 ? log(line()) : line_.keep(); }
 
 void Progress::step(const leela::StepEvent& event) {
   if (output_closed()) request_stop();
@@ -66,28 +62,21 @@ void Progress::show() {
         "most of the time goes to waiting for data\n"
         "  fix: raise the unpacker's position_sampling_rate, or put the games on a faster disk");
   }
-  const bool redraws = has_status_line();
-  const double interval = redraws ? kRedrawSeconds : seconds_between_lines(total_.seconds);
-  if (total_.steps > 1 && recent_.seconds < interval) return;
-  if (redraws) {
-    unlogged_line_ = line();
-    show_status(unlogged_line_);
-  } else {
-    log(line());
-  }
+  if (total_.steps > 1 && !line_.is_due()) return;
+  line_.show(line());
   recent_ = {};
 }
 
-void Progress::checkpoint(int64_t /*step*/, const std::filesystem::path& folder) {
+void Progress::checkpoint(int64_t step, const std::filesystem::path& folder) {
   last_checkpoint_ = folder.string();
-  log("saved the checkpoint " + last_checkpoint_);
+  SaveLog::checkpoint(step, folder);
 }
 
 void Progress::exported(int64_t step, const std::filesystem::path& file) {
   if (step != export_step_) last_exports_.clear();
   export_step_ = step;
   last_exports_.push_back(file.string());
-  log(fmt::format("exported step {} to {}", step, file.string()));
+  SaveLog::exported(step, file);
 }
 
 double Progress::positions_per_second() const {
@@ -105,7 +94,7 @@ std::string Progress::line() const {
   text += fmt::format("  train loss {:.4f}  {:.0f} positions/s  {} left  lr {:.3g}",
                       recent_.loss / static_cast<double>(recent_.steps),
                       static_cast<double>(recent_.positions) / recent_.seconds,
-                      format_duration(left), rate_);
+                      leela::format_duration(left), rate_);
   if (const double share = recent_.data_wait_seconds / recent_.seconds;
       share > kDataWaitShareToShow) {
     text += fmt::format("  {:.0f}% waiting for data", 100 * share);

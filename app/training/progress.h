@@ -2,26 +2,25 @@
 
 // Listeners that tell stderr what a run does.
 
-#include <cstdint>
 #include <functional>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "tabiya/leela/train/listener.h"
+#include "tabiya/app/cli/command.h"
 
 namespace tabiya::app {
 
-/// Shows notices and warnings.
-class LogListener : public leela::RunListener {
+/// Also logs a run's saves.
+class SaveLog : public LogListener {
  public:
-  void notice(const std::string& message) override;
-  void warning(const std::string& message) override;
+  void checkpoint(int64_t step, const std::filesystem::path& folder) override;
+  void exported(int64_t step, const std::filesystem::path& file) override;
 };
 
-/// Also shows saves, and the loss, speed and time left: on one redrawn line of a terminal, and
-/// elsewhere on a plain line now and then. It calls request_stop() if the output loses its reader.
-class Progress : public LogListener {
+/// Also shows the loss, speed and time left. It calls request_stop() if the output loses its
+/// reader.
+class Progress : public SaveLog {
  public:
   /// Where training ends. One of the two is present.
   struct End {
@@ -69,7 +68,7 @@ class Progress : public LogListener {
   int64_t step_ = 0;
   float rate_ = 0;
   bool warned_of_waiting_ = false;
-  std::string unlogged_line_;  ///< The status line, which the next output erases.
+  ProgressLine line_;
 
   std::optional<double> last_loss_;
   std::string last_checkpoint_;

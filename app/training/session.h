@@ -1,36 +1,42 @@
 #pragma once
 
-// One call of a command that trains: it ties the data, the run and the terminal together.
-
-#include <cstdint>
-#include <functional>
-#include <optional>
-
-#include "tabiya/app/training/run_setup.h"
+#include "tabiya/app/training/profiling.h"
+#include "tabiya/app/training/run_flags.h"
+#include "tabiya/leela/recipes/preset_folder.h"
 
 namespace tabiya::app {
 
-/// Builds the goal from --steps, --time and --until.
-leela::Goal goal_of(const Arguments& arguments);
+/// A command that trains until a goal or a signal. It ties the data, the run and the terminal
+/// together.
+struct TrainingCommand : RunCommand {
+  ProfileFlags profile{*this};
 
-struct SessionResult {
-  Report report;
-  int64_t step = 0;
-  bool stopped = false;  ///< The run stopped before reaching the goal.
-  std::string net;  ///< The best net, or else the first file of this call's last export, if any.
-  std::optional<int64_t> better_step;  ///< An earlier step that did better in validation.
+  struct Result {
+    Report report;
+    int64_t step = 0;
+    bool stopped = false;  ///< The run stopped before reaching the goal.
+    std::string net;  ///< The best net, or else the first file of this call's last export, if any.
+    std::optional<int64_t> better_step;  ///< An earlier step that did better in validation.
+  };
+
+  struct Hooks {
+    /// Called once the data is found and the run is locked and loaded.
+    std::function<void()> on_start;
+    /// For a run with initial weights: the file for those that do best on the selection games.
+    std::filesystem::path best_net;
+  };
+
+  Result train(const leela::Config& config, leela::RunOptions options, const leela::Goal& goal,
+               const Hooks& hooks);
+
+  /// Adds the flags and the job to a request, and locks and checks its folder.
+  leela::PresetFolder open_preset(leela::PresetRequest& request);
+  /// Writes the preset's config unless it is there, and trains to its schedule's end. If the run is
+  /// refused, the `new_games` that the command has written for it are removed again.
+  Report train_preset(leela::PresetRequest request, const std::vector<std::string>& new_games = {});
+
+ private:
+  Report run_preset(leela::PresetRequest& request);
 };
-
-struct SessionOptions {
-  /// Called once the data is found and the run is locked and loaded.
-  std::function<void()> on_start;
-  /// For a run with initial weights: the file for those that do best on the selection games.
-  std::filesystem::path best_net;
-};
-
-/// Trains on --batches or on the config's games, until the goal or a signal.
-SessionResult train_session(const Arguments& arguments, const leela::Config& config,
-                            leela::RunOptions options, const leela::Goal& goal,
-                            const SessionOptions& session = {});
 
 }  // namespace tabiya::app

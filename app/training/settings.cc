@@ -2,58 +2,78 @@
 
 #include <fmt/core.h>
 
-#include <limits>
 #include <utility>
 
-#include "tabiya/app/cli/terminal.h"
+#include "tabiya/engine/backends/fallbacks.h"
 #include "tabiya/engine/base/threads.h"
-#include "tabiya/leela/run/outputs.h"
 #include "tabiya/leela/util/endings.h"
 #include "tabiya/leela/util/shell.h"
 
 namespace tabiya::app {
 namespace {
 
-constexpr int64_t kDefaultSeed = 42;
-constexpr int64_t kMaxBatchSize = 1 << 20;
+void mention_idle_gpus(const leela::DeviceChoice& choice, Device device) {
+  if (device.kind == Device::Kind::kCuda) {
+    if (!choice.indices.empty() || find_gpus().count == 1) return;
+    log(fmt::format("this uses one GPU of the {}; --device cuda:N chooses which",
+                    find_gpus().count));
+  } else if (choice.kind == leela::DeviceChoice::Kind::kAuto && has_nvidia_gpu()) {
+    const Gpus& gpus = find_gpus();
+    if (gpus.count == 0) {
+      warn(fmt::format("this machine's GPU cannot be used: {}\n  fix: {}", gpus.cause, gpus.fix));
+    } else {
+      log("this machine has a GPU, which --device cuda uses; that backend has not yet been tried "
+          "on one");
+    }
+  }
+}
 
 }  // namespace
 
-Flags machine_flags() {
-  return Flags{{"--seed", "N", "The random seed (default: 42)"},
-               {"--threads", "N", "Threads to compute on (default: all usable cores)"}} +
-         device_flags();
+Device DeviceFlags::open() const {
+  const Device first = choice().device();
+  if (first.kind != Device::Kind::kCpu) set_strict_f32(first, strict_f32);
+  return first;
 }
 
-Flags config_flags() {
-  return Flags{{.name = "--config",
-                .value = "FILE",
-                .help = "The run's config: textproto or YAML",
-                .alias = "--cfg"},
-               {"--set", "PATH=VALUE", "Change a field of the config; repeatable",
-                Flag::Count::kRepeated},
-               {"--data", "DIR", "The folder of games, in place of the config's"},
-               {"--batch-size", "N", "Replace the config's training batch size"}} +
-         machine_flags();
+Device DeviceFlags::follow(const leela::Config& config) {
+  if (config.gpu.empty() || device) return open();
+  if (const auto gpus = leela::DeviceChoice::from_config(config)) {
+    device.emplace(*gpus);
+  } else {
+    log(fmt::format("{} has gpu: {}, but this machine has no such GPU to use, so the CPU trains",
+                    config.source, config.gpu));
+  }
+  return open();
 }
 
-Settings apply_settings(const Arguments& arguments) {
-  const auto seed = arguments.integer("--seed", {0, std::numeric_limits<int64_t>::max()});
-  const auto threads = arguments.threads();
-  const Device device = choose_device(arguments);
-  if (threads) set_thread_count(*threads);
-  return {.seed = static_cast<uint64_t>(seed.value_or(kDefaultSeed)), .device = device};
+DType DeviceFlags::announce(DType wanted) const {
+  const Device first = open();
+  const DType used = leela::effective_dtype(wanted, first);
+  std::string line = fmt::format("computing in {} on {}", name_of(used), describe(first));
+  if (first.kind == Device::Kind::kCpu) {
+    line += fmt::format(" with {} thread{}", thread_count(), thread_count() == 1 ? "" : "s");
+  } else if (used == DType::kF32) {
+    line += strict_f32 ? " with strict f32 matmuls" : " with TF32 matmuls allowed";
+  }
+  if (used != wanted) line += fmt::format("; it has no faster way to multiply {}", name_of(wanted));
+  log(line);
+  mention_idle_gpus(choice(), first);
+  return used;
 }
 
-leela::ConfigOverrides overrides_of(const Arguments& arguments) {
-  const std::vector<std::string>& assignments = arguments.texts("--set");
-  for (const std::string& assignment : assignments) {
+Device MachineFlags::apply() const {
+  if (threads) set_thread_count(static_cast<int>(*threads));
+  return devices.open();
+}
+
+leela::ConfigOverrides ConfigFlags::overrides() const {
+  for (const std::string& assignment : set.given) {
     if (assignment.find('=') != std::string::npos) continue;
     throw UsageError(fmt::format("--set: \"{}\" is not PATH=VALUE", assignment),
                      "write it as in --set model.defaults.compute_dtype=BF16");
   }
-  if (const auto data = arguments.text("--data");
-      data && leela::has_pgn_ending(*data) && !std::filesystem::is_directory(*data)) {
+  if (data && leela::has_pgn_ending(*data) && !std::filesystem::is_directory(*data)) {
     throw UsageError(
         *data + ": is a PGN file, and --data is a folder of lc0's games",
         fmt::format(
@@ -61,34 +81,19 @@ leela::ConfigOverrides overrides_of(const Arguments& arguments) {
             "and `--preset` also take --pgn {0}",
             leela::shell_word(*data)));
   }
-  return {.assignments = assignments,
-          .data_directory = arguments.text("--data"),
-          .batch_size = arguments.integer("--batch-size", {1, kMaxBatchSize})};
+  return {.assignments = set.given, .data_directory = data, .batch_size = batch_size};
 }
 
-std::string config_flags_text(const Arguments& arguments, Arguments::Names more) {
-  std::vector<const char*> flags = {"--set", "--data", "--batch-size"};
-  flags.insert(flags.end(), more);
-  std::string text;
-  for (const char* flag : flags) {
-    for (const std::string& value : arguments.texts(flag))
-      text += fmt::format(" {} {}", flag, leela::shell_word(value));
-  }
-  return text;
-}
-
-leela::Config read_config(const Arguments& arguments, leela::ModelSection model) {
-  arguments.require_one_of({"--config"});
-  leela::Config config =
-      leela::load_config(*arguments.text("--config"), overrides_of(arguments), model);
-  arguments.outputs().add_inputs(config);
+leela::Config ConfigFlags::read(leela::ModelSection model) const {
+  if (!file) throw UsageError("--config is required");
+  leela::Config config = leela::load_config(*file, overrides(), model);
+  command.outputs().add_inputs(config);
   warn(config.warnings);
-  if (arguments.has("--no-upload")) config.exports.upload.reset();
   return config;
 }
 
-leela::Net read_net(const Arguments& arguments) {
-  leela::LoadedNet loaded = leela::load_net(*arguments.text("--net"));
+leela::Net read_net(const std::string& file) {
+  leela::LoadedNet loaded = leela::load_net(file);
   warn(loaded.warnings);
   return std::move(loaded.net);
 }
@@ -98,9 +103,34 @@ Report min_version_report(const leela::Lc0Version& version) {
   return {fmt::format("It needs lc0 {} or later\n", text), {{"min_version", text}}};
 }
 
-void require_config_or_net(const Arguments& arguments) {
-  arguments.require_one_of({"--config", "--net"});
-  arguments.refuse_without("--config", {"--set", "--seed"});
+void warn_of_fallbacks(Device device) {
+  static bool warned_of_matmuls = false;
+  static bool warned_of_convolutions = false;
+  const Fallbacks fallbacks = fallbacks_of(device);
+  if (fallbacks.large_matmuls > 0 && !std::exchange(warned_of_matmuls, true)) {
+    warn(
+        "cuBLASLt has no algorithm for a large matmul of this model, so it takes a much slower "
+        "kernel\n"
+        "  fix: make the model's sizes multiples of 8, or try another compute_dtype");
+  }
+  if (fallbacks.convolutions > 0 && !std::exchange(warned_of_convolutions, true)) {
+    warn(fmt::format(
+        "convolutions take a much slower route: {}\n"
+        "  fix: check that all of cuDNN 9 for this version of CUDA is in LD_LIBRARY_PATH, or try "
+        "another compute_dtype",
+        fallbacks.convolution_cause));
+  }
+}
+
+Report fallback_report(Device device) {
+  if (device.kind == Device::Kind::kCpu) return {};
+  const Fallbacks fallbacks = fallbacks_of(device);
+  Report report = {.json = {{"fallbacks", fallbacks.total()}}};
+  if (fallbacks.total() > 0) {
+    report.text = fmt::format("Calls that took a slow route: {} matmuls and {} convolutions\n",
+                              fallbacks.matmuls, fallbacks.convolutions);
+  }
+  return report;
 }
 
 }  // namespace tabiya::app

@@ -9,12 +9,11 @@
 #include "tabiya/engine/base/error.h"
 #include "tabiya/engine/io/file.h"
 #include "tabiya/leela/games/pgn/filter.h"
-#include "tabiya/leela/games/stored_game.h"
+#include "tabiya/leela/games/walk.h"
 #include "tabiya/leela/loader/scan.h"
 #include "tabiya/leela/records/game.h"
 #include "tabiya/leela/util/checksum.h"
 #include "tabiya/leela/util/folders.h"
-#include "tabiya/leela/util/gzip.h"
 
 namespace tabiya::leela {
 namespace {
@@ -39,20 +38,15 @@ std::vector<std::string> pack_names(const fs::path& folder) {
 
 /// A tar's own bytes hold the time of its writing, so this covers only the games' records.
 std::string checksum_of_games(const fs::path& folder) {
+  std::vector<InputFile> files;
+  for (const std::string& name : pack_names(folder)) files.push_back({folder / name, name});
   std::string checksum;
-  std::string bytes;
-  InflateBuffer buffer;
-  for (const std::string& name : pack_names(folder)) {
-    const fs::path tar = folder / name;
-    const std::string problem =
-        list_tar_games(tar, [&](std::string_view, std::optional<Extent> extent) {
-          FileStamp stamp;
-          read_stored_game({tar, extent}, bytes, stamp);
-          const std::string_view records = gunzip(bytes, tar.native(), kMaxGameBytes, buffer);
-          checksum = text_checksum(checksum + text_checksum(records));
-        });
-    checksum += problem;
-  }
+  GameWalk walk(files, {.warning = [&](const std::string& fault) { checksum += fault; }});
+  walk.run({.work = [&](StoredGame& game) -> GameWalk::Finish {
+    return [&, own = text_checksum(serialize_game(game.records))] {
+      checksum = text_checksum(checksum + own);
+    };
+  }});
   return checksum;
 }
 

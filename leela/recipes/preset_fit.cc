@@ -2,14 +2,15 @@
 
 #include <algorithm>
 #include <memory>
+#include <numeric>
 #include <string>
 #include <vector>
 
 #include "tabiya/engine/base/error.h"
 #include "tabiya/engine/base/threads.h"
-#include "tabiya/leela/model/parameters.h"
-#include "tabiya/leela/recipes/all_games.h"
 #include "tabiya/leela/run/stopwatch.h"
+#include "tabiya/leela/tools/all_games.h"
+#include "tabiya/leela/tools/step_timing.h"
 #include "tabiya/leela/train/trainer.h"
 
 namespace tabiya::leela {
@@ -131,23 +132,15 @@ int64_t steps_within(double seconds, double used, const Config& config, const Lo
   const Stopwatch watch;
   Loader loader(games, {.threads = thread_count(), .index_cache = tar_index_cache()});
   BatchSource& batches = loader.stream("");
-  const Batch first = batches.next();
+  batches.next();
   const double filling = watch.elapsed().count();  // The run fills its own reservoir again.
 
-  ModelSpec model = config.model;
-  model.compute_dtype = effective_dtype(model.compute_dtype, device);
-  Trainer trainer(model, config.training, {.parameters = initial_parameters(model, 0)}, device);
-  trainer.step(first);  // The first one also allocates.
-  // From here on, each call waits for one whole step of a GPU.
-  if (device.kind != Device::Kind::kCpu) trainer.step_ahead(batches.next());
-  const double start = watch.elapsed().count();
-  double spent = 0;
-  double steps = 0;
-  for (; spent < std::min(seconds / 30, 20.0); ++steps) {
-    trainer.step_ahead(batches.next());
-    spent = watch.elapsed().count() - start;
-  }
-  const double fit = kShareForSteps * (seconds - used - start - spent - filling) * steps / spent;
+  const std::vector<double> steps =
+      time_steps(config, [&] { return batches.next(); },
+                 {.device = device, .seconds = std::min(seconds / 30, 20.0)})
+          .seconds;
+  const double mean = std::reduce(steps.begin(), steps.end()) / static_cast<double>(steps.size());
+  const double fit = kShareForSteps * (seconds - used - watch.elapsed().count() - filling) / mean;
   return static_cast<int64_t>(std::clamp<double>(fit, 1, kMaxPresetSteps));
 }
 

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <string>
+#include <vector>
 
 #include "tabiya/leela/train/scalars.h"
 #include "tabiya/leela/train/trainer.h"
@@ -25,6 +26,9 @@ class RunListener {
 
   virtual void notice(const std::string& /*message*/) {}
   virtual void warning(const std::string& /*message*/) {}
+  void warn_of(const std::vector<std::string>& messages) {
+    for (const std::string& message : messages) warning(message);
+  }
   /// After each batch, and before the checkpoint that may follow it. On a GPU the next batch may
   /// have been started, and then a stop that is asked for here comes after that one.
   virtual void step(const StepEvent& /*event*/) {}

@@ -31,18 +31,30 @@ TEST_F(Usage, BadUsageIsStatus2AndStartsNothing) {
       {{}, "a command is required"},
       {{"train"}, "--config or --preset or --from is required"},
       {{"describe"}, "--config or --net is required"},
-      {{"describe", "--net", "n.pb", "--set", "a=b"}, "--set has no effect"},
+      {{"describe", "--net", "n.pb", "--set", "a=b"}, "--set excludes --net"},
       {Words{"export"} + config, "--output is required"},
-      {train + Words{"--out", "run"}, "--out has no effect with --config"},
+      {train + Words{"--out", "run"}, "--config excludes --out"},
       {train + Words{"--steps"}, "--steps needs a value"},
+      {train + Words{"--steps", "--profile"}, "--steps needs a value"},
+      {train + Words{"--output=", "net.pb"}, "--output needs a value"},
+      {train + Words{"--output", ""}, "--output needs a value"},
+      {train + Words{"--resume-only=no"}, "--resume-only takes no value"},
+      {train + Words{"--player", "a"}, "--player requires --pgn"},
+      {train + Words{"--steps", "0x10"}, "is not a whole number"},
+      {train + Words{"--seed", "99999999999999999999"}, "is not a whole number"},
+      {{"data", "weights", "games", "--q-weight", "nan"}, "is not a number"},
+      {{"data"}, "a command is required"},
+      {{"data", "chekc"}, "did you mean check?"},
+      {{"stray", "train"}, "unknown command \"stray\""},
+      {{"export", "--outptu", "n.pb"}, "did you mean --output?"},
       {train + Words{"--steps", "-1"}, "--steps: \"-1\""},
       {train + Words{"--steps", "1", "--steps", "2"}, "--steps is given twice"},
-      {train + Words{"-steps", "1"}, "write --steps"},
-      {train + Words{"--steps", "1", "--until", "2"}, "exclude each other"},
+      {train + Words{"-steps", "1"}, "did you mean --steps?"},
+      {train + Words{"--steps", "1", "--until", "2"}, "--steps excludes --until"},
       {train + Words{"--time", "nan"}, "is not a duration"},
       {train + Words{"--time", "5m2h"}, "is not a duration"},
       {train + Words{"--set", "name"}, "PATH=VALUE"},
-      {train + Words{"--batch-size", "2"}, "no effect with --batches"},
+      {train + Words{"--batch-size", "2"}, "--batch-size excludes --batches"},
       {train + Words{"--device", "tpu"}, "--device"},
       {train + Words{"--device", "cuda:x"}, "--device"},
       {Words{"export", "--output", "n.pb", "--batch-size", "2"} + config, "--batch-size"},
@@ -70,6 +82,12 @@ TEST_F(Usage, UnderscoresEqualDashesInNamesOnly) {
                     "--set", "training.max_grad_norm=1"} +
               config);
   EXPECT_EQ(made["checkpoint"], "a_b/7");
+}
+
+TEST_F(Usage, NumbersAreDecimalAndPathsMayLookLikeFlagsOrCommands) {
+  EXPECT_EQ(json_of(Words{"init", "--override-training-steps", "010"} + config)["step"], 10);
+  EXPECT_THAT(refusal(1, {"data", "check", "train"}), HasSubstr("train: cannot read"));
+  EXPECT_THAT(refusal(1, {"data", "check", ".", "--", "--b"}), HasSubstr("--b: cannot read"));
 }
 
 TEST_F(Usage, AFailureIsJsonTooAndNamesStayText) {

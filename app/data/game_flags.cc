@@ -1,0 +1,121 @@
+#include "tabiya/app/data/game_flags.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "tabiya/app/cli/signals.h"
+#include "tabiya/engine/base/threads.h"
+#include "tabiya/leela/loader/inputs.h"
+#include "tabiya/leela/util/duration.h"
+#include "tabiya/leela/util/nearest.h"
+
+namespace tabiya::app {
+
+std::vector<leela::InputFile> GamesCommand::find_files(const Flag& flag,
+                                                       const std::optional<std::string>& output) {
+  const leela::LoaderOptions messages = {.notice = [](const std::string& line) { log(line); },
+                                         .warning = [](const std::string& line) { warn(line); }};
+  std::vector<leela::InputFile> files =
+      leela::find_inputs(flag.given, messages, output.value_or(""));
+  for (const leela::InputFile& file : files) outputs().add_input(file.path);
+  return files;
+}
+
+leela::WalkOptions GamesCommand::walk_options() const {
+  const auto progress = [line = ProgressLine()](int64_t games, double share) mutable {
+    throw_if_interrupted();
+    if (!line.is_due() || share <= 0) return;
+    const double spent = line.elapsed();
+    line.show(fmt::format("{:.0f}%  {} games  {:.0f} games/s  {} left", 100 * share, games,
+                          static_cast<double>(games) / spent,
+                          leela::format_duration(spent / share - spent)));
+  };
+  return {.threads = static_cast<int>(threads.value_or(usable_cores())),
+          .warning = [](const std::string& fault) { warn(fault); },
+          .progress = progress};
+}
+
+Report walk_report(const leela::GameWalk& walk) {
+  const size_t bad = walk.faults().size();
+  return {fmt::format("games      {}\npositions  {}\nbad games  {}\n", walk.games(),
+                      walk.positions(), bad),
+          {{"games", walk.games()}, {"positions", walk.positions()}, {"bad_games", bad}}};
+}
+
+Report output_report(const std::string& path) {
+  return {fmt::format("wrote      {}\n", path), {{"output", path}}};
+}
+
+Format<leela::Days> PgnFlags::date() {
+  return {"DATE", [](const std::string& word) {
+            if (const std::optional<leela::Days> days = leela::parse_days(word)) return *days;
+            throw Error(fmt::format("\"{}\" is not a date", word),
+                        "write it as in 2025-05-31, 2025-05 or 2025");
+          }};
+}
+
+leela::ImportSpec PgnFlags::spec(const Flag& paths, std::optional<int64_t> threads) const {
+  leela::GameFilterSpec filter = {
+      .players = players.given, .min_rating = min_elo, .max_rating = max_elo};
+  for (const std::string& given : time_controls.given) {
+    const std::string control = leela::lowered(given);
+    const bool is_tag = control.find_first_not_of("0123456789+/:.-") == std::string::npos;
+    if (!is_tag && std::ranges::count(leela::pace_names(), control) == 0) {
+      throw UsageError(fmt::format("--time-control: \"{}\" is neither a category such as blitz nor "
+                                   "a time control such as 180+2",
+                                   given),
+                       leela::suggestion(control, leela::pace_names()));
+    }
+    if (is_tag &&
+        leela::pace_of(control.substr(0, control.find('+'))) == leela::pace_names().front())
+      log(fmt::format(
+          "--time-control {} is in seconds, as the tags are: 3 minutes and 2 seconds is 180+2",
+          control));
+    filter.time_controls.push_back(control);
+  }
+  if (min_date) filter.first_day = min_date->first;
+  if (max_date) filter.last_day = max_date->last;
+  if (filter.max_rating && filter.min_rating > filter.max_rating)
+    throw UsageError("--min-elo is above --max-elo");
+  if (filter.last_day && filter.first_day > filter.last_day)
+    throw UsageError("--min-date is after --max-date");
+
+  leela::ImportSpec spec = {.filter = filter,
+                            .skipped_plies = skip_plies.value_or(0),
+                            .uses_evals = evals,
+                            .threads = static_cast<int>(threads.value_or(usable_cores()))};
+  for (const std::string& path : paths.given)
+    std::ranges::copy(leela::find_pgn_files(path), std::back_inserter(spec.files));
+  for (const std::string& file : spec.files) command.outputs().add_input(file);
+  return spec;
+}
+
+std::function<void(const leela::ImportCounts&)> conversion_progress() {
+  return [line = ProgressLine()](const leela::ImportCounts& counts) mutable {
+    throw_if_interrupted();
+    if (!line.is_due()) return;
+    line.show(fmt::format("{} games read  {} written  {:.0f} games/s", counts.games_read,
+                          counts.games_written,
+                          static_cast<double>(counts.games_read) / line.elapsed()));
+  };
+}
+
+Report conversion_report(const leela::ImportCounts& counts) {
+  const auto counted = [](int64_t count, const char* noun) {
+    return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+  };
+  Report report = {
+      fmt::format("read       {}\nkept       {}, with {} to train on\n",
+                  counted(counts.games_read, "game"), counted(counts.games_written, "game"),
+                  counted(counts.positions, "position")),
+      {{"games_read", counts.games_read},
+       {"games_written", counts.games_written},
+       {"positions", counts.positions},
+       {"skipped", counts.skipped}}};
+  if (!counts.skipped.empty())
+    report.text += fmt::format("skipped    {}\n", leela::skip_reasons(counts));
+  return report;
+}
+
+}  // namespace tabiya::app

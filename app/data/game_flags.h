@@ -1,0 +1,74 @@
+#pragma once
+
+// The flags and reports that the commands on games share.
+
+#include "tabiya/app/cli/command.h"
+#include "tabiya/leela/games/walk.h"
+#include "tabiya/leela/tools/packs.h"
+
+namespace tabiya::app {
+
+/// A command that walks over the games of its paths.
+struct GamesCommand : Command {
+  Flag paths{*this,
+             "PATH",
+             "PATH",
+             "Games, tars of games, and folders of either",
+             {.required = true, .count = Count::kList}};
+  Integer threads{*this, "--threads", integer(1, 1024),
+                  "Threads to work on (default: all usable cores)"};
+
+  /// Returns the files of these paths, except what an earlier command has left in `output`. They
+  /// become the command's inputs, which no output may replace.
+  std::vector<leela::InputFile> find_files(const Flag& flag,
+                                           const std::optional<std::string>& output = {});
+  /// A walk with these options shows its progress, warns of bad games, and can be interrupted.
+  leela::WalkOptions walk_options() const;
+  leela::GameWalk make_walk(const std::optional<std::string>& output = {}) {
+    return {find_files(paths, output), walk_options()};
+  }
+};
+
+/// Reports the counts of games, positions and bad games.
+Report walk_report(const leela::GameWalk& walk);
+/// Reports a file or folder that was written.
+Report output_report(const std::string& path);
+
+/// The filters that `data from-pgn` and `train --pgn` both take.
+struct PgnFlags {
+  static Format<leela::Days> date();
+
+  Command& command;
+  Flag players{command,
+               "--player",
+               "NAME",
+               "Train only on this player's moves; any letter case; repeatable",
+               {.count = Count::kRepeated}};
+  Integer min_elo{command, "--min-elo", integer(0, 9999),
+                  "The least rating of each side that is trained on"};
+  Integer max_elo{command, "--max-elo", integer(0, 9999), "The greatest"};
+  Flag time_controls{command,
+                     "--time-control",
+                     "PACE",
+                     "bullet, blitz, rapid and so on, or as in 180+2; repeatable",
+                     {.count = Count::kRepeated}};
+  Value<leela::Days> min_date{command, "--min-date", date(),
+                              "The first day, month or year, as in 2025-05"};
+  Value<leela::Days> max_date{command, "--max-date", date(), "The last"};
+  Integer skip_plies{command, "--skip-plies", integer(0, chess::kMaxPgnPlies),
+                     "Do not train on each game's first N plies"};
+  Switch evals{command, "--evals", "Take the search's value from [%eval] comments"};
+
+  std::vector<Flag*> all() {
+    return {&players,  &min_elo,  &max_elo,    &time_controls,
+            &min_date, &max_date, &skip_plies, &evals};
+  }
+  /// The PGN files of `paths` become the command's inputs.
+  leela::ImportSpec spec(const Flag& paths, std::optional<int64_t> threads) const;
+};
+
+/// Returns a callback that shows a conversion's progress, and throws if it is interrupted.
+std::function<void(const leela::ImportCounts&)> conversion_progress();
+Report conversion_report(const leela::ImportCounts& counts);
+
+}  // namespace tabiya::app

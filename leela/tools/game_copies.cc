@@ -1,0 +1,274 @@
+#include "tabiya/leela/tools/game_copies.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+#include <utility>
+
+#include "tabiya/leela/games/rescoring/substitutions.h"
+#include "tabiya/leela/games/stored_game.h"
+#include "tabiya/leela/games/tar_writer.h"
+#include "tabiya/leela/loader/splitter.h"
+#include "tabiya/leela/util/usage_error.h"
+
+namespace tabiya::leela {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// Throws an Error if two inputs would have one name in an output folder.
+void require_distinct_names(const std::vector<InputFile>& files) {
+  std::map<std::string, const InputFile*> owners;
+  for (const InputFile& file : files) {
+    const auto [first, is_first] = owners.emplace(file.name, &file);
+    if (is_first) continue;
+    throw Error(fmt::format("{} and {} would have the same output", first->second->path.string(),
+                            file.path.string()),
+                "name a folder that holds both, or take them one at a time");
+  }
+}
+
+/// Stages games in a tar like the one that they came from, which the caller commits. One with no
+/// game is not written.
+class TarCopy {
+ public:
+  TarCopy(OutputOwner& outputs, std::filesystem::path folder)
+      : outputs_(outputs), folder_(std::move(folder)) {}
+
+  void add(const InputFile& file, const std::string& member, std::string_view bytes) {
+    if (!tar_) tar_.emplace(outputs_.stage(folder_ / file.name));
+    tar_->add(member, bytes);
+  }
+
+  /// Call it after each file. It keeps the file's LICENSE. Returns false if it had no game to
+  /// write.
+  bool finish(const InputFile& file) {
+    if (!tar_) return false;
+    list_tar_licences(file.path, [&](std::string_view name, Extent extent) {
+      if (extent.size > kMaxGameBytes) return;
+      std::string text;
+      FileStamp stamp;
+      read_stored_game({file.path, extent}, text, stamp);
+      tar_->add(std::string(name), text);
+    });
+    tar_->commit();
+    tar_.reset();
+    return true;
+  }
+
+ private:
+  OutputOwner& outputs_;
+  std::filesystem::path folder_;
+  std::optional<TarWriter> tar_;
+};
+
+/// The last two digits of the last number in the game's name.
+uint64_t lot_by_id(const StoredGame& game) {
+  const std::string name =
+      (game.file->is_tar() ? fs::path(game.member) : game.file->name).filename();
+  const size_t last = name.find_last_of("0123456789");
+  if (last == std::string::npos) throw BadGame("has no number in its name, which --by-id needs");
+  const bool has_tens = last > 0 && name[last - 1] >= '0' && name[last - 1] <= '9';
+  return (has_tens ? 10 * (name[last - 1] - '0') : 0) + (name[last] - '0');
+}
+
+bool is_same_file(const fs::path& a, const fs::path& b) {
+  std::error_code missing;
+  return fs::equivalent(a, b, missing);
+}
+
+void stage_link_or_copy(OutputOwner& outputs, const StoredGame& game, const fs::path& target) {
+  if (is_same_file(game.file->path, target)) return;
+  const fs::path staged = outputs.stage(target);
+  std::error_code error;
+  fs::create_directories(staged.parent_path(), error);
+  fs::create_hard_link(fs::canonical(game.file->path, error), staged, error);
+  if (error) write_file(staged, game.bytes);
+}
+
+PolicySubstitutions read_substitutions(GameWalk& walk, RunListener& listener) {
+  PolicySubstitutions substitutions;
+  walk.run({.work = [&](StoredGame& game) -> GameWalk::Finish {
+    Replay replayed = validate(game.records);
+    return [&, records = std::move(game.records), replayed = std::move(replayed)] {
+      substitutions.add(records, replayed);
+    };
+  }});
+  walk.require_a_game();
+  listener.notice(fmt::format("substituting the policies of {} games", walk.games()));
+  return substitutions;
+}
+
+struct Rescored {
+  std::string file;
+  std::string plain_text;
+  bool lost_placeholders = false;
+  bool was_deblundered = false;
+  bool was_v7 = false;
+};
+
+Rescored rescore_game(Game game, const Rescorer& rescorer, const PolicySubstitutions& substitutions,
+                      const RescoreJob& job) {
+  Rescored result = {.was_deblundered = is_deblundered(game), .was_v7 = game.front().version == 7};
+  const Replay replayed = validate(game);
+  substitutions.apply(game, replayed);
+  rescorer.improve(game, replayed);
+  if (job.version == 7) rescorer.add_v7_fields(game);
+  check_trainable(game);
+  if (job.plain_text_file) result.plain_text = stockfish_plain_text(game, replayed, job.plain_text);
+  if (job.drops_placeholders)
+    result.lost_placeholders = std::erase_if(game, std::mem_fn(&Record::is_placeholder)) > 0;
+  result.file = game_file(std::move(game), job.version);
+  return result;
+}
+
+}  // namespace
+
+void unpack_games(GameWalk& walk, OutputOwner& outputs, const fs::path& folder) {
+  outputs.lock(folder);
+  walk.run({.work = [&](StoredGame& game) -> GameWalk::Finish {
+              write_file(outputs.stage(folder / game.loose_name), game.gzipped());
+              return {};
+            },
+            .needs_loose_names = true});
+  walk.require_a_game();
+  outputs.commit();
+}
+
+std::set<std::string> filter_games(GameWalk& walk, OutputOwner& outputs, const fs::path& folder,
+                                   const std::vector<uint64_t>& planes) {
+  if (planes.empty() || planes.size() > Record().planes.size())
+    throw UsageError(fmt::format("--plane-values takes 1 to 104 values, not {}", planes.size()));
+  require_distinct_names(walk.files());
+  outputs.lock(folder);
+  std::set<std::string> written;
+  walk.run({.work = [&](StoredGame& game) -> GameWalk::Finish {
+    const auto match = std::ranges::find_if(game.records, [&](const Record& record) {
+      return std::equal(planes.begin(), planes.end(), record.planes.begin());
+    });
+    if (match == game.records.end()) return {};
+    const fs::path& name = game.file->name;
+    const std::string stem =
+        fmt::format("{}_{}_{}", (folder / name.parent_path() / name.stem()).string(), game.index,
+                    match - game.records.begin());
+    return [&, stem, bytes = game.gzipped()] {
+      // A game and a tar may have one stem.
+      const std::string path = stem + (written.contains(stem + ".gz") ? "_2.gz" : ".gz");
+      write_file(outputs.stage(path), bytes);
+      written.insert(path);
+    };
+  }});
+  walk.require_a_game();
+  outputs.commit();
+  return written;
+}
+
+std::array<int64_t, 2> split_games(GameWalk& walk, OutputOwner& outputs, const fs::path& folder,
+                                   const SplitOptions& options) {
+  const uint64_t percent = options.train_percent;
+  require_distinct_names(walk.files());
+  outputs.lock(folder);
+  for (const InputFile& file : walk.files()) {
+    for (const char* share : kSplitShares) {
+      // An earlier run's link is left alone, so that the command can be repeated as games arrive.
+      const fs::path target = folder / share / file.name;
+      if (file.is_tar() || !is_same_file(file.path, target)) outputs.check(target);
+    }
+  }
+
+  std::array tars = {TarCopy(outputs, folder / kSplitShares[0]),
+                     TarCopy(outputs, folder / kSplitShares[1])};
+  std::array<int64_t, 2> counts{};
+  const ContentShare training =
+      ContentShare::of({{.weights = {percent, 100 - percent}, .by_content = true}});
+  const auto work = [&](StoredGame& game) -> GameWalk::Finish {
+    const InputFile* file = game.file;
+    const bool trains =
+        options.by_id ? lot_by_id(game) < percent : training.contains(hash_game(game.records));
+    const size_t share = trains ? 0 : 1;
+    if (const fs::path other = folder / kSplitShares[1 - share] / file->name;
+        !file->is_tar() && fs::exists(other)) {
+      throw Error(other.string() + ": an earlier split gave this game to the other share",
+                  "split as before, or into a new folder");
+    }
+    if (!file->is_tar())
+      stage_link_or_copy(outputs, game, folder / kSplitShares[share] / file->name);
+    return [&, file, share, member = game.member, bytes = std::move(game.bytes)] {
+      if (file->is_tar()) tars[share].add(*file, member, bytes);
+      ++counts[share];
+    };
+  };
+  std::vector<fs::path> outdated;
+  walk.run({.work = work, .after_file = [&](const InputFile& file) {
+              const std::array written = {tars[0].finish(file), tars[1].finish(file)};
+              // An earlier split's tar would hold games that now belong to the other share.
+              if (written[0] != written[1])
+                outdated.push_back(folder / kSplitShares[written[0] ? 1 : 0] / file.name);
+            }});
+  walk.require_a_game();
+  outputs.commit();
+  for (const fs::path& tar : outdated) outputs.remove(tar);
+  return counts;
+}
+
+int64_t rescore_games(GameWalk& walk, OutputOwner& outputs, const fs::path& folder,
+                      const Rescorer& rescorer, const RescoreJob& job, RunListener& listener) {
+  require_distinct_names(walk.files());
+  outputs.lock(folder);
+  for (const InputFile& file : walk.files()) outputs.check(folder / file.name);
+  std::optional<FileWriter> plain_file;
+  if (const std::optional<std::string>& path = job.plain_text_file) {
+    outputs.claim(*path);
+    const fs::path name = fs::relative(fs::absolute(*path), fs::absolute(folder));
+    if (std::ranges::count(walk.files(), name, &InputFile::name) > 0) {
+      throw UsageError("--nnue-plain-file " + *path + ": a game goes there", "name another file");
+    }
+    plain_file.emplace(outputs.stage(*path));
+  }
+  const PolicySubstitutions substitutions = job.substitutions != nullptr
+                                                ? read_substitutions(*job.substitutions, listener)
+                                                : PolicySubstitutions();
+
+  TarCopy tars(outputs, folder);
+  int64_t games_with_gaps = 0;
+  int64_t deblundered_games = 0;
+  int64_t v7_games = 0;
+  walk.run({.work = [&](StoredGame& game) -> GameWalk::Finish {
+              Rescored result = rescore_game(std::move(game.records), rescorer, substitutions, job);
+              if (!game.file->is_tar()) outputs.write(folder / game.file->name, result.file);
+              return [&, file = game.file, member = game.member, result = std::move(result)] {
+                if (file->is_tar()) tars.add(*file, member, result.file);
+                if (plain_file) plain_file->append(result.plain_text);
+                games_with_gaps += result.lost_placeholders ? 1 : 0;
+                deblundered_games += result.was_deblundered ? 1 : 0;
+                v7_games += result.was_v7 ? 1 : 0;
+              };
+            },
+            .after_file =
+                [&](const InputFile& file) {
+                  if (tars.finish(file)) outputs.commit(folder / file.name);
+                }});
+  walk.require_a_game();
+  if (plain_file) plain_file->commit();
+  outputs.commit();
+  if (games_with_gaps > 0) {
+    listener.warning(
+        fmt::format("{} games have lost placeholders, so a rescorer cannot replay them\n"
+                    "  fix: train on them without a chunk_rescorer stage",
+                    games_with_gaps));
+  }
+  if (deblundered_games > 0) {
+    listener.notice(
+        fmt::format("{} games were deblundered before, and keep their results and plies left",
+                    deblundered_games));
+  }
+  return v7_games;
+}
+
+std::string game_file(Game game, uint32_t version) {
+  for (Record& record : game) record.version = version;
+  return gzip(serialize_game(game));
+}
+
+}  // namespace tabiya::leela
