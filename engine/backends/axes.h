@@ -10,7 +10,7 @@ namespace tabiya {
 
 /// The fewest axes that walk the first `leading` axes of some tensors together, innermost first.
 /// There is at least one. The first tensor gives the sizes, and an absent one has strides of 0.
-template <size_t kTensors>
+template <size_t kTensors, class T = Tensor>
 struct Axes {
   struct Axis {
     int64_t size = 1;
@@ -20,7 +20,7 @@ struct Axes {
   std::array<Axis, Shape::kMaxRank> axes;
   int rank = 0;
 
-  Axes(const std::array<const Tensor*, kTensors>& tensors, int leading) {
+  Axes(const std::array<const T*, kTensors>& tensors, int leading) {
     for (int index = leading - 1; index >= 0; --index) {
       Axis axis{.size = tensors[0]->dim(index)};
       if (axis.size == 1) continue;

@@ -7,10 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "tabiya/engine/backends/group_kernels.h"
-#include "tabiya/engine/backends/image_kernels.h"
-#include "tabiya/engine/backends/kernels.h"
-#include "tabiya/engine/base/profile.h"
+#include "tabiya/engine/backends/activity.h"
 #include "tabiya/engine/tensor/allocator.h"
 
 namespace tabiya {
@@ -54,16 +51,6 @@ class Backend {
   }
 
  private:
-  template <class Kernel>
-  static Activity activity_of(const Kernel& /*args*/) {
-    return {Kernel::kName};
-  }
-  static Activity activity_of(const kernel::Matmul& args);
-  static Activity activity_of(const kernel::Convolution& args);
-  static Activity activity_of(const kernel::ConvolutionBackward& args);
-  static Activity activity_of(const kernel::Attention& args);
-  static Activity activity_of(const kernel::AttentionBackward& args);
-
 #define TABIYA_DECLARE(Name) virtual void execute(const kernel::Name& args) = 0;
   TABIYA_FOR_EACH_KERNEL(TABIYA_DECLARE)
 #undef TABIYA_DECLARE

@@ -33,9 +33,7 @@ class NcclAllReduce final : public AllReduce {
   }
 
  private:
-  void add_up(const Tensor& x) override {
-    gpu_.send(cuda::call::SumOverRanks{cuda::array_of(x), x.size()});
-  }
+  void add_up(const Tensor& x) override { gpu_.send(cuda::call::SumOverRanks{cuda::array_of(x)}); }
 
   cuda::CudaBackend& gpu_;
 };

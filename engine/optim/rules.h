@@ -21,9 +21,11 @@
 
 namespace tabiya {
 
-namespace kernel {
+namespace arguments {
+struct Tensors;
+template <class A>
 struct Update;
-}
+}  // namespace arguments
 
 using SlotNames = std::span<const std::string_view>;
 
@@ -55,7 +57,7 @@ struct NAdam {
   std::string_view name() const { return "nadam"; }
   void check(float weight_decay) const;
   bool takes(const Shape& /*shape*/) const { return true; }
-  void configure(kernel::Update& update) const;
+  void configure(arguments::Update<arguments::Tensors>& update) const;
   bool operator==(const NAdam&) const = default;
 };
 
@@ -72,7 +74,7 @@ struct Sgd {
   std::string_view name() const { return rate_in_momentum ? "keras_sgd" : "sgd"; }
   void check(float weight_decay) const;
   bool takes(const Shape& /*shape*/) const { return true; }
-  void configure(kernel::Update& update) const;
+  void configure(arguments::Update<arguments::Tensors>& update) const;
   bool operator==(const Sgd&) const = default;
 };
 

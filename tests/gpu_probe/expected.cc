@@ -60,6 +60,15 @@ double apply(kernel::Binary::Op op, double a, double b) {
   return results[static_cast<int>(op)];
 }
 
+/// Returns where an array's element with this row-major index lies.
+int64_t offset_of(const Array& array, int64_t index) {
+  int64_t offset = 0;
+  for (int axis = array.rank() - 1; axis >= 0; index /= array.dim(axis--)) {
+    offset += index % array.dim(axis) * array.strides()[axis];
+  }
+  return offset;
+}
+
 /// The addresses of one attention head's tokens and scores.
 struct Head {
   static constexpr int64_t kTokens = call::kFusedTokens;
@@ -83,73 +92,72 @@ class Definitions {
 
   void define(const auto& /*args*/) {}
 
-  void define(const call::Elementwise& args) {
-    using Kind = call::Elementwise::Kind;
-    using Unary = kernel::Unary::Op;
-    using Binary = kernel::Binary::Op;
-    const bool needs_positive =
-        args.kind == Kind::kUnary ? args.unary == Unary::kSqrt || args.unary == Unary::kLog
-                                  : args.binary == Binary::kDivide || args.binary == Binary::kPower;
-    const auto values = [&](const Array& x) {
-      return needs_positive ? in_.positive(x) : in_.normal(x);
-    };
-    const Values a = values(args.a.array), b = values(args.b.array);
-    const Values condition = in_.normal(args.condition.array);
-    const int64_t count =
-        std::accumulate(args.sizes, args.sizes + args.rank, int64_t{1}, std::multiplies());
-    strided(args.out.array, count, [=, &args](int64_t i) {
-      const auto at = [&](const call::Elementwise::Operand& x) {
-        int64_t offset = 0;
-        for (int64_t axis = 0, rest = i; axis < args.rank; rest /= args.sizes[axis++]) {
-          offset += rest % args.sizes[axis] * x.strides[axis];
-        }
-        return offset;
-      };
-      double value = args.kind == Kind::kFill ? args.value : a[at(args.a)];
-      if (args.kind == Kind::kUnary) value = apply(args.unary, value);
-      if (args.kind == Kind::kBinary) value = apply(args.binary, value, b[at(args.b)]);
-      if (args.kind == Kind::kSelect && condition[at(args.condition)] == 0) value = b[at(args.b)];
-      return Element{at(args.out), value};
-    });
+  void define(const call::Fill& args) {
+    elementwise(args.out, [value = args.value](int64_t) { return value; });
+  }
+
+  void define(const call::Copy& args) { elementwise(args.out, by_index(args.x)); }
+
+  void define(const call::Unary& args) {
+    using Op = kernel::Unary::Op;
+    const Formula x = by_index(args.x, args.op == Op::kSqrt || args.op == Op::kLog);
+    elementwise(args.out, [=](int64_t i) { return apply(args.op, x(i)); });
+  }
+
+  void define(const call::Binary& args) {
+    using Op = kernel::Binary::Op;
+    const bool is_positive = args.op == Op::kDivide || args.op == Op::kPower;
+    const Formula a = by_index(args.a, is_positive), b = by_index(args.b, is_positive);
+    elementwise(args.out, [=](int64_t i) { return apply(args.op, a(i), b(i)); });
+  }
+
+  void define(const call::Select& args) {
+    const Formula condition = by_index(args.condition), a = by_index(args.a), b = by_index(args.b);
+    elementwise(args.out, [=](int64_t i) { return condition(i) != 0 ? a(i) : b(i); });
   }
 
   void define(const call::Reduce& args) {
+    const int64_t outer = args.x.dim(0), n = args.x.dim(1), inner = args.x.dim(2);
     using Op = kernel::Reduce::Op;
     const Values x = args.op == Op::kProduct ? in_.positive(args.x) : in_.normal(args.x);
     const auto fold = [=](int64_t i) -> double {
-      const Row row = row_of(args.n, [&](int64_t j) {
-        return x[(i / args.inner * args.n + j) * args.inner + i % args.inner];
-      });
+      const Row row =
+          row_of(n, [&](int64_t j) { return x[(i / inner * n + j) * inner + i % inner]; });
       if (args.op == Op::kSum) return std::accumulate(row.begin(), row.end(), 0.0);
       if (args.op == Op::kProduct)
         return std::reduce(row.begin(), row.end(), 1.0, std::multiplies());
       const auto greatest = std::ranges::max_element(row);
       return args.op == Op::kMax ? *greatest : static_cast<double>(greatest - row.begin());
     };
-    dense(args.out, args.outer * args.inner, fold, kLongSumTolerance);
+    dense(args.out, outer * inner, fold, kLongSumTolerance);
   }
 
   void define(const call::Gather& args) {
+    const int64_t outer = args.x.dim(0), n = args.x.dim(1), m = args.indices.size(),
+                  inner = args.x.dim(2);
     const Values x = in_.normal(args.x);
-    const Values indices = in_.repeating(args.indices, random_indices(args.m, args.n));
-    dense(args.out, args.outer * args.m * args.inner, [=](int64_t i) {
-      const auto index = static_cast<int64_t>(indices[i / args.inner % args.m]);
-      return x[(i / args.inner / args.m * args.n + index) * args.inner + i % args.inner];
+    const Values indices = in_.repeating(args.indices, random_indices(m, n));
+    dense(args.out, outer * m * inner, [=](int64_t i) {
+      const auto index = static_cast<int64_t>(indices[i / inner % m]);
+      return x[(i / inner / m * n + index) * inner + i % inner];
     });
   }
 
   void define(const call::ScatterAdd& args) {
+    const int64_t outer = args.x.dim(0), n = args.out.dim(1), m = args.indices.size(),
+                  inner = args.x.dim(2);
     const Values x = in_.normal(args.x);
-    const Values indices = in_.repeating(args.indices, random_indices(args.m, args.n));
-    dense(args.out, args.outer * args.n * args.inner, [=](int64_t i) {
-      return sum(args.m, [&](int64_t j) {
-        if (static_cast<int64_t>(indices[j]) != i / args.inner % args.n) return 0.0;
-        return x[(i / args.inner / args.n * args.m + j) * args.inner + i % args.inner];
+    const Values indices = in_.repeating(args.indices, random_indices(m, n));
+    dense(args.out, outer * n * inner, [=](int64_t i) {
+      return sum(m, [&](int64_t j) {
+        if (static_cast<int64_t>(indices[j]) != i / inner % n) return 0.0;
+        return x[(i / inner / n * m + j) * inner + i % inner];
       });
     });
   }
 
   void define(const call::ExpandBits& args) {
+    const int64_t rows = args.masks.dim(0), planes = args.masks.dim(1);
     // A double holds 53 bits, so these masks have them at the top or at the bottom.
     RandomStream draws{RandomKey(1)};
     const Values masks = in_.repeating(args.masks, row_of(1009, [&](int64_t i) {
@@ -157,91 +165,105 @@ class Definitions {
                                          return static_cast<double>(bits * (i % 2 == 0 ? 1 : 2048));
                                        }));
     const Values values = in_.normal(args.values);
-    dense(args.out, args.rows * 64 * args.planes, [=](int64_t i) {
-      const int64_t plane = i / args.planes / 64 * args.planes + i % args.planes;
+    dense(args.out, rows * 64 * planes, [=](int64_t i) {
+      const int64_t plane = i / planes / 64 * planes + i % planes;
       const auto mask = static_cast<int64_t>(masks[plane]);
-      return (mask >> (i / args.planes % 64) & 1) != 0 ? values[plane] : 0;
+      return (mask >> (i / planes % 64) & 1) != 0 ? values[plane] : 0;
     });
   }
 
   void define(const call::ExpandSparse& args) {
+    const int64_t rows = args.out.dim(0), m = args.indices.dim(1), width = args.out.dim(1);
     // Indices that count up never repeat within a row. -1 is padding.
     const Values indices = in_.repeating(
-        args.indices, row_of(args.width + 1, [](int64_t i) { return static_cast<double>(i - 1); }));
+        args.indices, row_of(width + 1, [](int64_t i) { return static_cast<double>(i - 1); }));
     const Values values = in_.normal(args.values);
-    dense(args.out, args.rows * args.width, [=](int64_t i) -> double {
-      for (int64_t j = i / args.width * args.m, end = j + args.m; j < end; ++j) {
-        if (static_cast<int64_t>(indices[j]) == i % args.width) return values[j];
+    dense(args.out, rows * width, [=](int64_t i) -> double {
+      for (int64_t j = i / width * m, end = j + m; j < end; ++j) {
+        if (static_cast<int64_t>(indices[j]) == i % width) return values[j];
       }
       return args.fill;
     });
   }
 
   void define(const call::DropoutMask& args) {
-    dense(args.mask, args.count, [=](int64_t i) {
+    const int64_t count = args.mask.size();
+    dense(args.mask, count, [=](int64_t i) {
       const double draw = conformance::dropout_draw(args.first + i, args.stream, args.seed);
       return draw >= args.probability ? 1.0 : 0.0;
     });
   }
 
-  void define(const call::Activate& args) {
-    const Values x = in_.normal(args.x), bias = in_.normal(args.bias), dy = in_.normal(args.dy);
+  void define(const call::BiasActivate& args) {
+    const Values x = in_.normal(args.x), bias = in_.normal(args.bias);
     const auto at = [=](int64_t i) {
-      return reference_activation(args.activation, x[i] + (bias.exists() ? bias[i % args.n] : 0));
+      return reference_activation(args.activation, x[i] + bias[i % args.bias.size()]);
     };
-    dense(args.out, args.count,
-          [=](int64_t i) { return dy.exists() ? dy[i] * at(i).derivative : at(i).value; });
-    dense(args.derivative, args.count, [=](int64_t i) { return at(i).derivative; });
+    elementwise(args.out, [=](int64_t i) { return at(i).value; });
+    elementwise(args.derivative, [=](int64_t i) { return at(i).derivative; });
+  }
+
+  void define(const call::Activate& args) {
+    const Values x = in_.normal(args.x);
+    elementwise(args.y,
+                [=](int64_t i) { return reference_activation(args.activation, x[i]).value; });
+  }
+
+  void define(const call::ActivateBackward& args) {
+    const Values x = in_.normal(args.x), dy = in_.normal(args.dy);
+    elementwise(args.dx, [=](int64_t i) {
+      return dy[i] * reference_activation(args.activation, x[i]).derivative;
+    });
   }
 
   void define(const call::Softmax& args) {
-    const Values x = in_.normal(args.x), bias = in_.normal(args.bias);
-    dense(args.y, args.rows * args.n, [=](int64_t i) {
-      const int64_t start = i - i % args.n;
-      const double log = reference_log_softmax(
-          row_of(args.n, [&](int64_t j) { return x[start + j] + bias[start + j]; }))[i - start];
+    const int64_t rows = args.y.dim(0), n = args.y.dim(1);
+    const Values x = in_.normal(args.x);
+    dense(args.y, rows * n, [=](int64_t i) {
+      const int64_t start = i - i % n;
+      const double log =
+          reference_log_softmax(row_of(n, [&](int64_t j) { return x[start + j]; }))[i - start];
       return args.log ? log : std::exp(log);
     });
   }
 
   void define(const call::SoftmaxBackward& args) {
+    const int64_t rows = args.y.dim(0), n = args.y.dim(1);
     const Values y = in_.normal(args.y), dy = in_.normal(args.dy);
     const auto gradient = [=](int64_t i) {
-      const int64_t start = i - i % args.n;
+      const int64_t start = i - i % n;
       const double total =
-          sum(args.n, [&](int64_t j) { return dy[start + j] * (args.log ? 1 : y[start + j]); });
+          sum(n, [&](int64_t j) { return dy[start + j] * (args.log ? 1 : y[start + j]); });
       return args.log ? dy[i] - std::exp(y[i]) * total : y[i] * (dy[i] - total);
     };
-    dense(args.dx, args.rows * args.n, gradient);
-    dense(args.second_dx, args.rows * args.n, gradient);
+    dense(args.dx, rows * n, gradient);
   }
 
   void define(const call::CrossEntropy& args) {
+    const int64_t rows = args.logits.dim(0), n = args.logits.dim(1);
     const Values logits = in_.normal(args.logits), targets = in_.positive(args.targets);
     const Values mask = in_.normal(args.mask, /*if_absent=*/1);
     const auto logs_of = [=](int64_t start) {
       return reference_log_softmax(row_of(
-          args.n, [&](int64_t j) { return mask[start + j] != 0 ? logits[start + j] : -HUGE_VAL; }));
+          n, [&](int64_t j) { return mask[start + j] != 0 ? logits[start + j] : -HUGE_VAL; }));
     };
-    dense(args.loss, args.rows, [=](int64_t row) {
-      const int64_t start = row * args.n;
+    dense(args.loss, rows, [=](int64_t row) {
+      const int64_t start = row * n;
       const Row logs = logs_of(start);
-      return sum(args.n, [&](int64_t j) {
-        return mask[start + j] != 0 ? -targets[start + j] * logs[j] : 0;
-      });
+      return sum(
+          n, [&](int64_t j) { return mask[start + j] != 0 ? -targets[start + j] * logs[j] : 0; });
     });
-    dense(args.gradient, args.rows * args.n, [=](int64_t i) {
-      const int64_t start = i - i % args.n;
-      const double total =
-          sum(args.n, [&](int64_t j) { return mask[start + j] * targets[start + j]; });
+    dense(args.gradient, rows * n, [=](int64_t i) {
+      const int64_t start = i - i % n;
+      const double total = sum(n, [&](int64_t j) { return mask[start + j] * targets[start + j]; });
       return mask[i] != 0 ? std::exp(logs_of(start)[i - start]) * total - targets[i] : 0;
     });
   }
 
   void define(const call::LayerNorm& args) {
+    const int64_t rows = args.x.dim(0), n = args.x.dim(1);
     const Values x = in_.normal(args.x), branch = in_.normal(args.branch);
     const Values scale = in_.normal(args.scale), bias = in_.normal(args.bias);
-    const int64_t n = args.n;
     const auto input = [=](int64_t i) { return x[i] + args.branch_scale * branch[i]; };
     const auto mean = [=](int64_t row) {
       return sum(n, [&](int64_t j) { return input(row * n + j); }) / n;
@@ -253,16 +275,15 @@ class Definitions {
       return 1 / std::sqrt(squares / n + args.epsilon);
     };
     const auto normalized = [=](int64_t i) { return (input(i) - mean(i / n)) * inverse(i / n); };
-    dense(args.y, args.rows * n,
-          [=](int64_t i) { return normalized(i) * scale[i % n] + bias[i % n]; });
-    dense(args.normalized, args.rows * n, normalized);
-    dense(args.inverse_deviation, args.rows, inverse);
+    dense(args.y, rows * n, [=](int64_t i) { return normalized(i) * scale[i % n] + bias[i % n]; });
+    dense(args.normalized, rows * n, normalized);
+    dense(args.inverse_deviation, rows, inverse);
   }
 
   void define(const call::LayerNormBackward& args) {
+    const int64_t rows = args.dy.dim(0), n = args.dy.dim(1);
     const Values normalized = in_.normal(args.normalized), dy = in_.normal(args.dy);
     const Values inverse = in_.positive(args.inverse_deviation), scale = in_.normal(args.scale);
-    const int64_t n = args.n;
     const auto dx = [=](int64_t i) {
       const int64_t start = i - i % n;
       const double projection = sum(n, [&](int64_t j) {
@@ -270,40 +291,39 @@ class Definitions {
       });
       return inverse[i / n] * (dy[i] * scale[i % n] - projection / n);
     };
-    dense(args.dx, args.rows * n, dx);
-    dense(args.dbranch, args.rows * n, [=](int64_t i) { return args.branch_scale * dx(i); });
-    column_sums(args.dscale, args.rows, n, dy, normalized);
-    column_sums(args.dbias, args.rows, n, dy, Values(1));
+    dense(args.dx, rows * n, dx);
+    dense(args.dbranch, rows * n, [=](int64_t i) { return args.branch_scale * dx(i); });
+    column_sums(args.dscale, rows, n, dy, normalized);
+    column_sums(args.dbias, rows, n, dy, Values(1));
   }
 
-  void define(const call::ColumnSums& args) {
-    const Values x = in_.normal(args.x), factor = in_.normal(args.factor, /*if_absent=*/1);
-    dense(args.product, args.rows * args.n, [=](int64_t i) { return x[i] * factor[i]; });
-    column_sums(args.sums, args.rows, args.n, x, factor);
+  void define(const call::BiasBackward& args) {
+    const int64_t rows = args.dy.dim(0), n = args.dy.dim(1);
+    const Values x = in_.normal(args.dy), factor = in_.normal(args.derivative, /*if_absent=*/1);
+    dense(args.dz, rows * n, [=](int64_t i) { return x[i] * factor[i]; });
+    column_sums(args.dbias, rows, n, x, factor);
   }
 
   void define(const call::Matmul& args) {
-    const Values a = in_.normal(args.a.array), b = in_.normal(args.b.array);
+    const int64_t m = args.a.dim(1), k = args.a.dim(2), n = args.b.dim(2);
+    const Formula a = by_index(args.a), b = by_index(args.b);
     const Values bias = in_.normal(args.bias);
     const auto element = [=](int64_t i) {
-      const int64_t row = i / args.n % args.m, column = i % args.n;
-      const auto at = [&](const call::Matmul::Matrix& x, int64_t r, int64_t c) {
-        return i / args.n / args.m * x.batch_stride + r * x.row_stride + c * x.column_stride;
-      };
       const double total =
-          sum(args.k, [&](int64_t j) { return a[at(args.a, row, j)] * b[at(args.b, j, column)]; });
-      return Element{at(args.out, row, column), args.scale * total + bias[column]};
+          sum(k, [&](int64_t j) { return a(i / n * k + j) * b((i / n / m * k + j) * n + i % n); });
+      return args.scale * total + bias[i % n];
     };
-    strided(args.out.array, args.batch * args.m * args.n, element, kLongSumTolerance);
+    elementwise(args.out, element, kLongSumTolerance);
   }
 
-  void define(const call::FusedAttention& args) {
+  void define(const call::Attention& args) {
+    const int64_t depth = args.q.dim(3);
     const Values q = in_.normal(args.q), k = in_.normal(args.k), v = in_.normal(args.v);
     const Values bias = in_.normal(args.bias);
     const auto logs_of = [=](const Head& head, int64_t query) {
       return reference_log_softmax(row_of(Head::kTokens, [&](int64_t key) {
-        const double score = sum(
-            args.depth, [&](int64_t d) { return q[head.token(query, d)] * k[head.token(key, d)]; });
+        const double score =
+            sum(depth, [&](int64_t d) { return q[head.token(query, d)] * k[head.token(key, d)]; });
         return args.scale * score + bias[head.score(query, key)];
       }));
     };
@@ -317,12 +337,13 @@ class Definitions {
     });
   }
 
-  void define(const call::FusedAttentionBackward& args) {
+  void define(const call::AttentionBackward& args) {
+    const int64_t depth = args.q.dim(3);
     const Values q = in_.normal(args.q), k = in_.normal(args.k), v = in_.normal(args.v);
     const Values weights = in_.normal(args.weights), dout = in_.normal(args.dout);
     const auto dscores_of = [=](const Head& head, int64_t query) {
       const Row dweights = row_of(Head::kTokens, [&](int64_t key) {
-        return sum(args.depth,
+        return sum(depth,
                    [&](int64_t d) { return dout[head.token(query, d)] * v[head.token(key, d)]; });
       });
       const auto weight = [&](int64_t key) { return weights[head.score(query, key)]; };
@@ -353,7 +374,7 @@ class Definitions {
 
   void define(const call::SumGradients& args) {
     std::vector<Values> buffers;
-    for (float* const& buffer : args.buffers) buffers.push_back(in_.normal(buffer));
+    for (const Array& buffer : args.buffers) buffers.push_back(in_.normal(buffer));
     const double loss_scale = in_.repeating(args.loss_scale, {4}, /*if_absent=*/1)[0];
     Row gradient_squares, weight_squares;
     double all = 0, unfrozen = 0;
@@ -364,11 +385,13 @@ class Definitions {
             sum(std::ssize(buffers), [&](int64_t j) { return buffers[j][p.offset + i]; });
         return total / loss_scale + 2 * p.l2 * weight[i];
       };
-      outputs.push_back({args.buffers.data(), p.size,
+      outputs.push_back({&args.buffers[0].data, p.weight.size(),
                          [=](int64_t i) { return Element{p.offset + i, gradient(i)}; },
                          tolerance_of(DType::kF32)});
-      gradient_squares.push_back(sum(p.size, [&](int64_t i) { return std::pow(gradient(i), 2); }));
-      weight_squares.push_back(sum(p.size, [&](int64_t i) { return weight[i] * weight[i]; }));
+      gradient_squares.push_back(
+          sum(p.weight.size(), [&](int64_t i) { return std::pow(gradient(i), 2); }));
+      weight_squares.push_back(
+          sum(p.weight.size(), [&](int64_t i) { return weight[i] * weight[i]; }));
       all += gradient_squares.back();
       if (!p.frozen) unfrozen += gradient_squares.back();
     }
@@ -409,29 +432,37 @@ class Definitions {
         return {weights[i] - rate * (step + p.weight_decay * weights[i]), m, v};
       };
       const auto weight = [=](int64_t i) { return after(i).weight; };
-      floats(p.weight, p.size, weight);
-      floats(p.first_moment, p.size, [=](int64_t i) { return after(i).m; });
-      floats(p.second_moment, p.size, [=](int64_t i) { return after(i).v; });
-      floats(p.average, p.size, [=](int64_t i) {
+      dense(p.weight, p.weight.size(), weight);
+      dense(p.first_moment, p.weight.size(), [=](int64_t i) { return after(i).m; });
+      dense(p.second_moment, p.weight.size(), [=](int64_t i) { return after(i).v; });
+      dense(p.average, p.weight.size(), [=](int64_t i) {
         return std::lerp(average[i], weight(i), double{args.average_share});
       });
-      dense(p.rounded, p.size, weight);
+      dense(p.rounded, p.weight.size(), weight);
     }
   }
 
-  void define(const call::Convolution& args) {
-    using Pass = call::Convolution::Pass;
-    const int64_t k = args.k, taps = k * k, in = args.in, out = args.out;
-    const int64_t pixels = args.n * args.height * args.width;
+  void define(const call::Convolution& args) { convolution(args.x, args.weights, args.y, args.y); }
+
+  void define(const call::ConvolutionBackward& args) {
+    if (args.dx) return convolution(args.dx, args.weights, args.dz, args.dx);
+    convolution(args.x, args.dweights, args.dz, args.dweights);
+  }
+
+  /// `result` is one of the three other arrays.
+  void convolution(const Array& images, const Array& filter, const Array& sums,
+                   const Array& result) {
+    const int64_t k = filter.dim(0), taps = k * k, in = filter.dim(2), out = filter.dim(3);
+    const int64_t height = images.dim(1), width = images.dim(2), pixels = images.size() / in;
     // Returns the pixel at `direction` times a tap's offset, or -1 past the edge.
     const auto neighbour = [=](int64_t pixel, int64_t tap, int direction) -> int64_t {
       const int64_t down = direction * (tap / k - k / 2), right = direction * (tap % k - k / 2);
-      const int64_t row = pixel / args.width % args.height + down;
-      const int64_t column = pixel % args.width + right;
-      if (row < 0 || row >= args.height || column < 0 || column >= args.width) return -1;
-      return pixel + down * args.width + right;
+      const int64_t row = pixel / width % height + down;
+      const int64_t column = pixel % width + right;
+      if (row < 0 || row >= height || column < 0 || column >= width) return -1;
+      return pixel + down * width + right;
     };
-    const Values x = in_.normal(args.x), weights = in_.normal(args.weights), y = in_.normal(args.y);
+    const Values x = in_.normal(images), weights = in_.normal(filter), y = in_.normal(sums);
     const auto forward = [=](int64_t i) {
       return sum(taps * in, [&](int64_t j) {
         const int64_t from = neighbour(i / out, j / in, 1);
@@ -450,36 +481,38 @@ class Definitions {
         return from < 0 ? 0 : x[from * in + i % in] * y[to * out + i / in / taps];
       });
     };
-    if (args.pass == Pass::kForward) {
-      dense(args.y, pixels * out, forward, kLongSumTolerance);
-    } else if (args.pass == Pass::kInputGradient) {
-      dense(args.x, pixels * in, input_gradient, kLongSumTolerance);
+    if (&result == &sums) {
+      dense(sums, pixels * out, forward, kLongSumTolerance);
+    } else if (&result == &images) {
+      dense(images, pixels * in, input_gradient, kLongSumTolerance);
     } else {
-      dense(args.weights, out * taps * in, weight_gradient, kLongSumTolerance);
+      dense(filter, out * taps * in, weight_gradient, kLongSumTolerance);
     }
   }
 
   void define(const call::PixelSums& args) {
-    const Values x = in_.normal(args.x), centre = in_.normal(args.centre.array);
+    const int64_t n = args.x.dim(0), pixels = args.x.dim(1), channels = args.x.dim(2);
+    const Values x = in_.normal(args.x), centre = in_.normal(args.centre);
     const Values dy = in_.normal(args.dy),
                  derivative = in_.normal(args.derivative, /*if_absent=*/1);
     const auto total = [=](int64_t i, bool times_v) {
-      const int64_t image = i / args.channels, channel = i % args.channels;
-      return sum(args.pixels, [&](int64_t pixel) {
-        const int64_t at = (image * args.pixels + pixel) * args.channels + channel;
-        const double v = x[at] - centre[image % args.centre.groups * args.channels + channel];
+      const int64_t image = i / channels, channel = i % channels;
+      return sum(pixels, [&](int64_t pixel) {
+        const int64_t at = (image * pixels + pixel) * channels + channel;
+        const double v =
+            x[at] - centre[image % (args.centre ? args.centre.dim(0) : 1) * channels + channel];
         return (dy.exists() ? dy[at] : v) * derivative[at] * (times_v ? v : 1);
       });
     };
-    dense(args.sums, args.n * args.channels, [=](int64_t i) { return total(i, false); });
-    dense(args.products, args.n * args.channels, [=](int64_t i) { return total(i, true); });
+    dense(args.sums, n * channels, [=](int64_t i) { return total(i, false); });
+    dense(args.products, n * channels, [=](int64_t i) { return total(i, true); });
   }
 
   void define(const call::ScaleChannels& args) {
-    const auto coefficients = [&](const call::Coefficients& all, double if_absent) {
-      return [=, values = in_.normal(all.array, if_absent)](int64_t i) {
-        return values[i / args.channels / args.pixels % all.groups * args.channels +
-                      i % args.channels];
+    const int64_t n = args.a.dim(0), pixels = args.a.dim(1), channels = args.a.dim(2);
+    const auto coefficients = [&](const Array& all, double if_absent) {
+      return [=, values = in_.normal(all, if_absent)](int64_t i) {
+        return values[i / channels / pixels % (all ? all.dim(0) : 1) * channels + i % channels];
       };
     };
     const Values a = in_.normal(args.a),
@@ -491,7 +524,7 @@ class Definitions {
       return reference_activation(
           args.activation, a[i] * a_derivative[i] * a_scale(i) + b[i] * b_scale(i) + offset(i));
     };
-    const int64_t count = args.n * args.pixels * args.channels;
+    const int64_t count = n * pixels * channels;
     dense(args.y, count, [=](int64_t i) { return at(i).value; });
     dense(args.derivative, count, [=](int64_t i) { return at(i).derivative; });
   }
@@ -500,6 +533,17 @@ class Definitions {
   using Formula = std::function<double(int64_t)>;
   using HeadFormula = std::function<double(const Head&, int64_t, int64_t)>;
 
+  /// Reads a strided input by row-major index.
+  Formula by_index(const Array& x, bool is_positive = false) {
+    return [x, values = is_positive ? in_.positive(x) : in_.normal(x)](int64_t i) {
+      return values[offset_of(x, i)];
+    };
+  }
+  void elementwise(const Array& out, const Formula& value, double min_tolerance = 0) {
+    strided(
+        out, out.size(), [=](int64_t i) { return Element{offset_of(out, i), value(i)}; },
+        min_tolerance);
+  }
   /// Adds what the array held before if the call adds to it, and converts as a store does.
   void strided(const Array& array, int64_t count, const std::function<Element(int64_t)>& element,
                double min_tolerance = 0) {
@@ -518,11 +562,6 @@ class Definitions {
   void dense(const Array& array, int64_t count, const Formula& value, double min_tolerance = 0) {
     strided(array, count, [=](int64_t i) { return Element{i, value(i)}; }, min_tolerance);
   }
-  void floats(float* const& field, int64_t count, const Formula& value) {
-    if (field == nullptr) return;
-    outputs.push_back({&field, count, [=](int64_t i) { return Element{i, value(i)}; },
-                       tolerance_of(DType::kF32)});
-  }
   void column_sums(const Array& sums, int64_t rows, int64_t n, const Values& a, const Values& b) {
     const auto column = [=](int64_t j) {
       return sum(rows, [&](int64_t row) { return a[row * n + j] * b[row * n + j]; });
@@ -531,17 +570,17 @@ class Definitions {
   }
   /// The formula takes a head, a token and a place in its depth.
   void tokens(const Array& array, const auto& args, const HeadFormula& value) {
-    strided(array, args.batch * args.heads * Head::kTokens * args.depth, [=](int64_t i) {
-      const Head head = {args.heads, args.depth, i / args.depth / Head::kTokens};
-      const int64_t token = i / args.depth % Head::kTokens, d = i % args.depth;
+    strided(array, args.q.size(), [=](int64_t i) {
+      const Head head = {args.q.dim(2), args.q.dim(3), i / args.q.dim(3) / Head::kTokens};
+      const int64_t token = i / args.q.dim(3) % Head::kTokens, d = i % args.q.dim(3);
       return Element{head.token(token, d), value(head, token, d)};
     });
   }
   /// The formula takes a head, a query and a key.
   void scores(const Array& array, const auto& args, const HeadFormula& value) {
     constexpr int64_t kSide = Head::kTokens;
-    dense(array, args.batch * args.heads * kSide * kSide, [=](int64_t i) {
-      return value({args.heads, args.depth, i / kSide / kSide}, i / kSide % kSide, i % kSide);
+    dense(array, args.q.dim(0) * args.q.dim(2) * kSide * kSide, [=](int64_t i) {
+      return value({args.q.dim(2), args.q.dim(3), i / kSide / kSide}, i / kSide % kSide, i % kSide);
     });
   }
 

@@ -58,16 +58,8 @@ Values Inputs::normal(const cuda::Array& array, double if_absent) {
   return array.data != nullptr ? normal(&array.data, array.dtype) : Values(if_absent);
 }
 
-Values Inputs::normal(float* const& field, double if_absent) {
-  return field != nullptr ? normal(&field, DType::kF32) : Values(if_absent);
-}
-
 Values Inputs::positive(const cuda::Array& array) {
   return array.data != nullptr ? draw(&array.data, array.dtype, true) : Values();
-}
-
-Values Inputs::positive(float* const& field) {
-  return field != nullptr ? draw(&field, DType::kF32, true) : Values();
 }
 
 Values Inputs::repeating(const cuda::Array& array, const std::vector<double>& numbers,

@@ -46,11 +46,9 @@ class Inputs {
  public:
   /// Normal numbers for a float type, and small whole numbers for the others.
   Values normal(const cuda::Array& array, double if_absent = 0);
-  Values normal(float* const& field, double if_absent = 0);
   Values normal(const void* field, DType dtype);
   /// Numbers from 0.5 to 1.5.
   Values positive(const cuda::Array& array);
-  Values positive(float* const& field);
   /// These numbers over and over.
   Values repeating(const cuda::Array& array, const std::vector<double>& numbers,
                    double if_absent = 0);

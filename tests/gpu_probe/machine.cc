@@ -52,18 +52,12 @@ double Machine::matmul_flops(DType dtype, bool tf32) {
   return flops;
 }
 
-double Machine::floor_seconds(const cuda::Call& call, const cuda::CallCost& cost) {
+double Machine::floor_seconds(const cuda::CallCost& cost, bool strict_f32) {
   const double moving = static_cast<double>(cost.bytes()) / copy_bytes_per_second;
   if (cost.activity.flops == 0) return moving;
   // The first operand of a call that multiplies has the type of its factors.
   const DType dtype = cost.operands.front().dtype;
-  const bool tf32 = std::visit(
-      [](const auto& args) {
-        if constexpr (requires { args.tf32; }) return args.tf32;
-        return false;
-      },
-      call);
-  const double flops = matmul_flops(dtype, tf32 && dtype == DType::kF32);
+  const double flops = matmul_flops(dtype, !strict_f32 && dtype == DType::kF32);
   return std::max(moving, static_cast<double>(cost.activity.flops) / flops);
 }
 

@@ -24,7 +24,7 @@ class Machine {
   /// Measures the FLOP/s of a large matmul of normal numbers, once for each type.
   double matmul_flops(DType dtype, bool tf32 = false);
   /// Returns the time that a call would take at those rates.
-  double floor_seconds(const cuda::Call& call, const cuda::CallCost& cost);
+  double floor_seconds(const cuda::CallCost& cost, bool strict_f32);
 
   /// Returns the GPU's time for what `work` queues.
   double time(const std::function<void()>& work) const;

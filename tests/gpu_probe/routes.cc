@@ -17,9 +17,10 @@ bool is_one_of(const cuda::Call& work) {
 
 std::optional<Switch> switch_of(const cuda::Call& work) {
   if (is_one_of<call::Matmul>(work)) return Switch::kMatmul;
-  if (is_one_of<call::Convolution>(work)) return Switch::kConvolution;
-  if (is_one_of<call::Elementwise, call::Activate, call::Softmax, call::SoftmaxBackward,
-                call::LayerNorm, call::LayerNormBackward, call::ColumnSums>(work)) {
+  if (is_one_of<call::Convolution, call::ConvolutionBackward>(work)) return Switch::kConvolution;
+  if (is_one_of<call::Fill, call::Copy, call::Unary, call::Binary, call::Select, call::Activate,
+                call::ActivateBackward, call::BiasActivate, call::Softmax, call::SoftmaxBackward,
+                call::LayerNorm, call::LayerNormBackward, call::BiasBackward>(work)) {
     return Switch::kVectors;
   }
   return std::nullopt;

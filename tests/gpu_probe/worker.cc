@@ -29,7 +29,8 @@ void replay_jobs(std::span<const Job> jobs, const auto& send) {
   const cuda::StoredCall* current = nullptr;
   for (const Job& job : jobs) {
     if (std::exchange(current, job.call) != job.call) replay.emplace(machine, job.call->call());
-    const double floor = machine.floor_seconds(job.call->call(), replay->cost());
+    const double floor = machine.floor_seconds(replay->cost(), job.call->strict_f32);
+    machine.backend.set_strict_f32(job.call->strict_f32);
     const Measurement result = replay->measure(job.route);
     send({{"status", result.status},
           {"us", result.seconds * kMicro},

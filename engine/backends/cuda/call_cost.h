@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "tabiya/engine/backends/cuda/gpu.h"
@@ -14,7 +15,7 @@ namespace tabiya::cuda {
 
 /// One array of a call. Its sizes count elements.
 struct Operand {
-  const char* name;
+  std::string_view name;
   const void* field;  ///< The pointer within the call that holds the array's address.
   uintptr_t address;
   DType dtype;
@@ -31,7 +32,6 @@ struct CallCost {
   /// cuBLASLt and cuDNN split a long sum with a small result between blocks, and add the parts in a
   /// second kernel. This is an estimate of those kernels, which `launches` leaves out.
   int64_t split_sum_launches = 0;
-  /// The list is empty for a call that no training step on one GPU makes.
   std::vector<Operand> operands;
 
   /// The minimum traffic: each element that is read or written counts once.

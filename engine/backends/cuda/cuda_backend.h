@@ -16,6 +16,22 @@ class Profiler;
 Array array_of(const Tensor& tensor);
 Array array_of(const Destination& to);
 
+/// Gives a kernel's arguments as the library takes them. A span of arrays is left empty.
+template <template <class> class Kernel>
+Kernel<Arrays> call_of(const Kernel<arguments::Tensors>& args) {
+  const auto convert = []<class From, class To>(const From& from, To& to) {
+    if constexpr (std::is_same_v<From, To>) to = from;
+    if constexpr (std::is_base_of_v<Array, To>) to = array_of(from);
+  };
+  Kernel<Arrays> call{};
+  std::apply(
+      [&](auto&... to) {
+        std::apply([&](const auto&... from) { (convert(from, to), ...); }, args.fields());
+      },
+      call.fields());
+  return call;
+}
+
 /// Turns kernels on tensors into calls of the CUDA library. It needs no toolkit.
 class CudaBackend final : public Backend,
                           public Allocator,
@@ -28,7 +44,7 @@ class CudaBackend final : public Backend,
   std::string description() const override;
   bool multiplies_natively(DType dtype) const override;
   double measure_peak_flops(DType dtype) override;
-  void set_strict_f32(bool strict) override { strict_f32_ = strict; }
+  void set_strict_f32(bool strict) override { gpu_.set_strict_f32(strict_f32_ = strict); }
   bool strict_f32() const { return strict_f32_; }
   void wait() override { gpu_.wait(); }
   std::optional<DeviceMemory> memory() override { return gpu_.memory(); }
@@ -48,7 +64,8 @@ class CudaBackend final : public Backend,
   std::vector<Tensor> download_all(std::span<const Tensor> from) override;
   std::function<Tensor()> download_later(const Tensor& from) override;
 
-  void send(const Call& call);
+  /// Returns false if the library declines the call.
+  bool send(const Call& call);
 
   Gpu& gpu() const { return gpu_; }
   /// No other thread may use the GPU while the variants or the profiler are changed.
@@ -57,9 +74,22 @@ class CudaBackend final : public Backend,
   std::shared_ptr<Profiler>& profiler() { return profiler_; }
 
  private:
-#define TABIYA_DECLARE(Name) void execute(const kernel::Name& args) override;
+#define TABIYA_DECLARE(Name) \
+  void execute(const kernel::Name& args) override { submit(args); }
   TABIYA_FOR_EACH_KERNEL(TABIYA_DECLARE)
 #undef TABIYA_DECLARE
+
+  /// Most kernels are one call. The overloads are those that gpu.h takes in a simpler form, or
+  /// that need a table.
+  void submit(const auto& args) { send(call_of(args)); }
+  void submit(const kernel::Reduce& args);
+  void submit(const kernel::Matmul& args);
+  void submit(const kernel::Attention& args);
+  void submit(const kernel::AttentionBackward& args);
+  void submit(const kernel::Convolution& args);
+  void submit(const kernel::ConvolutionBackward& args);
+  void submit(const kernel::SumGradients& args);
+  void submit(const kernel::Update& args);
 
   /// out = scale * a b + bias, with any strides on the leading axes. An f32 b or bias is rounded to
   /// the half type of a or out.
@@ -68,9 +98,8 @@ class CudaBackend final : public Backend,
   /// The elements of `x` as `dtype`, with the same strides. They are valid until the version of x's
   /// storage changes.
   Array rounded(const Tensor& x, DType dtype);
-  /// Runs one pass of call::Convolution. Returns false if cuDNN has not taken it.
-  bool convolve(call::Convolution::Pass pass, const Tensor& x, const Tensor& weights,
-                const Tensor& y);
+  /// Sends one pass of a convolution to cuDNN. Returns false if that does not take it.
+  bool convolve(const auto& args);
   bool can_fuse(const Tensor& q, const Tensor& k, const Tensor& v,
                 std::initializer_list<Tensor> others) const;
 

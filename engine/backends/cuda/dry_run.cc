@@ -44,20 +44,18 @@ class DryRunGpu final : public Gpu {
     return std::exchange(workload_, {});
   }
 
-  void run(const Call& call) override {
-    if (const auto* convolution = std::get_if<call::Convolution>(&call)) {
-      *convolution->is_done = true;
-    }
+  bool run(const Call& call) override {
     const CallCost cost = cost_of(call, properties_.multiprocessors);
-    if (cost.launches == 0) return;
+    if (cost.launches == 0) return true;
     const std::lock_guard lock(mutex_);
     workload_.launches += cost.launches + cost.split_sum_launches;
     workload_.split_sum_launches += cost.split_sum_launches;
     workload_.bytes += cost.bytes();
     workload_.flops += cost.activity.flops;
     StoredCall*& stored = known_calls_[key_of(cost)];
-    if (stored == nullptr) stored = &calls_.emplace_back(call, 0);
+    if (stored == nullptr) stored = &calls_.emplace_back(call, 0, strict_f32_);
     ++stored->times_in_step;
+    return true;
   }
 
   std::byte* allocate(int64_t bytes) override {
@@ -96,6 +94,7 @@ class DryRunGpu final : public Gpu {
   const Properties& properties() const override { return properties_; }
   Fallbacks fallbacks() override { return {}; }
   void set_variants(const Variants& /*variants*/) override {}
+  void set_strict_f32(bool strict) override { strict_f32_ = strict; }
   void upload(Bytes /*from*/, std::byte* /*to*/) override {}
   void copy(Bytes /*from*/, std::byte* /*to*/) override {}
   Algorithm last_algorithm() override { return {}; }
@@ -116,6 +115,7 @@ class DryRunGpu final : public Gpu {
   std::unordered_map<std::string, StoredCall*> known_calls_;
   std::unordered_map<const std::byte*, int64_t> sizes_;
   uintptr_t next_address_ = kAlignment;
+  bool strict_f32_ = false;
   int64_t used_ = 0;
   int64_t peak_ = 0;
 };

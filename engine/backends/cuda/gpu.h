@@ -1,7 +1,7 @@
 #pragma once
 
 // The interface between the engine and the CUDA library, which it loads on demand. The library
-// links nothing of the engine's: it sees addresses and sizes. kernels.h says what the calls
+// links nothing of the engine's: it sees addresses and shapes. kernels.h says what the calls
 // compute. As there, "wide" is the accumulation type: f64 for f64 data, and else f32.
 
 #include <array>
@@ -13,6 +13,7 @@
 #include <variant>
 #include <vector>
 
+#include "tabiya/engine/backends/cuda/array.h"
 #include "tabiya/engine/backends/cuda/variants.h"
 #include "tabiya/engine/backends/fallbacks.h"
 #include "tabiya/engine/backends/kernels.h"
@@ -21,269 +22,36 @@ namespace tabiya::cuda {
 
 using Bytes = std::span<const std::byte>;
 
-/// Elements on the device. It is absent if `data` is null.
-struct Array {
-  std::byte* data = nullptr;
-  DType dtype = DType::kF32;
-  bool add = false;  ///< Write::kAdd, for an output.
-};
-
+/// The library takes every kernel as kernels.h defines it, but for these, which CudaBackend first
+/// brings into a simpler form:
+///
+/// - Matmul: a, b and out have three axes. a and b have one type, and out has that or the wide one,
+///   and a column stride of 1. A bias has out's type, and needs Write::kOverwrite. There is no
+///   activation.
+/// - Attention, each way: kFusedTokens queries and keys, a half type that the GPU multiplies, one
+///   depth of 16, 32 or 64, and arrays that are aligned to 16 bytes.
+/// - Convolution, each way: one type other than f64, and weights that are stored as
+///   [out, k, k, in]. There is one result, which is overwritten, and no bias or activation.
+///
+/// Softmax's x and its gradient's dy may also have the wide type.
 namespace call {
 
-/// Fill, Copy, Unary, Binary and Select.
-struct Elementwise {
-  enum class Kind : uint8_t { kFill, kCopy, kUnary, kBinary, kSelect };
-  struct Operand {
-    Array array;
-    int64_t strides[Shape::kMaxRank] = {};
-  };
+#define TABIYA_DECLARE(Name) using Name = arguments::Name<Arrays>;
+TABIYA_FOR_EACH_KERNEL(TABIYA_DECLARE)
+TABIYA_DECLARE(Parameter)
+#undef TABIYA_DECLARE
 
-  Kind kind;
-  kernel::Unary::Op unary = {};
-  kernel::Binary::Op binary = {};
-  double value = 0;
-  int rank = 1;                         ///< At least 1.
-  int64_t sizes[Shape::kMaxRank] = {};  ///< The innermost axis first, as in the strides.
-  Operand out;
-  Operand a;
-  Operand b;
-  Operand condition;
-};
-
-struct Reduce {
-  kernel::Reduce::Op op;
-  int64_t outer, n, inner;
-  Array x, out;
-};
-
-struct Gather {
-  int64_t outer, n, m, inner;
-  Array x, indices, out;
-};
-
-struct ScatterAdd {
-  int64_t outer, n, m, inner;
-  Array x, indices, out;
-};
-
-struct ExpandBits {
-  int64_t rows, planes;
-  Array masks, values, out;
-};
-
-struct ExpandSparse {
-  int64_t rows, m, width;
-  float fill;
-  Array indices, values, out;
-};
-
-struct DropoutMask {
-  int64_t count;
-  float probability;
-  uint64_t seed, stream, first;
-  Array mask;
-};
-
-/// With z = x + bias: out = f(z), or dy f'(z) if there is a dy; and derivative = f'(z). x has out's
-/// type or the wide one, and may be out itself.
-struct Activate {
-  Activation activation;
-  int64_t count;
-  Array x, out, derivative, dy;
-  Array bias;  ///< Wide [n]
-  int64_t n = 0;
-};
-
-/// y = softmax(x + bias). x has y's type or the wide one, and the bias has y's.
-struct Softmax {
-  bool log;
-  int64_t rows, n;
-  Array x, bias, y;
-};
-
-/// dy has y's type or the wide one. Both outputs are optional, and get the same gradient.
-struct SoftmaxBackward {
-  bool log;
-  int64_t rows, n;
-  Array y, dy, dx, second_dx;
-};
-
-struct CrossEntropy {
-  int64_t rows, n;
-  Array logits, targets, mask, loss, gradient;
-};
-
-struct LayerNorm {
-  int64_t rows, n;
-  double branch_scale, epsilon;
-  Array x, branch, scale, bias, y, normalized, inverse_deviation;
-};
-
-struct LayerNormBackward {
-  int64_t rows, n;
-  double branch_scale;
-  Array normalized, inverse_deviation, scale, dy, dx, dbranch, dscale, dbias;
-};
-
-/// product = x * factor, and sums = its column sums. All but x are optional.
-struct ColumnSums {
-  int64_t rows, n;
-  Array x, factor, product, sums;
-};
-
-/// out = scale * a b + bias for each of `batch` matrices. a and b have one type, and out has that
-/// or the wide one, and a column stride of 1. A bias has out's type, and needs Write::kOverwrite.
-struct Matmul {
-  struct Matrix {
-    Array array;
-    int64_t row_stride, column_stride, batch_stride;
-  };
-
-  int64_t batch, m, k, n;
-  double scale;
-  bool tf32;
-  Matrix a, b, out;
-  Array bias;
-};
-
-/// The fused kernels take this many queries and keys, a half type that the GPU multiplies, one
-/// depth of 16, 32 or 64, and arrays that are aligned to 16 bytes.
 inline constexpr int kFusedTokens = 64;
 
-struct FusedAttention {
-  int64_t batch, heads, depth;
-  float scale;
-  Array q, k, v, bias, out, weights;
-};
-
-struct FusedAttentionBackward {
-  int64_t batch, heads, depth;
-  float scale;
-  Array q, k, v, weights, dout, dq, dk, dv, dbias;
-};
-
-struct Parameter {
-  int64_t size, offset;
-  bool frozen;
-  float l2, weight_decay;
-  float *weight, *first_moment, *second_moment, *average;
-  Array rounded;  ///< Optional: Update leaves the weight here in a half type, even if it skips.
-};
-
-struct SumGradients {
-  std::span<float* const> buffers;
-  std::span<const Parameter> parameters;
-  float max_norm;
-  Array gradient_squares, weight_squares, norm, clip, skip, loss_scale;
-};
-
-struct Update {
-  kernel::Update::Rule rule;
-  float beta1, beta2, epsilon;
-  bool nesterov;
-  float average_share;
-  std::span<const Parameter> parameters;
-  Array gradients, rate, clip, skip, count;
-};
-
-/// Through cuDNN, on wide arrays [outer, n, inner]. With a dy it is the backward pass.
-struct ChannelSoftmax {
-  bool log;
-  int64_t outer, n, inner;
-  Array x, y, dy, dx;
-};
-
-/// LRN through cuDNN, with the same conventions as ChannelSoftmax.
-struct Lrn {
-  LrnOptions options;
-  int64_t outer, n, inner;
-  Array x, y, dy, dx;
-};
-
-/// With a dout it is the backward pass, and has no out.
-struct GruGates {
-  bool fast_tanh;
-  int64_t rows, width;
-  Array a, g, h, out, dout, da, dg, dh;
-};
-
-struct AdamStep {
-  kernel::AdamStep::Terms terms;
-  int64_t count;
-  Array weight, gradient, first_moment, second_moment, out;
-};
-
-/// The rows of batch * heads pairs, and the groups that they may be in.
-struct Grouping {
-  int64_t batch, heads, rows, groups;
-  Array ids, lengths;
-};
-
-struct Aggregate {
-  Grouping grouping;
-  int64_t width;
-  Array x, factors, out;
-};
-
-struct Broadcast {
-  Grouping grouping;
-  int64_t width;
-  bool keep_others;
-  Array y, factors, out;
-};
-
-struct Hash {
-  int64_t rows, width, bits;
-  Array x, planes, out;
-};
-
-/// This call writes the grouping's ids.
-struct Cluster {
-  Grouping grouping;
-  int iterations, bits;
-  Array hashes, first_rows, centroids, counts;
-};
-
-struct TopK {
-  int64_t batch, rows, n, k;
-  Array x, lengths, out;
-};
-
-struct SortIntoBlocks {
-  Grouping grouping;
-  int64_t block, blocks;
-  Array slots, owners;
-};
-
-/// One pass through cuDNN, on arrays of one type other than f64. The weights are [out, k, k, in].
-/// The result is always overwritten.
-struct Convolution {
-  /// The passes write y, x and the weights, respectively.
-  enum class Pass : uint8_t { kForward, kInputGradient, kWeightGradient };
-  Pass pass;
-  int64_t n, height, width, in, out, k;
-  bool tf32;
-  Array x, weights, y;
-  bool* is_done;  ///< Left false if cuDNN does not take it, which counts as a fallback.
-};
-
-/// Wide [groups, channels], or absent.
-struct Coefficients {
-  Array array;
-  int64_t groups;
-};
-
-struct PixelSums {
-  int64_t n, pixels, channels;
-  Coefficients centre;
-  Array x, dy, derivative, sums, products;
-};
-
-struct ScaleChannels {
+/// The last step of a matmul or a convolution. With z = x + bias: out = f(z), and
+/// derivative = f'(z).
+struct BiasActivate {
   Activation activation;
-  int64_t n, pixels, channels;
-  Coefficients a_scale, b_scale, offset;
-  Array a, a_derivative, b, y, derivative;
+  Array x;     ///< Of out's type or the wide one. It may be out itself.
+  Array bias;  ///< Optional, wide, along the last axis.
+  Arrays::Into out;
+  Arrays::Out derivative;  ///< Optional.
+  TABIYA_KERNEL("bias and activation", activation, x, bias, out, derivative)
 };
 
 /// Makes the id by which the ranks of a job find each other.
@@ -300,21 +68,13 @@ struct JoinRanks {
 /// An in-place all-reduce of f32 or bf16.
 struct SumOverRanks {
   Array x;
-  int64_t count;
 };
 
 }  // namespace call
 
-/// Applies X to every call. The ones named here have no kernel of the same name.
-#define TABIYA_FOR_EACH_CALL(X)       \
-  TABIYA_FOR_EACH_KERNEL_WITH_CALL(X) \
-  X(Elementwise)                      \
-  X(ColumnSums)                       \
-  X(FusedAttention)                   \
-  X(FusedAttentionBackward)           \
-  X(NameRanks)                        \
-  X(JoinRanks)                        \
-  X(SumOverRanks)
+/// Applies X to every call. The ones named here are not kernels of the engine.
+#define TABIYA_FOR_EACH_CALL(X) \
+  TABIYA_FOR_EACH_KERNEL(X) X(BiasActivate) X(NameRanks) X(JoinRanks) X(SumOverRanks)
 
 /// The first argument is ignored. It stands before the leading comma of a macro's expansion.
 template <class Ignored, class... Types>
@@ -351,6 +111,7 @@ class Gpu {
   /// Identifies the algorithm of the last matmul or convolution that a library took.
   virtual Algorithm last_algorithm() = 0;
   virtual void set_variants(const Variants& variants) = 0;
+  virtual void set_strict_f32(bool strict) = 0;
   /// Memory is taken and returned in the stream's order, so it can be released while work that
   /// uses it is still queued.
   virtual std::byte* allocate(int64_t bytes) = 0;
@@ -365,7 +126,8 @@ class Gpu {
   virtual void copy(Bytes from, std::byte* to) = 0;
   virtual void wait() = 0;
 
-  virtual void run(const Call& call) = 0;
+  /// Returns false if it declines the call, as it does a convolution that cuDNN does not take.
+  virtual bool run(const Call& call) = 0;
 
   /// Queues a mark, which notes the time at which the GPU reaches it.
   virtual void mark_time() = 0;
@@ -394,6 +156,6 @@ struct Library {
 
 /// The number changes with this file and with the list of kernels, so that a library of another
 /// version is refused.
-inline constexpr const char* kLibrarySymbol = "tabiya_cuda_6";
+inline constexpr const char* kLibrarySymbol = "tabiya_cuda_7";
 
 }  // namespace tabiya::cuda

@@ -36,13 +36,14 @@ struct ReduceGrid {
 };
 
 inline ReduceGrid reduce_grid(const call::Reduce& args, int multiprocessors) {
+  const int64_t n = args.x.dim(1);
   // Neighbouring threads read neighbouring elements.
-  const int spacing = lanes_for(args.inner, kWarp);
-  const int slices = lanes_for(ceil_div(args.n, 4), kThreads / spacing);
-  const int64_t blocks = ceil_div(args.outer * args.inner, kThreads / slices);
+  const int spacing = lanes_for(args.x.dim(2), kWarp);
+  const int slices = lanes_for(ceil_div(n, 4), kThreads / spacing);
+  const int64_t blocks = ceil_div(args.x.dim(0) * args.x.dim(2), kThreads / slices);
   if (blocks == 0 || args.op == kernel::Reduce::Op::kArgMax) return {spacing, slices, blocks, 1};
   // A few long reductions would leave most of the GPU idle, so they go in two stages.
-  const int64_t parts = std::min(args.n / (slices * 32), int64_t{4} * multiprocessors / blocks);
+  const int64_t parts = std::min(n / (slices * 32), int64_t{4} * multiprocessors / blocks);
   return {spacing, slices, blocks, std::max<int64_t>(parts, 1)};
 }
 

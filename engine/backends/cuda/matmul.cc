@@ -39,36 +39,33 @@ void CudaBackend::multiply(const Tensor& a, const Tensor& b, double scale, const
                                              std::pair(y.strides[0] >= extent, y.size);
                                     });
   const auto batch = longest.strides[0] >= extent ? std::exchange(longest, {}) : Axes<3>::Axis();
-  const auto matrix = [&](const Array& array, const Tensor& x, int operand) {
-    return call::Matmul::Matrix{array, x.strides()[-2], x.strides()[-1], batch.strides[operand]};
+  const auto matrices = [&](const Array& x, int operand) {
+    const int64_t* const strides = x.strides() + x.rank() - 2;
+    return Array(x, {batch.size, x.dim(-2), x.dim(-1)},
+                 {batch.strides[operand], strides[0], strides[1]});
   };
-  const call::Matmul first{.batch = batch.size,
-                           .m = a.dim(-2),
-                           .k = a.dim(-1),
-                           .n = b.dim(-1),
+  const call::Matmul first{.a = matrices(array_of(a), 1),
+                           .b = matrices(rounded(b, a.dtype()), 2),
                            .scale = scale,
-                           .tf32 = a.dtype() == DType::kF32 && !strict_f32_,
-                           .a = matrix(array_of(a), a, 1),
-                           .b = matrix(rounded(b, a.dtype()), b, 2),
-                           .out = matrix(array_of(out), out.tensor, 0),
-                           .bias = rounded(bias, out.tensor.dtype())};
+                           .bias = rounded(bias, out.tensor.dtype()),
+                           .out = matrices(array_of(out), 0)};
 
   int64_t calls = 1;
   for (const auto& axis : leading.axes) calls *= axis.size;
   for (int64_t index = 0; index < calls; ++index) {
-    call::Matmul product = first;
+    call::Matmul part = first;
     int64_t rest = index;
     for (const auto& [size, strides] : leading.axes) {
-      product.out.array.data += rest % size * strides[0] * size_of(out.tensor.dtype());
-      product.a.array.data += rest % size * strides[1] * size_of(a.dtype());
-      product.b.array.data += rest % size * strides[2] * size_of(a.dtype());
+      part.out.data += rest % size * strides[0] * size_of(out.tensor.dtype());
+      part.a.data += rest % size * strides[1] * size_of(a.dtype());
+      part.b.data += rest % size * strides[2] * size_of(a.dtype());
       rest /= size;
     }
-    send(product);
+    send(part);
   }
 }
 
-void CudaBackend::execute(const kernel::Matmul& args) {
+void CudaBackend::submit(const kernel::Matmul& args) {
   const Tensor& out = args.out.tensor;
   const Tensor a = without_overlap(args.a);
   const Tensor b = without_overlap(args.b);
@@ -83,13 +80,8 @@ void CudaBackend::execute(const kernel::Matmul& args) {
   const Tensor sums =
       out.dtype() == wide && !adds ? out : Tensor::empty(out.shape(), wide, device_);
   multiply(a, b, args.scale, {sums});
-  send(call::Activate{.activation = args.activation,
-                      .count = out.size(),
-                      .x = array_of(sums),
-                      .out = array_of(args.out),
-                      .derivative = array_of(args.derivative),
-                      .bias = array_of(args.bias),
-                      .n = out.dim(-1)});
+  send(call::BiasActivate{args.activation, array_of(sums), array_of(args.bias), array_of(args.out),
+                          array_of(args.derivative)});
 }
 
 bool CudaBackend::can_fuse(const Tensor& q, const Tensor& k, const Tensor& v,
@@ -105,52 +97,29 @@ bool CudaBackend::can_fuse(const Tensor& q, const Tensor& k, const Tensor& v,
          std::ranges::all_of(others, is_aligned);
 }
 
-void CudaBackend::execute(const kernel::Attention& args) {
+void CudaBackend::submit(const kernel::Attention& args) {
   const Tensor& q = args.q;
   if (can_fuse(q, args.k, args.v, {args.bias, args.out, args.weights})) {
-    return send(call::FusedAttention{.batch = q.dim(0),
-                                     .heads = q.dim(2),
-                                     .depth = q.dim(3),
-                                     .scale = static_cast<float>(args.scale),
-                                     .q = array_of(q),
-                                     .k = array_of(args.k),
-                                     .v = array_of(args.v),
-                                     .bias = array_of(args.bias),
-                                     .out = array_of(args.out),
-                                     .weights = array_of(args.weights)});
+    send(call_of(args));
+    return;
   }
   const Shape shape = {q.dim(0), q.dim(2), q.dim(1), args.k.dim(1)};
   const Tensor scores = Tensor::empty(shape, widened(q.dtype()), device_);
   const Tensor weights =
       args.weights.defined() ? args.weights : Tensor::empty(shape, q.dtype(), device_);
   multiply(by_head(q), views::transpose(by_head(args.k)), args.scale, {scores});
-  send(call::Softmax{.log = false,
-                     .rows = shape.without(-1).size(),
-                     .n = shape[-1],
-                     .x = array_of(scores),
-                     .bias = array_of(args.bias),
-                     .y = array_of(weights)});
+  if (args.bias.defined()) submit(kernel::Copy{args.bias, {scores, Write::kAdd}});
+  submit(kernel::Softmax{.log = false, .x = views::rows(scores), .y = views::rows(weights)});
   multiply(weights, by_head(args.v), 1, {by_head(args.out)});
 }
 
-void CudaBackend::execute(const kernel::AttentionBackward& args) {
+void CudaBackend::submit(const kernel::AttentionBackward& args) {
   const Tensor& q = args.q;
   if (can_fuse(q, args.k, args.v,
                {args.weights, args.dout, args.dq.tensor, args.dk.tensor, args.dv.tensor,
                 args.dbias.tensor})) {
-    return send(call::FusedAttentionBackward{.batch = q.dim(0),
-                                             .heads = q.dim(2),
-                                             .depth = q.dim(3),
-                                             .scale = static_cast<float>(args.scale),
-                                             .q = array_of(q),
-                                             .k = array_of(args.k),
-                                             .v = array_of(args.v),
-                                             .weights = array_of(args.weights),
-                                             .dout = array_of(args.dout),
-                                             .dq = array_of(args.dq),
-                                             .dk = array_of(args.dk),
-                                             .dv = array_of(args.dv),
-                                             .dbias = array_of(args.dbias)});
+    send(call_of(args));
+    return;
   }
   const Tensor dout = by_head(args.dout);
   if (args.dv) multiply(views::transpose(args.weights), dout, 1, by_head(args.dv));
@@ -161,13 +130,12 @@ void CudaBackend::execute(const kernel::AttentionBackward& args) {
   multiply(dout, views::transpose(by_head(args.v)), 1, {dweights});
   const bool is_dbias = args.dbias && args.dbias.mode == Write::kOverwrite;
   const Tensor dscores = is_dbias ? args.dbias.tensor : views::empty_like(args.weights);
-  send(call::SoftmaxBackward{.log = false,
-                             .rows = shape.without(-1).size(),
-                             .n = shape[-1],
-                             .y = array_of(args.weights),
-                             .dy = array_of(dweights),
-                             .dx = array_of(dscores),
-                             .second_dx = is_dbias ? Array() : array_of(args.dbias)});
+  const auto write_dscores = [&](const Destination& to) {
+    submit(kernel::SoftmaxBackward{/*log=*/false, views::rows(args.weights), views::rows(dweights),
+                                   views::rows(to)});
+  };
+  write_dscores({dscores});
+  if (args.dbias && !is_dbias) write_dscores(args.dbias);
   if (args.dq) multiply(dscores, by_head(args.k), args.scale, by_head(args.dq));
   if (args.dk) multiply(views::transpose(dscores), by_head(q), args.scale, by_head(args.dk));
 }

@@ -18,6 +18,7 @@ constexpr size_t kMaxFileBytes = 64 << 20;
 struct Record {
   Call call;
   int64_t times;
+  bool strict_f32;
   size_t parameters;
   size_t buffers;
 };
@@ -42,7 +43,8 @@ std::vector<T> take(std::string_view& bytes, size_t count) {
 
 }  // namespace
 
-StoredCall::StoredCall(const Call& call, int64_t times) : times_in_step(times), call_(call) {
+StoredCall::StoredCall(const Call& call, int64_t times, bool strict)
+    : times_in_step(times), strict_f32(strict), call_(call) {
   std::visit(
       [this](auto& args) {
         if constexpr (requires { args.parameters; }) {
@@ -53,7 +55,6 @@ StoredCall::StoredCall(const Call& call, int64_t times) : times_in_step(times), 
           buffers_.assign(args.buffers.begin(), args.buffers.end());
           args.buffers = buffers_;
         }
-        if constexpr (requires { args.is_done; }) args.is_done = &is_done_;
       },
       call_);
 }
@@ -61,7 +62,7 @@ StoredCall::StoredCall(const Call& call, int64_t times) : times_in_step(times), 
 void StoredCall::bind(std::span<std::byte* const> addresses) {
   const CallCost cost = cost_of(call_, /*multiprocessors=*/1);
   for (size_t i = 0; i < cost.operands.size(); ++i) {
-    // The field lies in this object, and is a pointer to bytes or to floats.
+    // The field lies in this object.
     std::memcpy(const_cast<void*>(cost.operands[i].field), &addresses[i], sizeof addresses[i]);
   }
 }
@@ -69,11 +70,11 @@ void StoredCall::bind(std::span<std::byte* const> addresses) {
 std::string serialize_calls(const std::deque<StoredCall>& calls) {
   std::string records;
   for (const StoredCall& stored : calls) {
-    const Record record = {stored.call_, stored.times_in_step, stored.parameters_.size(),
-                           stored.buffers_.size()};
+    const Record record = {stored.call_, stored.times_in_step, stored.strict_f32,
+                           stored.parameters_.size(), stored.buffers_.size()};
     append<Record>(records, {&record, 1});
     append<call::Parameter>(records, stored.parameters_);
-    append<float*>(records, stored.buffers_);
+    append<Arrays::InOut>(records, stored.buffers_);
   }
   return header_for(records) + records;
 }
@@ -90,14 +91,14 @@ std::deque<StoredCall> read_calls(const std::filesystem::path& file) {
   while (!rest.empty()) {
     Record record = take<Record>(rest, 1).front();
     const auto parameters = take<call::Parameter>(rest, record.parameters);
-    const auto buffers = take<float*>(rest, record.buffers);
+    const auto buffers = take<Arrays::InOut>(rest, record.buffers);
     std::visit(
         [&](auto& args) {
           if constexpr (requires { args.parameters; }) args.parameters = parameters;
           if constexpr (requires { args.buffers; }) args.buffers = buffers;
         },
         record.call);
-    calls.emplace_back(record.call, record.times);
+    calls.emplace_back(record.call, record.times, record.strict_f32);
   }
   return calls;
 }

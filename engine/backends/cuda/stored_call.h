@@ -16,7 +16,7 @@ namespace tabiya::cuda {
 /// A copy of a call that owns the tables which the call points to.
 class StoredCall {
  public:
-  explicit StoredCall(const Call& call, int64_t times = 1);
+  explicit StoredCall(const Call& call, int64_t times = 1, bool strict = false);
   StoredCall(const StoredCall&) = delete;
   StoredCall& operator=(const StoredCall&) = delete;
 
@@ -25,14 +25,14 @@ class StoredCall {
   void bind(std::span<std::byte* const> addresses);
 
   int64_t times_in_step;
+  bool strict_f32;
 
  private:
   friend std::string serialize_calls(const std::deque<StoredCall>& calls);
 
   Call call_;
   std::vector<call::Parameter> parameters_;
-  std::vector<float*> buffers_;
-  bool is_done_ = false;
+  std::vector<Arrays::InOut> buffers_;
 };
 
 /// The calls are stored as raw bytes, so only programs with the same gpu.h can exchange them.

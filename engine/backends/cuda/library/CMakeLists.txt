@@ -51,5 +51,5 @@ else()
 endif()
 target_link_options(tabiya_cuda PRIVATE LINKER:--no-undefined)
 # With warnings as errors, a kernel that spills registers fails the build.
-target_compile_options(tabiya_cuda PRIVATE -Xptxas=--warn-on-spills
+target_compile_options(tabiya_cuda PRIVATE --expt-relaxed-constexpr -Xptxas=--warn-on-spills
   $<$<BOOL:${TABIYA_WARNINGS_AS_ERRORS}>:--Werror=all-warnings -Xptxas=--warning-as-error>)

@@ -7,7 +7,7 @@ template <class W>
 __global__ void __launch_bounds__(kThreads, 2) adam_step(call::AdamStep args) {
   const auto wide = [](double x) { return static_cast<W>(x); };
   const kernel::AdamStep::Terms terms = args.terms;
-  for (int64_t at = thread_index(); at < args.count; at += thread_total()) {
+  for (int64_t at = thread_index(); at < args.weight.size(); at += thread_total()) {
     const W g = elements<W>(args.gradient)[at];
     W& m = elements<W>(args.first_moment)[at];
     W& v = elements<W>(args.second_moment)[at];
@@ -23,7 +23,7 @@ __global__ void __launch_bounds__(kThreads, 2) adam_step(call::AdamStep args) {
 
 void execute(Stream& stream, const call::AdamStep& args) {
   stream.launch(args.weight.dtype == DType::kF64 ? adam_step<double> : adam_step<float>,
-                {stream.blocks_for(args.count)}, args);
+                {stream.blocks_for(args.weight.size())}, args);
 }
 
 }  // namespace tabiya::cuda

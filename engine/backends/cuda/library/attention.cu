@@ -160,7 +160,7 @@ TABIYA_DEVICE void multiply(const T* a, int a_stride, const T* b, int b_stride, 
 
 /// Writes the warp's 16 tokens of a head.
 template <class T, int kDepth>
-TABIYA_DEVICE void write_tokens(Strip& strip, float scale, const Head& head, const Array& to) {
+TABIYA_DEVICE void write_tokens(Strip& strip, float scale, const Head& head, const Elements& to) {
   constexpr int kPerRow = kDepth / kPack;
 #pragma unroll
   for (int i = 0; i < kTile * kPerRow / kWarp; ++i) {
@@ -183,10 +183,10 @@ struct ForwardMemory {
 };
 
 template <class T, int kDepth>
-TABIYA_DEVICE void attend(const call::FusedAttention& args) {
+TABIYA_DEVICE void attend(const call::Attention& args) {
   constexpr int kStride = Matrix<T, kTokens, kDepth>::kStride;
   auto& memory = *shared<ForwardMemory<T, kDepth>>();
-  const Head head(args.heads, kDepth);
+  const Head head(args.q.dim(2), kDepth);
   const Fetched<T, kDepth> q(elements<T>(args.q) + head.start, head.stride);
   const Fetched<T, kDepth> k(elements<T>(args.k) + head.start, head.stride);
   const Fetched<T, kDepth> v(elements<T>(args.v) + head.start, head.stride);
@@ -213,7 +213,7 @@ TABIYA_DEVICE void attend(const call::FusedAttention& args) {
     float most = -INFINITY;
 #pragma unroll
     for (int i = 0; i < kPack; ++i) {
-      scores[i] = args.scale * scores[i] + convert<float>(biases[pass][i]);
+      scores[i] = static_cast<float>(args.scale) * scores[i] + convert<float>(biases[pass][i]);
       most = fmax(most, scores[i]);
     }
     most = fold_in_warp(most, kRowLanes, Greater());
@@ -253,11 +253,11 @@ struct BackwardMemory {
 static_assert(sizeof(BackwardMemory<F16, 64>) <= 64 << 10, "sm_75 has no more for a block");
 
 template <class T, int kDepth>
-TABIYA_DEVICE void attend_backward(const call::FusedAttentionBackward& args) {
+TABIYA_DEVICE void attend_backward(const call::AttentionBackward& args) {
   constexpr int kStride = Matrix<T, kTokens, kDepth>::kStride;
   constexpr int kSquareStride = Matrix<T, kTokens, kTokens>::kStride;
   auto& memory = *shared<BackwardMemory<T, kDepth>>();
-  const Head head(args.heads, kDepth);
+  const Head head(args.q.dim(2), kDepth);
   const Fetched<T, kDepth> q(elements<T>(args.q) + head.start, head.stride);
   const Fetched<T, kDepth> k(elements<T>(args.k) + head.start, head.stride);
   const Fetched<T, kDepth> v(elements<T>(args.v) + head.start, head.stride);
@@ -302,17 +302,17 @@ TABIYA_DEVICE void attend_backward(const call::FusedAttentionBackward& args) {
   if (args.dq.data != nullptr) {
     multiply<kTokens, kDepth, wmma::row_major, wmma::row_major>(
         memory.square.at(first, 0), kSquareStride, memory.k.values, kStride, strip);
-    write_tokens<T, kDepth>(strip, args.scale, head, args.dq);
+    write_tokens<T, kDepth>(strip, static_cast<float>(args.scale), head, args.dq);
   }
   if (args.dk.data != nullptr) {
     multiply<kTokens, kDepth, wmma::col_major, wmma::row_major>(
         memory.square.at(0, first), kSquareStride, memory.q.values, kStride, strip);
-    write_tokens<T, kDepth>(strip, args.scale, head, args.dk);
+    write_tokens<T, kDepth>(strip, static_cast<float>(args.scale), head, args.dk);
   }
 }
 
 template <class T, int kDepth>
-__global__ void __launch_bounds__(kHeadThreads) attention(call::FusedAttention args) {
+__global__ void __launch_bounds__(kHeadThreads) attention(call::Attention args) {
   if constexpr (kHasFragments<T>) {
     attend<T, kDepth>(args);
   } else {
@@ -321,8 +321,7 @@ __global__ void __launch_bounds__(kHeadThreads) attention(call::FusedAttention a
 }
 
 template <class T, int kDepth>
-__global__ void __launch_bounds__(kHeadThreads)
-    attention_backward(call::FusedAttentionBackward args) {
+__global__ void __launch_bounds__(kHeadThreads) attention_backward(call::AttentionBackward args) {
   if constexpr (kHasFragments<T>) {
     attend_backward<T, kDepth>(args);
   } else {
@@ -331,32 +330,34 @@ __global__ void __launch_bounds__(kHeadThreads)
 }
 
 template <class T, int kDepth>
-void launch_heads(Stream& stream, const call::FusedAttention& args) {
+void launch_heads(Stream& stream, const call::Attention& args) {
   stream.launch(attention<T, kDepth>,
-                {args.batch * args.heads, kHeadThreads, sizeof(ForwardMemory<T, kDepth>)}, args);
+                {args.q.dim(0) * args.q.dim(2), kHeadThreads, sizeof(ForwardMemory<T, kDepth>)},
+                args);
 }
 
 template <class T, int kDepth>
-void launch_heads(Stream& stream, const call::FusedAttentionBackward& args) {
+void launch_heads(Stream& stream, const call::AttentionBackward& args) {
   stream.launch(attention_backward<T, kDepth>,
-                {args.batch * args.heads, kHeadThreads, sizeof(BackwardMemory<T, kDepth>)}, args);
+                {args.q.dim(0) * args.q.dim(2), kHeadThreads, sizeof(BackwardMemory<T, kDepth>)},
+                args);
 }
 
 template <class T, class Args>
 void launch_for_depth(Stream& stream, const Args& args) {
-  if (args.depth == 16) return launch_heads<T, 16>(stream, args);
-  if (args.depth == 32) return launch_heads<T, 32>(stream, args);
+  if (args.q.dim(3) == 16) return launch_heads<T, 16>(stream, args);
+  if (args.q.dim(3) == 32) return launch_heads<T, 32>(stream, args);
   launch_heads<T, 64>(stream, args);
 }
 
 }  // namespace
 
-void execute(Stream& stream, const call::FusedAttention& args) {
+void execute(Stream& stream, const call::Attention& args) {
   if (args.q.dtype == DType::kF16) return launch_for_depth<F16>(stream, args);
   launch_for_depth<Bf16>(stream, args);
 }
 
-void execute(Stream& stream, const call::FusedAttentionBackward& args) {
+void execute(Stream& stream, const call::AttentionBackward& args) {
   if (args.q.dtype == DType::kF16) return launch_for_depth<F16>(stream, args);
   launch_for_depth<Bf16>(stream, args);
 }

@@ -18,7 +18,11 @@ namespace {
 }  // namespace
 
 void execute(Stream& /*stream*/, const call::ChannelSoftmax& /*args*/) { refuse("softmax"); }
+void execute(Stream& /*stream*/, const call::ChannelSoftmaxBackward& /*args*/) {
+  refuse("softmax");
+}
 void execute(Stream& /*stream*/, const call::Lrn& /*args*/) { refuse("LRN"); }
+void execute(Stream& /*stream*/, const call::LrnBackward& /*args*/) { refuse("LRN"); }
 
 }  // namespace tabiya::cuda
 
@@ -42,44 +46,43 @@ template <class Call, class Run>
 void in_parts(const Cudnn& cudnn, const Call& args, const char* what, const Run& run) {
   constexpr int64_t kMaxElements = INT32_MAX;
   constexpr int64_t kMaxOuter = 65535;
-  const int64_t each = args.n * args.inner;
+  const int64_t each = args.y.dim(1) * args.y.dim(2);
   if (each == 0) return;
   if (each > kMaxElements) {
     throw DeviceError(DeviceError::Kind::kUnsupported, "cudnn",
                       "cuDNN takes fewer than 2^31 elements for each entry of the first axis");
   }
   const int64_t step = std::min(kMaxOuter, kMaxElements / each);
-  for (int64_t first = 0; first < args.outer; first += step) {
+  for (int64_t first = 0; first < args.y.dim(0); first += step) {
     cudnn.check(TABIYA_CUDNN(cudnnSetTensor4dDescriptor)(
                     cudnn.tensor, CUDNN_TENSOR_NCHW,
                     args.y.dtype == DType::kF64 ? CUDNN_DATA_DOUBLE : CUDNN_DATA_FLOAT,
-                    static_cast<int>(std::min(step, args.outer - first)), static_cast<int>(args.n),
-                    static_cast<int>(args.inner), 1),
+                    static_cast<int>(std::min(step, args.y.dim(0) - first)),
+                    static_cast<int>(args.y.dim(1)), static_cast<int>(args.y.dim(2)), 1),
                 what);
     cudnn.check(run(first * each * size_of(args.y.dtype)), what);
   }
 }
 
-}  // namespace
-
-void execute(Stream& stream, const call::ChannelSoftmax& args) {
+void run_softmax(Stream& stream, const auto& args) {
   const Cudnn& cudnn = Cudnn::of(stream);
   const auto kind = args.log ? CUDNN_SOFTMAX_LOG : CUDNN_SOFTMAX_ACCURATE;
   const void* const one = number(true, args.y.dtype);
   const void* const zero = number(false, args.y.dtype);
   in_parts(cudnn, args, "taking a softmax", [&](int64_t at) {
-    if (args.dy.data == nullptr) {
+    if constexpr (!requires { args.dy; }) {
       return TABIYA_CUDNN(cudnnSoftmaxForward)(cudnn.handle, kind, CUDNN_SOFTMAX_MODE_CHANNEL, one,
                                                cudnn.tensor, args.x.data + at, zero, cudnn.tensor,
                                                args.y.data + at);
+    } else {
+      return TABIYA_CUDNN(cudnnSoftmaxBackward)(
+          cudnn.handle, kind, CUDNN_SOFTMAX_MODE_CHANNEL, one, cudnn.tensor, args.y.data + at,
+          cudnn.tensor, args.dy.data + at, zero, cudnn.tensor, args.dx.data + at);
     }
-    return TABIYA_CUDNN(cudnnSoftmaxBackward)(
-        cudnn.handle, kind, CUDNN_SOFTMAX_MODE_CHANNEL, one, cudnn.tensor, args.y.data + at,
-        cudnn.tensor, args.dy.data + at, zero, cudnn.tensor, args.dx.data + at);
   });
 }
 
-void execute(Stream& stream, const call::Lrn& args) {
+void run_lrn(Stream& stream, const auto& args) {
   const Cudnn& cudnn = Cudnn::of(stream);
   const LrnOptions& lrn = args.options;
   cudnn.check(TABIYA_CUDNN(cudnnSetLRNDescriptor)(cudnn.lrn, lrn.n, lrn.a, lrn.b, lrn.k),
@@ -87,17 +90,27 @@ void execute(Stream& stream, const call::Lrn& args) {
   const void* const one = number(true, args.y.dtype);
   const void* const zero = number(false, args.y.dtype);
   in_parts(cudnn, args, "taking an LRN", [&](int64_t at) {
-    if (args.dy.data == nullptr) {
+    if constexpr (!requires { args.dy; }) {
       return TABIYA_CUDNN(cudnnLRNCrossChannelForward)(
           cudnn.handle, cudnn.lrn, CUDNN_LRN_CROSS_CHANNEL_DIM1, one, cudnn.tensor,
           args.x.data + at, zero, cudnn.tensor, args.y.data + at);
+    } else {
+      return TABIYA_CUDNN(cudnnLRNCrossChannelBackward)(
+          cudnn.handle, cudnn.lrn, CUDNN_LRN_CROSS_CHANNEL_DIM1, one, cudnn.tensor,
+          args.y.data + at, cudnn.tensor, args.dy.data + at, cudnn.tensor, args.x.data + at, zero,
+          cudnn.tensor, args.dx.data + at);
     }
-    return TABIYA_CUDNN(cudnnLRNCrossChannelBackward)(
-        cudnn.handle, cudnn.lrn, CUDNN_LRN_CROSS_CHANNEL_DIM1, one, cudnn.tensor, args.y.data + at,
-        cudnn.tensor, args.dy.data + at, cudnn.tensor, args.x.data + at, zero, cudnn.tensor,
-        args.dx.data + at);
   });
 }
+
+}  // namespace
+
+void execute(Stream& stream, const call::ChannelSoftmax& args) { run_softmax(stream, args); }
+void execute(Stream& stream, const call::ChannelSoftmaxBackward& args) {
+  run_softmax(stream, args);
+}
+void execute(Stream& stream, const call::Lrn& args) { run_lrn(stream, args); }
+void execute(Stream& stream, const call::LrnBackward& args) { run_lrn(stream, args); }
 
 }  // namespace tabiya::cuda
 

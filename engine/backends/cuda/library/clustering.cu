@@ -7,18 +7,18 @@ namespace {
 
 template <class W>
 __global__ void __launch_bounds__(kThreads) hash_rows(call::Hash args) {
-  for (int64_t row = thread_index(); row < args.rows; row += thread_total()) {
-    const W* const x = elements<W>(args.x) + row * args.width;
+  for (int64_t row = thread_index(); row < args.x.dim(0); row += thread_total()) {
+    const W* const x = elements<W>(args.x) + row * args.x.dim(1);
     uint64_t hash = 0;
-    for (int bit = 0; bit < args.bits; ++bit) {
+    for (int bit = 0; bit < (args.planes ? args.planes.dim(0) : args.x.dim(1)); ++bit) {
       bool above = false;
       if (args.planes.data == nullptr) {
         above = x[bit] > 0;
       } else {
-        const W* const plane = elements<W>(args.planes) + bit * (args.width + 1);
+        const W* const plane = elements<W>(args.planes) + bit * (args.x.dim(1) + 1);
         W sum = 0;
-        for (int64_t i = 0; i < args.width; ++i) sum += x[i] * plane[i];
-        above = sum > plane[args.width];
+        for (int64_t i = 0; i < args.x.dim(1); ++i) sum += x[i] * plane[i];
+        above = sum > plane[args.x.dim(1)];
       }
       hash |= uint64_t{above} << bit;
     }
@@ -29,7 +29,7 @@ __global__ void __launch_bounds__(kThreads) hash_rows(call::Hash args) {
 TABIYA_DEVICE uint64_t low_bits(int bits) { return (uint64_t{1} << bits) - 1; }
 
 __global__ void __launch_bounds__(kThreads) start_centroids(call::Cluster args) {
-  const call::Grouping all = args.grouping;
+  const Grouping all = grouping_of(args, args.centroids.dim(2));
   for (int64_t at = thread_index(); at < pairs_of(all) * all.groups; at += thread_total()) {
     const int32_t row = elements<int32_t>(args.first_rows)[at];
     const int64_t start = divide(at, all.groups).whole * all.rows;
@@ -39,7 +39,7 @@ __global__ void __launch_bounds__(kThreads) start_centroids(call::Cluster args) 
 }
 
 __global__ void __launch_bounds__(kThreads) assign_rows(call::Cluster args) {
-  const call::Grouping all = args.grouping;
+  const Grouping all = grouping_of(args, args.centroids.dim(2));
   for (int64_t at = thread_index(); at < pairs_of(all) * all.rows; at += thread_total()) {
     const Quotient row = divide(at, all.rows);
     int64_t best = all.groups + 1;
@@ -60,7 +60,7 @@ __global__ void __launch_bounds__(kThreads) assign_rows(call::Cluster args) {
 
 /// A warp counts the members of one group, and each lane the votes for two of its bits.
 __global__ void __launch_bounds__(kThreads) count_members(call::Cluster args, bool move_centroids) {
-  const call::Grouping all = args.grouping;
+  const Grouping all = grouping_of(args, args.centroids.dim(2));
   const int64_t at = thread_index() / kWarp;
   if (at >= pairs_of(all) * all.groups) return;
   const int lane = threadIdx.x % kWarp;
@@ -98,14 +98,14 @@ struct Entry {
 template <class W>
 __global__ void __launch_bounds__(kThreads) top_k(call::TopK args) {
   const int64_t row = thread_index() / kWarp;
-  if (row >= args.batch * args.rows) return;
+  if (row >= args.x.dim(0) * args.x.dim(1)) return;
   const int lane = threadIdx.x % kWarp;
-  const W* const x = elements<W>(args.x) + row * args.n;
+  const W* const x = elements<W>(args.x) + row * args.x.dim(2);
   const int64_t length = args.lengths.data == nullptr
-                             ? args.n
-                             : elements<int32_t>(args.lengths)[divide(row, args.rows).whole];
+                             ? args.x.dim(2)
+                             : elements<int32_t>(args.lengths)[divide(row, args.x.dim(1)).whole];
   Entry<W> last = {0, -1};
-  for (int64_t j = 0; j < args.k; ++j) {
+  for (int64_t j = 0; j < args.out.dim(2); ++j) {
     Entry<W> best = {0, -1};
     for (int64_t i = lane; i < length && j < length; i += kWarp) {
       const Entry<W> entry = {x[i] == x[i] ? x[i] : static_cast<W>(-INFINITY),
@@ -117,7 +117,7 @@ __global__ void __launch_bounds__(kThreads) top_k(call::TopK args) {
                               __shfl_xor_sync(kWholeWarp, best.place, step)};
       if (other.precedes(best)) best = other;
     }
-    if (lane == 0) elements<int32_t>(args.out)[row * args.k + j] = best.place;
+    if (lane == 0) elements<int32_t>(args.out)[row * args.out.dim(2) + j] = best.place;
     last = best;
   }
 }
@@ -128,11 +128,11 @@ Launch warp_each(int64_t count) { return {ceil_div(count, kThreads / kWarp)}; }
 
 void execute(Stream& stream, const call::Hash& args) {
   stream.launch(args.x.dtype == DType::kF64 ? hash_rows<double> : hash_rows<float>,
-                {stream.blocks_for(args.rows)}, args);
+                {stream.blocks_for(args.x.dim(0))}, args);
 }
 
 void execute(Stream& stream, const call::Cluster& args) {
-  const call::Grouping& all = args.grouping;
+  const Grouping all = grouping_of(args, args.centroids.dim(2));
   const int64_t centroids = pairs_of(all) * all.groups;
   if (args.first_rows.data != nullptr) {
     stream.launch(start_centroids, {stream.blocks_for(centroids)}, args);
@@ -145,7 +145,7 @@ void execute(Stream& stream, const call::Cluster& args) {
 
 void execute(Stream& stream, const call::TopK& args) {
   stream.launch(args.x.dtype == DType::kF64 ? top_k<double> : top_k<float>,
-                warp_each(args.batch * args.rows), args);
+                warp_each(args.x.dim(0) * args.x.dim(1)), args);
 }
 
 }  // namespace tabiya::cuda

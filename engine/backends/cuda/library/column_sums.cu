@@ -46,8 +46,8 @@ constexpr int kFinishColumns = 8;
 
 template <class W>
 __global__ void __launch_bounds__(kThreads)
-    finish(const W* partial, int64_t parts, int64_t n, Array first, Array second) {
-  const Array out = blockIdx.y == 0 ? first : second;
+    finish(const W* partial, int64_t parts, int64_t n, Elements first, Elements second) {
+  const Elements out = blockIdx.y == 0 ? first : second;
   if (out.data == nullptr) return;
   const int64_t column = int64_t{blockIdx.x} * kFinishColumns + threadIdx.x % kFinishColumns;
   W sum = 0;
@@ -67,26 +67,26 @@ __global__ void __launch_bounds__(kThreads)
 }
 
 template <class T, int N>
-void sum_columns(Stream& stream, const call::ColumnSums& args) {
-  const int lanes = lanes_for(args.n / N, kWarp);
-  const int64_t tiles = ceil_div(args.n, lanes * N);
+void sum_columns(Stream& stream, const call::BiasBackward& args) {
+  const int lanes = lanes_for(args.dy.dim(1) / N, kWarp);
+  const int64_t tiles = ceil_div(args.dy.dim(1), lanes * N);
   // As many blocks as the GPU runs at once, if each thread then still has a few rows.
   const int64_t parts =
-      std::clamp<int64_t>(args.rows / (4 * kThreads / lanes), 1,
+      std::clamp<int64_t>(args.dy.dim(0) / (4 * kThreads / lanes), 1,
                           std::max<int64_t>(kResidentBlocks * stream.multiprocessors() / tiles, 1));
-  const Scratch<Wide<T>> partial(stream, args.sums.data != nullptr ? parts * args.n : 0);
+  const Scratch<Wide<T>> partial(stream, args.dbias.data != nullptr ? parts * args.dy.dim(1) : 0);
   stream.launch(column_sums<T, N>,
                 Launch{.blocks = tiles, .shared_bytes = kBlockSumBytes, .blocks_y = parts},
-                elements<T>(args.x), elements<T>(args.factor), elements<T>(args.product), args.rows,
-                args.n, lanes, partial.data());
-  finish_column_sums(stream, partial.data(), parts, args.n, args.sums);
+                elements<T>(args.dy), elements<T>(args.derivative), elements<T>(args.dz),
+                args.dy.dim(0), args.dy.dim(1), lanes, partial.data());
+  finish_column_sums(stream, partial.data(), parts, args.dy.dim(1), args.dbias);
 }
 
 }  // namespace
 
 template <class W>
 void finish_column_sums(Stream& stream, const W* partial, int64_t parts, int64_t n,
-                        const Array& first, const Array& second) {
+                        const Elements& first, const Elements& second) {
   stream.launch(finish<W>,
                 Launch{.blocks = ceil_div(n, kFinishColumns),
                        .shared_bytes = kThreads * sizeof(W),
@@ -95,15 +95,15 @@ void finish_column_sums(Stream& stream, const W* partial, int64_t parts, int64_t
                                                            : 0},
                 partial, parts, n, first, second);
 }
-template void finish_column_sums(Stream&, const float*, int64_t, int64_t, const Array&,
-                                 const Array&);
-template void finish_column_sums(Stream&, const double*, int64_t, int64_t, const Array&,
-                                 const Array&);
+template void finish_column_sums(Stream&, const float*, int64_t, int64_t, const Elements&,
+                                 const Elements&);
+template void finish_column_sums(Stream&, const double*, int64_t, int64_t, const Elements&,
+                                 const Elements&);
 
-void execute(Stream& stream, const call::ColumnSums& args) {
-  if (args.n == 0 || (args.product.data == nullptr && args.sums.data == nullptr)) return;
-  with_float(args.x.dtype, [&]<class T>(T*) {
-    if (can_pack(stream, args.n, {args.x, args.factor, args.product}))
+void execute(Stream& stream, const call::BiasBackward& args) {
+  if (args.dy.dim(1) == 0 || (!args.derivative && !args.dbias) || (!args.dz && !args.dbias)) return;
+  with_float(args.dy.dtype, [&]<class T>(T*) {
+    if (can_pack(stream, args.dy.dim(1), {args.dy, args.derivative, args.dz}))
       return sum_columns<T, kPackOf<T>>(stream, args);
     sum_columns<T, 1>(stream, args);
   });

@@ -29,6 +29,6 @@ TABIYA_DEVICE void store_block_sums(const Pack<W, N>& sums, int lanes, int64_t c
 /// behind it into `second`. Both are optional.
 template <class W>
 void finish_column_sums(Stream& stream, const W* partial, int64_t parts, int64_t n,
-                        const Array& first, const Array& second = {});
+                        const Elements& first, const Elements& second = {});
 
 }  // namespace tabiya::cuda

@@ -30,11 +30,21 @@ void execute(Stream& stream, const call::Convolution& /*args*/) {
   fall_back(stream, describe_cudnn().error);
 }
 
+void execute(Stream& stream, const call::ConvolutionBackward& /*args*/) {
+  fall_back(stream, describe_cudnn().error);
+}
+
 #else
 
 namespace {
 
-using Pass = call::Convolution::Pass;
+/// The passes write y, x and the weights, respectively.
+enum class Pass : uint8_t { kForward, kInputGradient, kWeightGradient };
+
+struct Operands {
+  Pass pass;
+  Array x, weights, y;
+};
 
 /// cuDNN's kernels for the tensor cores load vectors of this many bytes.
 constexpr int64_t kAlignment = 16;
@@ -275,7 +285,7 @@ class Engines {
 };
 
 cudnnStatus_t run(Stream& stream, const Cudnn& cudnn, const Engines::Plan& plan,
-                  const call::Convolution& args) {
+                  const Operands& args) {
   const Scratch<std::byte> workspace(stream, plan.workspace_bytes);
   const Descriptor operands =
       Descriptor(cudnn, CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR)
@@ -303,7 +313,7 @@ Dependency describe_cudnn() {
   return {"cuDNN", file_of(reinterpret_cast<const void*>(version)), dotted_version(version())};
 }
 
-void execute(Stream& stream, const call::Convolution& args) {
+static void convolve(Stream& stream, const Operands& args) {
   const std::string& failure = Cudnn::library().failure();
   if (!failure.empty()) return fall_back(stream, "cuDNN cannot be loaded: " + failure);
   for (const Array& array : {args.x, args.weights, args.y}) {
@@ -315,13 +325,13 @@ void execute(Stream& stream, const call::Convolution& args) {
   if (!cudnn.convolution_plans) cudnn.convolution_plans = std::make_shared<ConvolutionPlans>();
   const Problem problem{.pass = args.pass,
                         .dtype = args.y.dtype,
-                        .n = args.n,
-                        .height = args.height,
-                        .width = args.width,
-                        .in = args.in,
-                        .out = args.out,
-                        .k = args.k,
-                        .tf32 = args.tf32,
+                        .n = args.y.dim(0),
+                        .height = args.y.dim(1),
+                        .width = args.y.dim(2),
+                        .in = args.weights.dim(2),
+                        .out = args.weights.dim(3),
+                        .k = args.weights.dim(0),
+                        .tf32 = !stream.strict_f32(),
                         .choice = stream.variants()[Switch::kConvolution]};
   Engines& engines =
       cudnn.convolution_plans->by_problem.try_emplace(problem, cudnn, problem).first->second;
@@ -330,12 +340,20 @@ void execute(Stream& stream, const call::Convolution& args) {
     if (!Cudnn::is_unsupported(status)) {
       cudnn.check(status, "taking a convolution");
       stream.last_algorithm() = {engines.plan()->place};
-      *args.is_done = true;
       return;
     }
     engines.reject(status);
   }
   fall_back(stream, engines.refusal());
+}
+
+void execute(Stream& stream, const call::Convolution& args) {
+  convolve(stream, {Pass::kForward, args.x, args.weights, args.y});
+}
+
+void execute(Stream& stream, const call::ConvolutionBackward& args) {
+  if (args.dx) return convolve(stream, {Pass::kInputGradient, args.dx, args.weights, args.dz});
+  convolve(stream, {Pass::kWeightGradient, args.x, args.dweights, args.dz});
 }
 
 #endif

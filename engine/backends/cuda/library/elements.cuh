@@ -141,14 +141,14 @@ TABIYA_DEVICE void store_one(W value, T* to, bool add = false) {
 }
 
 template <class T>
-__host__ TABIYA_DEVICE T* elements(const Array& array) {
+__host__ TABIYA_DEVICE T* elements(const Elements& array) {
   return reinterpret_cast<T*>(array.data);
 }
 
 /// Calls `visit` with a pointer to the elements of an array whose type is known only at run time.
 /// Every thread takes the same branch.
 template <class Visit>
-TABIYA_DEVICE void with_elements(const Array& array, const Visit& visit) {
+TABIYA_DEVICE void with_elements(const Elements& array, const Visit& visit) {
   switch (array.dtype) {
     case DType::kF64:
       return visit(elements<double>(array));
@@ -172,14 +172,14 @@ TABIYA_DEVICE void with_elements(const Array& array, const Visit& visit) {
 }
 
 template <class W>
-TABIYA_DEVICE W load_any(const Array& array, int64_t at) {
+TABIYA_DEVICE W load_any(const Elements& array, int64_t at) {
   W value = 0;
   with_elements(array, [&](const auto* from) { value = convert<W>(from[at]); });
   return value;
 }
 
 template <class W>
-TABIYA_DEVICE void store_any(W value, const Array& array, int64_t at) {
+TABIYA_DEVICE void store_any(W value, const Elements& array, int64_t at) {
   with_elements(array, [&](auto* to) { store_one(value, to + at, array.add); });
 }
 
@@ -224,10 +224,10 @@ inline bool is_aligned(const void* data) {
 }
 
 /// Whether rows of `n` elements of each array are made of whole, aligned packs, and packs are on.
-inline bool can_pack(Stream& stream, int64_t n, std::initializer_list<Array> arrays) {
+inline bool can_pack(Stream& stream, int64_t n, std::initializer_list<Elements> arrays) {
   return !stream.variants().is_plain(Switch::kVectors) && n % kPack == 0 &&
          std::all_of(arrays.begin(), arrays.end(),
-                     [](const Array& array) { return is_aligned(array.data); });
+                     [](const Elements& array) { return is_aligned(array.data); });
 }
 
 }  // namespace tabiya::cuda

@@ -1,21 +1,38 @@
 // The general kernels. Dtypes and ops are run-time values, which keeps the code small; the branches
 // on them are the same for all threads, and cost less than the memory traffic.
 
+#include "tabiya/engine/backends/axes.h"
 #include "tabiya/engine/backends/cuda/library/rows.cuh"
 
 namespace tabiya::cuda {
 namespace {
 
-using Kind = call::Elementwise::Kind;
-using Operand = call::Elementwise::Operand;
 using UnaryOp = kernel::Unary::Op;
 using BinaryOp = kernel::Binary::Op;
 using ReduceOp = kernel::Reduce::Op;
 
+enum class Kind : uint8_t { kFill, kCopy, kUnary, kBinary, kSelect };
+
+struct Operand {
+  Elements array;
+  int64_t strides[Shape::kMaxRank] = {};
+};
+
+/// Any of the elementwise kernels, over the fewest axes. The innermost axis comes first.
+struct Elementwise {
+  Kind kind;
+  UnaryOp unary = {};
+  BinaryOp binary = {};
+  double value = 0;
+  int rank = 1;
+  int64_t sizes[Shape::kMaxRank] = {};
+  Operand out, a, b, condition;
+};
+
 /// f64 if an operand is f64, else f32 if one is a float, else i64.
-DType arithmetic_of(std::initializer_list<Array> arrays) {
+DType arithmetic_of(std::initializer_list<Elements> arrays) {
   DType result = DType::kI64;
-  for (const Array& array : arrays) {
+  for (const Elements& array : arrays) {
     if (array.data == nullptr || !is_float(array.dtype)) continue;
     if (result != DType::kF64) result = widened(array.dtype);
   }
@@ -94,7 +111,7 @@ TABIYA_DEVICE Pack<C, N> load_operand(const Operand& operand, int64_t at) {
 
 template <class C, int N>
 __global__ void __launch_bounds__(kThreads, 4)
-    elementwise(const __grid_constant__ call::Elementwise args, int64_t count) {
+    elementwise(const __grid_constant__ Elementwise args, int64_t count) {
   for (int64_t index = thread_index() * N; index < count; index += thread_total() * N) {
     int64_t at_out = 0, at_a = 0, at_b = 0, at_condition = 0;
     int64_t outer = index;
@@ -164,13 +181,14 @@ __global__ void __launch_bounds__(kThreads) reduce(call::Reduce args, int slices
   const int slice = thread / spacing % slices;
   const int64_t result = int64_t{blockIdx.x} * (kThreads / slices) +
                          thread / (spacing * slices) * spacing + thread % spacing;
-  const bool exists = result < args.outer * args.inner;
-  const Quotient place = divide(result, args.inner);
+  const bool exists = result < args.x.dim(0) * args.x.dim(2);
+  const Quotient place = divide(result, args.x.dim(2));
 
   Candidate<C> own = {static_cast<C>(args.op == ReduceOp::kProduct), -1};
-  for (int64_t j = int64_t{blockIdx.y} * slices + slice; exists && j < args.n;
+  for (int64_t j = int64_t{blockIdx.y} * slices + slice; exists && j < args.x.dim(1);
        j += int64_t{gridDim.y} * slices) {
-    const C value = load_any<C>(args.x, (place.whole * args.n + j) * args.inner + place.rest);
+    const C value =
+        load_any<C>(args.x, (place.whole * args.x.dim(1) + j) * args.x.dim(2) + place.rest);
     own = combine(args.op, own, {value, j});
   }
   Candidate<C>* const all = shared<Candidate<C>>();
@@ -180,7 +198,7 @@ __global__ void __launch_bounds__(kThreads) reduce(call::Reduce args, int slices
     if (slice < half) own = combine(args.op, own, all[thread + half * spacing]);
   }
   if (!exists || slice != 0) return;
-  const int64_t at = (place.whole * gridDim.y + blockIdx.y) * args.inner + place.rest;
+  const int64_t at = (place.whole * gridDim.y + blockIdx.y) * args.x.dim(2) + place.rest;
   if (args.op == ReduceOp::kArgMax) {
     store_any(own.index, args.out, at);
   } else {
@@ -194,18 +212,28 @@ void reduce_in(Stream& stream, const call::Reduce& args) {
   const Launch grid{
       .blocks = blocks, .shared_bytes = kThreads * sizeof(Candidate<C>), .blocks_y = parts};
   if (parts == 1) return stream.launch(reduce<C>, grid, args, slices, spacing);
-  const Scratch<C> partial(stream, args.outer * parts * args.inner);
-  call::Reduce first = args;
-  first.out = {reinterpret_cast<std::byte*>(partial.data()), dtype_of<C>()};
-  stream.launch(reduce<C>, grid, first, slices, spacing);
-  reduce_in<C>(stream, {args.op, args.outer, parts, args.inner, first.out, args.out});
+  const Scratch<C> partial(stream, args.x.dim(0) * parts * args.x.dim(2));
+  const int64_t inner = args.x.dim(2);
+  const Array sums({reinterpret_cast<std::byte*>(partial.data()), dtype_of<C>()},
+                   {args.x.dim(0), parts, inner}, {parts * inner, inner, 1});
+  stream.launch(reduce<C>, grid, call::Reduce{args.op, args.x, sums}, slices, spacing);
+  reduce_in<C>(stream, {args.op, sums, args.out});
 }
 
-}  // namespace
-
-void execute(Stream& stream, const call::Elementwise& args) {
-  int64_t count = 1;
-  for (int axis = 0; axis < args.rank; ++axis) count *= args.sizes[axis];
+void launch(Stream& stream, Elementwise args, const Array& out, const Array& a = {},
+            const Array& b = {}, const Array& condition = {}) {
+  const std::array arrays = {&out, &a, &b, &condition};
+  const std::array operands = {&args.out, &args.a, &args.b, &args.condition};
+  const Axes<4, Array> merged(arrays, out.rank());
+  args.rank = merged.rank;
+  for (size_t i = 0; i < arrays.size(); ++i) {
+    operands[i]->array = *arrays[i];
+    for (int axis = 0; axis < args.rank; ++axis) {
+      args.sizes[axis] = merged.axes[axis].size;
+      operands[i]->strides[axis] = merged.axes[axis].strides[i];
+    }
+  }
+  const int64_t count = out.size();
   DType arithmetic = arithmetic_of({args.out.array, args.a.array, args.b.array});
   // Fill's value is an f64, and 0.1 must become true.
   if (args.kind == Kind::kFill && arithmetic == DType::kI64) arithmetic = DType::kF64;
@@ -220,6 +248,28 @@ void execute(Stream& stream, const call::Elementwise& args) {
                          count);
   }
   stream.launch(elementwise<float, 1>, one_each, args, count);
+}
+
+}  // namespace
+
+void execute(Stream& stream, const call::Fill& args) {
+  launch(stream, {.kind = Kind::kFill, .value = args.value}, args.out);
+}
+
+void execute(Stream& stream, const call::Copy& args) {
+  launch(stream, {.kind = Kind::kCopy}, args.out, args.x);
+}
+
+void execute(Stream& stream, const call::Unary& args) {
+  launch(stream, {.kind = Kind::kUnary, .unary = args.op}, args.out, args.x);
+}
+
+void execute(Stream& stream, const call::Binary& args) {
+  launch(stream, {.kind = Kind::kBinary, .binary = args.op}, args.out, args.a, args.b);
+}
+
+void execute(Stream& stream, const call::Select& args) {
+  launch(stream, {.kind = Kind::kSelect}, args.out, args.a, args.b, args.condition);
 }
 
 void execute(Stream& stream, const call::Reduce& args) {

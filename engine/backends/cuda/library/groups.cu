@@ -13,7 +13,7 @@ struct Chains {
 };
 
 /// A block takes one pair. Each thread reads all the rows, and links those of its own groups.
-__global__ void __launch_bounds__(kThreads) link_rows(call::Grouping all, Chains chains) {
+__global__ void __launch_bounds__(kThreads) link_rows(Grouping all, Chains chains) {
   const int64_t pair = blockIdx.x;
   int64_t* const first = chains.first + pair * all.groups;
   for (int64_t group = threadIdx.x; group < all.groups; group += kThreads) first[group] = -1;
@@ -27,7 +27,7 @@ __global__ void __launch_bounds__(kThreads) link_rows(call::Grouping all, Chains
 
 class LinkedRows {
  public:
-  LinkedRows(Stream& stream, const call::Grouping& all)
+  LinkedRows(Stream& stream, const Grouping& all)
       : first_(stream, pairs_of(all) * all.groups), next_(stream, pairs_of(all) * all.rows) {
     stream.launch(link_rows, {pairs_of(all)}, all, chains());
   }
@@ -41,10 +41,10 @@ class LinkedRows {
 
 template <class T>
 __global__ void __launch_bounds__(kThreads) aggregate(call::Aggregate args, Chains chains) {
-  const call::Grouping all = args.grouping;
-  const int64_t count = pairs_of(all) * all.groups * args.width;
+  const Grouping all = grouping_of(args, args.out.dim(2));
+  const int64_t count = pairs_of(all) * all.groups * args.x.dim(3);
   for (int64_t at = thread_index(); at < count; at += thread_total()) {
-    const Quotient place = divide(at, args.width);
+    const Quotient place = divide(at, args.x.dim(3));
     const int64_t start = divide(place.whole, all.groups).whole * all.rows;
     const int64_t first = chains.first[place.whole];
     // Runs of rows are added in double, so the error does not grow with the length.
@@ -52,7 +52,7 @@ __global__ void __launch_bounds__(kThreads) aggregate(call::Aggregate args, Chai
     for (int64_t row = first; row >= 0;) {
       Wide<T> run = 0;
       for (int left = 256; left > 0 && row >= 0; --left, row = chains.next[start + row]) {
-        run += convert<Wide<T>>(elements<T>(args.x)[(start + row) * args.width + place.rest]);
+        run += convert<Wide<T>>(elements<T>(args.x)[(start + row) * args.x.dim(3) + place.rest]);
       }
       total += run;
     }
@@ -66,17 +66,17 @@ __global__ void __launch_bounds__(kThreads) aggregate(call::Aggregate args, Chai
 
 template <class T>
 __global__ void __launch_bounds__(kThreads) broadcast(call::Broadcast args) {
-  const call::Grouping all = args.grouping;
-  const int64_t count = pairs_of(all) * all.rows * args.width;
+  const Grouping all = grouping_of(args, args.y.dim(2));
+  const int64_t count = pairs_of(all) * all.rows * args.y.dim(3);
   for (int64_t at = thread_index(); at < count; at += thread_total()) {
-    const Quotient place = divide(at, args.width);
+    const Quotient place = divide(at, args.y.dim(3));
     const Quotient row = divide(place.whole, all.rows);
     const int32_t group = group_of(all, row.whole, row.rest);
     if (group < 0 && args.keep_others) continue;
     Wide<T> value = 0;
     if (group >= 0) {
       const int64_t source = row.whole * all.groups + group;
-      value = convert<Wide<T>>(elements<T>(args.y)[source * args.width + place.rest]);
+      value = convert<Wide<T>>(elements<T>(args.y)[source * args.y.dim(3) + place.rest]);
       if (args.factors.data != nullptr) value *= elements<Wide<T>>(args.factors)[source];
     }
     store_one(value, elements<T>(args.out) + at);
@@ -87,15 +87,16 @@ __global__ void __launch_bounds__(kThreads) broadcast(call::Broadcast args) {
 /// of its first block.
 __global__ void __launch_bounds__(kThreads)
     sort_into_blocks(call::SortIntoBlocks args, Chains chains, int64_t* all_starts) {
-  const call::Grouping all = args.grouping;
+  const Grouping all = grouping_of(args, args.groups);
   const int64_t pair = blockIdx.x;
   const int64_t* const first = chains.first + pair * all.groups;
   const int64_t* const next = chains.next + pair * all.rows;
   int64_t* const starts = all_starts + pair * all.groups;
   int32_t* const slots = elements<int32_t>(args.slots) + pair * all.rows;
-  int32_t* const owners = elements<int32_t>(args.owners) + pair * args.blocks;
+  int32_t* const owners = elements<int32_t>(args.owners) + pair * args.owners.dim(2);
   for (int64_t row = threadIdx.x; row < all.rows; row += kThreads) slots[row] = -1;
-  for (int64_t block = threadIdx.x; block < args.blocks; block += kThreads) owners[block] = -1;
+  for (int64_t block = threadIdx.x; block < args.owners.dim(2); block += kThreads)
+    owners[block] = -1;
   for (int64_t group = threadIdx.x; group < all.groups; group += kThreads) {
     int64_t count = 0;
     for (int64_t row = first[group]; row >= 0; row = next[row]) ++count;
@@ -120,23 +121,24 @@ __global__ void __launch_bounds__(kThreads)
 }  // namespace
 
 void execute(Stream& stream, const call::Aggregate& args) {
-  const call::Grouping& all = args.grouping;
+  const Grouping all = grouping_of(args, args.out.dim(2));
   const LinkedRows rows(stream, all);
   with_float(args.x.dtype, [&]<class T>(T*) {
-    stream.launch(aggregate<T>, {stream.blocks_for(pairs_of(all) * all.groups * args.width)}, args,
-                  rows.chains());
+    stream.launch(aggregate<T>, {stream.blocks_for(pairs_of(all) * all.groups * args.x.dim(3))},
+                  args, rows.chains());
   });
 }
 
 void execute(Stream& stream, const call::Broadcast& args) {
-  const call::Grouping& all = args.grouping;
+  const Grouping all = grouping_of(args, args.y.dim(2));
   with_float(args.y.dtype, [&]<class T>(T*) {
-    stream.launch(broadcast<T>, {stream.blocks_for(pairs_of(all) * all.rows * args.width)}, args);
+    stream.launch(broadcast<T>, {stream.blocks_for(pairs_of(all) * all.rows * args.y.dim(3))},
+                  args);
   });
 }
 
 void execute(Stream& stream, const call::SortIntoBlocks& args) {
-  const call::Grouping& all = args.grouping;
+  const Grouping all = grouping_of(args, args.groups);
   const LinkedRows rows(stream, all);
   const Scratch<int64_t> starts(stream, pairs_of(all) * all.groups);
   stream.launch(sort_into_blocks, {pairs_of(all)}, args, rows.chains(), starts.data());

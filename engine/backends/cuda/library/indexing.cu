@@ -8,13 +8,14 @@ namespace {
 /// Word is an integer of the elements' size.
 template <class Word>
 __global__ void __launch_bounds__(kThreads) gather(call::Gather args) {
-  for (int64_t at = thread_index(); at < args.outer * args.m * args.inner; at += thread_total()) {
-    const Quotient inner = divide(at, args.inner);
-    const Quotient listed = divide(inner.whole, args.m);
+  for (int64_t at = thread_index(); at < args.out.size(); at += thread_total()) {
+    const Quotient inner = divide(at, args.x.dim(2));
+    const Quotient listed = divide(inner.whole, args.indices.size());
     const int64_t index = elements<int32_t>(args.indices)[listed.rest];
-    const bool inside = index >= 0 && index < args.n;
+    const bool inside = index >= 0 && index < args.x.dim(1);
     elements<Word>(args.out)[at] =
-        inside ? elements<Word>(args.x)[(listed.whole * args.n + index) * args.inner + inner.rest]
+        inside ? elements<Word>(
+                     args.x)[(listed.whole * args.x.dim(1) + index) * args.x.dim(2) + inner.rest]
                : Word{0};
   }
 }
@@ -40,13 +41,14 @@ __global__ void __launch_bounds__(kThreads)
 template <class T>
 __global__ void __launch_bounds__(kThreads)
     scatter_add(call::ScatterAdd args, const int64_t* links) {
-  for (int64_t at = thread_index(); at < args.outer * args.n * args.inner; at += thread_total()) {
-    const Quotient inner = divide(at, args.inner);
-    const Quotient target = divide(inner.whole, args.n);
-    const T* const x = elements<T>(args.x) + target.whole * args.m * args.inner + inner.rest;
+  for (int64_t at = thread_index(); at < args.out.size(); at += thread_total()) {
+    const Quotient inner = divide(at, args.x.dim(2));
+    const Quotient target = divide(inner.whole, args.out.dim(1));
+    const T* const x =
+        elements<T>(args.x) + target.whole * args.indices.size() * args.x.dim(2) + inner.rest;
     Wide<T> sum = 0;
-    for (int64_t j = links[target.rest]; j < args.m; j = links[args.n + j]) {
-      sum += convert<Wide<T>>(x[j * args.inner]);
+    for (int64_t j = links[target.rest]; j < args.indices.size(); j = links[args.out.dim(1) + j]) {
+      sum += convert<Wide<T>>(x[j * args.x.dim(2)]);
     }
     store_one(sum, elements<T>(args.out) + at, args.out.add);
   }
@@ -56,28 +58,28 @@ __global__ void __launch_bounds__(kThreads)
 template <class T>
 __global__ void __launch_bounds__(kThreads) expand_bits(call::ExpandBits args) {
   constexpr int kBits = 64;
-  for (int64_t at = thread_index(); at < args.rows * args.planes; at += thread_total()) {
-    const Quotient plane = divide(at, args.planes);
+  for (int64_t at = thread_index(); at < args.masks.size(); at += thread_total()) {
+    const Quotient plane = divide(at, args.masks.dim(1));
     const uint64_t mask = elements<uint64_t>(args.masks)[at];
     const T value = convert<T>(elements<float>(args.values)[at]);
     const T zero = convert<T>(0.0F);
-    T* const out = elements<T>(args.out) + plane.whole * kBits * args.planes + plane.rest;
+    T* const out = elements<T>(args.out) + plane.whole * kBits * args.masks.dim(1) + plane.rest;
 #pragma unroll 8
     for (int bit = 0; bit < kBits; ++bit)
-      out[bit * args.planes] = (mask >> bit & 1) != 0 ? value : zero;
+      out[bit * args.masks.dim(1)] = (mask >> bit & 1) != 0 ? value : zero;
   }
 }
 
 /// A block takes one row.
 __global__ void __launch_bounds__(kThreads) expand_sparse(call::ExpandSparse args) {
   const int64_t row = blockIdx.x;
-  float* const out = elements<float>(args.out) + row * args.width;
-  for (int64_t i = threadIdx.x; i < args.width; i += kThreads) out[i] = args.fill;
+  float* const out = elements<float>(args.out) + row * args.out.dim(1);
+  for (int64_t i = threadIdx.x; i < args.out.dim(1); i += kThreads) out[i] = args.fill;
   __syncthreads();
-  for (int64_t j = threadIdx.x; j < args.m; j += kThreads) {
-    const int64_t index = elements<int32_t>(args.indices)[row * args.m + j];
-    if (index >= 0 && index < args.width)
-      out[index] = elements<float>(args.values)[row * args.m + j];
+  for (int64_t j = threadIdx.x; j < args.indices.dim(1); j += kThreads) {
+    const int64_t index = elements<int32_t>(args.indices)[row * args.indices.dim(1) + j];
+    if (index >= 0 && index < args.out.dim(1))
+      out[index] = elements<float>(args.values)[row * args.indices.dim(1) + j];
   }
 }
 
@@ -99,12 +101,13 @@ TABIYA_DEVICE Pack<uint32_t, 4> philox(uint64_t counter, uint64_t stream, uint64
 
 __global__ void __launch_bounds__(kThreads) dropout_mask(call::DropoutMask args) {
   const auto skipped = static_cast<int64_t>(args.first % 4);
-  for (int64_t group = thread_index(); 4 * group < skipped + args.count; group += thread_total()) {
+  for (int64_t group = thread_index(); 4 * group < skipped + args.mask.size();
+       group += thread_total()) {
     const Pack<uint32_t, 4> words = philox(args.first / 4 + group, args.stream, args.seed);
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const int64_t at = 4 * group + i - skipped;
-      if (at < 0 || at >= args.count) continue;
+      if (at < 0 || at >= args.mask.size()) continue;
       elements<uint8_t>(args.mask)[at] =
           static_cast<float>(words[i] >> 8) * 0x1p-24F >= args.probability;
     }
@@ -119,31 +122,31 @@ void execute(Stream& stream, const call::Gather& args) {
                 : size == 2 ? gather<uint16_t>
                 : size == 4 ? gather<uint32_t>
                             : gather<uint64_t>,
-                {stream.blocks_for(args.outer * args.m * args.inner)}, args);
+                {stream.blocks_for(args.out.size())}, args);
 }
 
 void execute(Stream& stream, const call::ScatterAdd& args) {
-  const Scratch<int64_t> links(stream, args.n + args.m);
-  stream.launch(link_entries, {ceil_div(args.n + args.m, kThreads / kWarp)},
-                elements<int32_t>(args.indices), args.n, args.m, links.data());
+  const Scratch<int64_t> links(stream, args.out.dim(1) + args.indices.size());
+  stream.launch(link_entries, {ceil_div(args.out.dim(1) + args.indices.size(), kThreads / kWarp)},
+                elements<int32_t>(args.indices), args.out.dim(1), args.indices.size(),
+                links.data());
   with_float(args.x.dtype, [&]<class T>(T*) {
-    stream.launch(scatter_add<T>, {stream.blocks_for(args.outer * args.n * args.inner)}, args,
-                  links.data());
+    stream.launch(scatter_add<T>, {stream.blocks_for(args.out.size())}, args, links.data());
   });
 }
 
 void execute(Stream& stream, const call::ExpandBits& args) {
   with_float(args.out.dtype, [&]<class T>(T*) {
-    stream.launch(expand_bits<T>, {stream.blocks_for(args.rows * args.planes)}, args);
+    stream.launch(expand_bits<T>, {stream.blocks_for(args.masks.size())}, args);
   });
 }
 
 void execute(Stream& stream, const call::ExpandSparse& args) {
-  stream.launch(expand_sparse, {args.rows}, args);
+  stream.launch(expand_sparse, {args.out.dim(0)}, args);
 }
 
 void execute(Stream& stream, const call::DropoutMask& args) {
-  stream.launch(dropout_mask, {stream.blocks_for(ceil_div(args.count, 4) + 1)}, args);
+  stream.launch(dropout_mask, {stream.blocks_for(ceil_div(args.mask.size(), 4) + 1)}, args);
 }
 
 }  // namespace tabiya::cuda

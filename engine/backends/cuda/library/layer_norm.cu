@@ -10,7 +10,7 @@ template <class T, int N>
 __global__ void __launch_bounds__(kThreads, 4) layer_norm(call::LayerNorm args, int lanes) {
   using W = Wide<T>;
   using Values = Pack<W, N>;
-  const Row row(blockIdx.x, args.rows, args.n, lanes);
+  const Row row(blockIdx.x, args.x.dim(0), args.x.dim(1), lanes);
   const auto read = [&](int64_t column) {
     Values sum = load<N>(elements<T>(args.x) + row.start + column);
     if (args.branch.data != nullptr) {
@@ -34,13 +34,13 @@ __global__ void __launch_bounds__(kThreads, 4) layer_norm(call::LayerNorm args, 
 #pragma unroll
     for (int i = 0; i < N; ++i) total += sum[i];
   });
-  const W mean = fold(total, lanes, Plus()) / static_cast<W>(args.n);
+  const W mean = fold(total, lanes, Plus()) / static_cast<W>(args.x.dim(1));
   W squares = 0;
   each_pack([&](const Values& sum, int64_t) {
 #pragma unroll
     for (int i = 0; i < N; ++i) squares += (sum[i] - mean) * (sum[i] - mean);
   });
-  const W variance = fold(squares, lanes, Plus()) / static_cast<W>(args.n);
+  const W variance = fold(squares, lanes, Plus()) / static_cast<W>(args.x.dim(1));
   const W inverse = 1 / sqrt(variance + static_cast<W>(args.epsilon));
 
   const bool keeps = args.normalized.data != nullptr;
@@ -78,14 +78,15 @@ __global__ void __launch_bounds__(kThreads, kResidentBlocks<T>)
   Pack<T, N> next_dy = convert_all<T>(Values{});
   Pack<T, N> next_normalized = next_dy;
   const auto fetch = [&](int64_t block) {
-    const Row row(block, args.rows, args.n, lanes);
+    const Row row(block, args.dy.dim(0), args.dy.dim(1), lanes);
     if (own >= row.n) return;
     next_dy = load_raw<N>(all_dy + row.start + own);
     next_normalized = load_raw<N>(all_normalized + row.start + own);
   };
   fetch(blockIdx.x);
-  for (int64_t block = blockIdx.x; block * (kThreads / lanes) < args.rows; block += gridDim.x) {
-    const Row row(block, args.rows, args.n, lanes);
+  for (int64_t block = blockIdx.x; block * (kThreads / lanes) < args.dy.dim(0);
+       block += gridDim.x) {
+    const Row row(block, args.dy.dim(0), args.dy.dim(1), lanes);
     const Values kept_dy = convert_all<W>(next_dy);
     const Values kept_normalized = convert_all<W>(next_normalized);
     const W inverse = row.exists ? elements<W>(args.inverse_deviation)[row.index] : 0;
@@ -121,8 +122,8 @@ __global__ void __launch_bounds__(kThreads, kResidentBlocks<T>)
       }
     });
     totals = fold_each(totals, lanes, Plus());
-    const W mean = totals[0] / static_cast<W>(args.n);
-    const W along = totals[1] / static_cast<W>(args.n);
+    const W mean = totals[0] / static_cast<W>(args.dy.dim(1));
+    const W along = totals[1] / static_cast<W>(args.dy.dim(1));
     each_pack([&](Values g, const Values& normalized, int64_t at) {
 #pragma unroll
       for (int i = 0; i < N; ++i) g[i] = inverse * (g[i] - mean - normalized[i] * along);
@@ -134,47 +135,45 @@ __global__ void __launch_bounds__(kThreads, kResidentBlocks<T>)
     });
   }
   if (!kShort) return;
-  store_block_sums(dscale, lanes, args.n, partial + blockIdx.x * args.n);
-  store_block_sums(dbias, lanes, args.n, partial + (gridDim.x + blockIdx.x) * args.n);
+  store_block_sums(dscale, lanes, args.dy.dim(1), partial + blockIdx.x * args.dy.dim(1));
+  store_block_sums(dbias, lanes, args.dy.dim(1),
+                   partial + (gridDim.x + blockIdx.x) * args.dy.dim(1));
 }
 
 template <class T, int N>
 void run_backward(Stream& stream, const call::LayerNormBackward& args) {
-  const int lanes = lanes_for(args.n / N);
-  const int64_t blocks = std::clamp<int64_t>(row_grid(args.rows, lanes).blocks, 1,
+  const int lanes = lanes_for(args.dy.dim(1) / N);
+  const int64_t blocks = std::clamp<int64_t>(row_grid(args.dy.dim(0), lanes).blocks, 1,
                                              kResidentBlocks<T> * stream.multiprocessors());
-  const bool sums_too = norm_sums_in_one_pass(args.n, N);
-  const Scratch<Wide<T>> partial(stream, sums_too ? 2 * blocks * args.n : 0);
+  const bool sums_too = norm_sums_in_one_pass(args.dy.dim(1), N);
+  const Scratch<Wide<T>> partial(stream, sums_too ? 2 * blocks * args.dy.dim(1) : 0);
   stream.launch(sums_too ? layer_norm_backward<T, N, true> : layer_norm_backward<T, N, false>,
                 Launch{.blocks = blocks, .shared_bytes = kBlockSumBytes}, args, lanes,
                 partial.data());
   if (sums_too)
-    return finish_column_sums(stream, partial.data(), blocks, args.n, args.dscale, args.dbias);
-  execute(stream, call::ColumnSums{.rows = args.rows,
-                                   .n = args.n,
-                                   .x = args.dy,
-                                   .factor = args.normalized,
-                                   .sums = args.dscale});
+    return finish_column_sums(stream, partial.data(), blocks, args.dy.dim(1), args.dscale,
+                              args.dbias);
   execute(stream,
-          call::ColumnSums{.rows = args.rows, .n = args.n, .x = args.dy, .sums = args.dbias});
+          call::BiasBackward{.dy = args.dy, .derivative = args.normalized, .dbias = args.dscale});
+  execute(stream, call::BiasBackward{.dy = args.dy, .dbias = args.dbias});
 }
 
 }  // namespace
 
 void execute(Stream& stream, const call::LayerNorm& args) {
-  const int lanes = lanes_for(ceil_div(args.n, kPack));
+  const int lanes = lanes_for(ceil_div(args.x.dim(1), kPack));
   const bool packed = can_pack(
-      stream, args.n, {args.x, args.branch, args.scale, args.bias, args.y, args.normalized});
+      stream, args.x.dim(1), {args.x, args.branch, args.scale, args.bias, args.y, args.normalized});
   with_float(args.x.dtype, [&]<class T>(T*) {
-    stream.launch(packed ? layer_norm<T, kPackOf<T>> : layer_norm<T, 1>, row_grid(args.rows, lanes),
-                  args, lanes);
+    stream.launch(packed ? layer_norm<T, kPackOf<T>> : layer_norm<T, 1>,
+                  row_grid(args.x.dim(0), lanes), args, lanes);
   });
 }
 
 void execute(Stream& stream, const call::LayerNormBackward& args) {
-  if (args.n == 0) return;
-  const bool packed =
-      can_pack(stream, args.n, {args.normalized, args.scale, args.dy, args.dx, args.dbranch});
+  if (args.dy.dim(1) == 0) return;
+  const bool packed = can_pack(stream, args.dy.dim(1),
+                               {args.normalized, args.scale, args.dy, args.dx, args.dbranch});
   with_float(args.dy.dtype, [&]<class T>(T*) {
     if (packed) return run_backward<T, kPackOf<T>>(stream, args);
     run_backward<T, 1>(stream, args);

@@ -138,6 +138,11 @@ class OpenGpu final : public Gpu {
     stream_.variants() = variants;
   }
 
+  void set_strict_f32(bool strict) override {
+    const std::lock_guard lock(mutex_);
+    stream_.strict_f32() = strict;
+  }
+
   std::byte* allocate(int64_t bytes) override {
     make_current();
     return stream_.allocate(bytes);
@@ -193,10 +198,13 @@ class OpenGpu final : public Gpu {
     check(cudaStreamSynchronize(stream_.handle()), "running its kernels");
   }
 
-  void run(const Call& work) override {
+  bool run(const Call& work) override {
     make_current();
     const std::lock_guard lock(mutex_);
+    // Only a convolution is ever declined, and each such one counts as a fallback.
+    const int64_t declined = stream_.fallbacks().convolutions;
     std::visit([this](const auto& args) { execute(stream_, args); }, work);
+    return stream_.fallbacks().convolutions == declined;
   }
 
   void mark_time() override {
@@ -309,6 +317,6 @@ std::vector<Dependency> find_dependencies() {
 }  // namespace tabiya::cuda
 
 extern "C" {
-__attribute__((visibility("default"))) tabiya::cuda::Library tabiya_cuda_6 = {
+__attribute__((visibility("default"))) tabiya::cuda::Library tabiya_cuda_7 = {
     tabiya::cuda::find, tabiya::cuda::open_gpu, tabiya::cuda::find_dependencies};
 }

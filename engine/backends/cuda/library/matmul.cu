@@ -51,22 +51,23 @@ struct Layout {
   auto operator<=>(const Layout&) const = default;
 };
 
-Layout layout_of(const call::Matmul::Matrix& x, int64_t rows, int64_t columns, int64_t batch) {
+Layout layout_of(const Array& x) {
+  const int64_t rows = x.dim(1), columns = x.dim(2);
+  const int64_t row_stride = x.strides()[1], column_stride = x.strides()[2];
   // The stride of an axis of length 1 can be anything.
-  const bool by_rows =
-      (columns == 1 || x.column_stride == 1) && (rows == 1 || x.row_stride >= columns);
+  const bool by_rows = (columns == 1 || column_stride == 1) && (rows == 1 || row_stride >= columns);
   const int64_t run = by_rows ? columns : rows;
   const int64_t runs = by_rows ? rows : columns;
-  const int64_t batch_stride = batch > 1 ? x.batch_stride : 0;
-  return {.dtype = x.array.dtype,
+  const int64_t batch_stride = x.dim(0) > 1 ? x.strides()[0] : 0;
+  return {.dtype = x.dtype,
           .transposed = !by_rows,
           .rows = run,
           .columns = runs,
           .leading = runs == 1 ? run
-                     : by_rows ? x.row_stride
-                               : x.column_stride,
+                     : by_rows ? row_stride
+                               : column_stride,
           .batch_stride = batch_stride,
-          .alignment = alignment_of(x.array.data, batch_stride * size_of(x.array.dtype))};
+          .alignment = alignment_of(x.data, batch_stride * size_of(x.dtype))};
 }
 
 /// All that the choice of an algorithm depends on.
@@ -167,19 +168,19 @@ Plan make_plan(cublasLtHandle_t library, const Problem& problem, const void* bia
 template <class T>
 __global__ void __launch_bounds__(kThreads) plain_matmul(call::Matmul args) {
   using W = Wide<T>;
-  for (int64_t at = thread_index(); at < args.batch * args.m * args.n; at += thread_total()) {
-    const Quotient column = divide(at, args.n);
-    const Quotient row = divide(column.whole, args.m);
+  for (int64_t at = thread_index(); at < args.out.size(); at += thread_total()) {
+    const Quotient column = divide(at, args.out.dim(2));
+    const Quotient row = divide(column.whole, args.out.dim(1));
     const T* const a =
-        elements<T>(args.a.array) + row.whole * args.a.batch_stride + row.rest * args.a.row_stride;
-    const T* const b = elements<T>(args.b.array) + row.whole * args.b.batch_stride +
-                       column.rest * args.b.column_stride;
+        elements<T>(args.a) + row.whole * args.a.strides()[0] + row.rest * args.a.strides()[1];
+    const T* const b =
+        elements<T>(args.b) + row.whole * args.b.strides()[0] + column.rest * args.b.strides()[2];
     W sum = 0;
-    for (int64_t i = 0; i < args.k; ++i) {
-      sum += convert<W>(a[i * args.a.column_stride]) * convert<W>(b[i * args.b.row_stride]);
+    for (int64_t i = 0; i < args.a.dim(2); ++i) {
+      sum += convert<W>(a[i * args.a.strides()[2]]) * convert<W>(b[i * args.b.strides()[1]]);
     }
-    store_any(static_cast<W>(args.scale) * sum, args.out.array,
-              row.whole * args.out.batch_stride + row.rest * args.out.row_stride + column.rest);
+    store_any(static_cast<W>(args.scale) * sum, args.out,
+              row.whole * args.out.strides()[0] + row.rest * args.out.strides()[1] + column.rest);
   }
 }
 
@@ -197,13 +198,13 @@ class MatmulPlans {
   bool multiply(Stream& stream, const call::Matmul& args, int first) {
     const void* const bias = args.bias.data;
     // The heuristic accepts a bias of any alignment, but some epilogues then fault.
-    if (args.k == 0 || !is_aligned(bias)) return false;
-    const Problem problem{.a = layout_of(args.b, args.k, args.n, args.batch),
-                          .b = layout_of(args.a, args.m, args.k, args.batch),
-                          .d = layout_of(args.out, args.m, args.n, args.batch),
-                          .batch = static_cast<int32_t>(args.batch),
-                          .tf32 = args.tf32,
-                          .adds = args.out.array.add,
+    if (args.a.dim(2) == 0 || !is_aligned(bias)) return false;
+    const Problem problem{.a = layout_of(args.b),
+                          .b = layout_of(args.a),
+                          .d = layout_of(args.out),
+                          .batch = static_cast<int32_t>(args.out.dim(0)),
+                          .tf32 = args.a.dtype == DType::kF32 && !stream.strict_f32(),
+                          .adds = args.out.add,
                           .bias_alignment = bias != nullptr ? alignment_of(bias) : 0};
     auto known = plans_.find(problem);
     if (known == plans_.end())
@@ -212,11 +213,11 @@ class MatmulPlans {
     if (bias != nullptr) plan.set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias);
 
     const auto run = [&](const cublasLtMatmulAlgo_t& algorithm, auto alpha) {
-      const decltype(alpha) beta = args.out.array.add ? 1 : 0;
-      std::byte* const out = args.out.array.data;
-      return cublasLtMatmul(library_, plan.operation.get(), &alpha, args.b.array.data, plan.a.get(),
-                            args.a.array.data, plan.b.get(), &beta, out, plan.d.get(), out,
-                            plan.d.get(), &algorithm, workspace_, kWorkspaceBytes, stream.handle());
+      const decltype(alpha) beta = args.out.add ? 1 : 0;
+      std::byte* const out = args.out.data;
+      return cublasLtMatmul(library_, plan.operation.get(), &alpha, args.b.data, plan.a.get(),
+                            args.a.data, plan.b.get(), &beta, out, plan.d.get(), out, plan.d.get(),
+                            &algorithm, workspace_, kWorkspaceBytes, stream.handle());
     };
     for (int i = 0; i < plan.count; ++i) {
       cublasLtMatmulHeuristicResult_t& choice = plan.choices[(first + i) % plan.count];
@@ -251,13 +252,12 @@ Dependency describe_cublaslt() {
 
 void execute(Stream& stream, const call::Matmul& args) {
   call::Matmul part = args;
-  if (args.batch > kMaxMatmulBatch) {
-    for (int64_t done = 0; done < args.batch; done += part.batch) {
-      part.batch = std::min(kMaxMatmulBatch, args.batch - done);
+  if (args.out.dim(0) > kMaxMatmulBatch) {
+    for (int64_t done = 0; done < args.out.dim(0); done += kMaxMatmulBatch) {
+      const std::array<Array*, 3> operands = {&part.a, &part.b, &part.out};
+      for (Array* x : operands) x->resize(0, std::min(kMaxMatmulBatch, args.out.dim(0) - done));
       execute(stream, part);
-      for (call::Matmul::Matrix* x : {&part.a, &part.b, &part.out}) {
-        x->array.data += part.batch * x->batch_stride * size_of(x->array.dtype);
-      }
+      for (Array* x : operands) x->data += kMaxMatmulBatch * x->strides()[0] * size_of(x->dtype);
     }
     return;
   }
@@ -269,26 +269,23 @@ void execute(Stream& stream, const call::Matmul& args) {
     // Not every algorithm has the epilogue. The bias can be written first, and the matmul added to
     // it. That is two more passes over the result, which matter only if it is large.
     constexpr int64_t kLargeResult = 1 << 20;
-    if (choice != Variants::kPlain && args.batch * args.m * args.n >= kLargeResult) {
+    if (choice != Variants::kPlain && args.out.size() >= kLargeResult) {
       ++stream.fallbacks().matmuls;
     }
-    execute(stream, call::Elementwise{
-                        .kind = call::Elementwise::Kind::kCopy,
-                        .rank = 3,
-                        .sizes = {args.n, args.m, args.batch},
-                        .out = {args.out.array, {1, args.out.row_stride, args.out.batch_stride}},
-                        .a = {args.bias, {1}}});
+    execute(stream, call::Copy{Array(args.bias, {args.out.dim(0), args.out.dim(1), args.out.dim(2)},
+                                     {0, 0, 1}),
+                               args.out});
     part.bias = {};
-    part.out.array.add = true;
+    part.out.add = true;
     return execute(stream, part);
   }
-  const int64_t multiply_adds = args.batch * args.m * args.k * args.n;
+  const int64_t multiply_adds = args.out.size() * args.a.dim(2);
   if (choice != Variants::kPlain) {
     stream.fallbacks().matmuls += multiply_adds > 0;
     stream.fallbacks().large_matmuls += multiply_adds > Fallbacks::kLargeMultiplyAdds;
   }
-  with_float(args.a.array.dtype, [&]<class T>(T*) {
-    stream.launch(plain_matmul<T>, {stream.blocks_for(args.batch * args.m * args.n)}, args);
+  with_float(args.a.dtype, [&]<class T>(T*) {
+    stream.launch(plain_matmul<T>, {stream.blocks_for(args.out.size())}, args);
   });
 }
 

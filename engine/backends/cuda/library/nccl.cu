@@ -80,7 +80,7 @@ void execute(Stream& stream, const call::JoinRanks& args) {
 
 void execute(Stream& stream, const call::SumOverRanks& args) {
   const ncclDataType_t type = args.x.dtype == DType::kBF16 ? ncclBfloat16 : ncclFloat32;
-  check_nccl(TABIYA_NCCL(ncclAllReduce)(args.x.data, args.x.data, args.count, type, ncclSum,
+  check_nccl(TABIYA_NCCL(ncclAllReduce)(args.x.data, args.x.data, args.x.size(), type, ncclSum,
                                         static_cast<ncclComm_t>(stream.ranks()), stream.handle()),
              "summing");
 }

@@ -12,7 +12,8 @@ constexpr int kResidentBlocks = std::is_same_v<T, double> ? 2 : 4;
 /// Loads a pack from an array that has either the type of `like`, which is T, or the accumulation
 /// type.
 template <class T, int N>
-TABIYA_DEVICE Pack<Wide<T>, N> load_either(const Array& array, const Array& like, int64_t at) {
+TABIYA_DEVICE Pack<Wide<T>, N> load_either(const Elements& array, const Elements& like,
+                                           int64_t at) {
   return array.dtype == like.dtype ? load<N>(elements<T>(array) + at)
                                    : load<N>(elements<Wide<T>>(array) + at);
 }
@@ -21,16 +22,10 @@ template <class T, int N>
 __global__ void __launch_bounds__(kThreads, kResidentBlocks<T>)
     softmax(call::Softmax args, int lanes) {
   using W = Wide<T>;
-  const Row row(blockIdx.x, args.rows, args.n, lanes);
+  const Row row(blockIdx.x, args.y.dim(0), args.y.dim(1), lanes);
   const auto each_pack = [&](const auto& visit) {
     for (int64_t at = row.start + row.lane * N; at < row.start + row.n; at += lanes * N) {
-      Pack<W, N> x = load_either<T, N>(args.x, args.y, at);
-      if (args.bias.data != nullptr) {
-        const Pack<W, N> bias = load<N>(elements<T>(args.bias) + at);
-#pragma unroll
-        for (int i = 0; i < N; ++i) x[i] += bias[i];
-      }
-      visit(x, at);
+      visit(load_either<T, N>(args.x, args.y, at), at);
     }
   };
 
@@ -59,7 +54,7 @@ template <class T, int N>
 __global__ void __launch_bounds__(kThreads, kResidentBlocks<T>)
     softmax_backward(call::SoftmaxBackward args, int lanes) {
   using W = Wide<T>;
-  const Row row(blockIdx.x, args.rows, args.n, lanes);
+  const Row row(blockIdx.x, args.y.dim(0), args.y.dim(1), lanes);
   const int64_t begin = row.start + row.lane * N;
   W total = 0;
   for (int64_t at = begin; at < row.start + row.n; at += lanes * N) {
@@ -75,9 +70,7 @@ __global__ void __launch_bounds__(kThreads, kResidentBlocks<T>)
 #pragma unroll
     for (int i = 0; i < N; ++i)
       dx[i] = args.log ? dx[i] - exp(y[i]) * total : y[i] * (dx[i] - total);
-    if (args.dx.data != nullptr) store(dx, elements<T>(args.dx) + at, args.dx.add);
-    if (args.second_dx.data != nullptr)
-      store(dx, elements<T>(args.second_dx) + at, args.second_dx.add);
+    store(dx, elements<T>(args.dx) + at, args.dx.add);
   }
 }
 
@@ -85,7 +78,7 @@ template <class T>
 __global__ void __launch_bounds__(kThreads, kResidentBlocks<T>)
     cross_entropy(call::CrossEntropy args, int lanes) {
   using W = Wide<T>;
-  const Row row(blockIdx.x, args.rows, args.n, lanes);
+  const Row row(blockIdx.x, args.logits.dim(0), args.logits.dim(1), lanes);
   const T* const logits = elements<T>(args.logits) + row.start;
   const W* const targets = elements<W>(args.targets) + row.start;
   const auto counts = [&](int64_t i) {
@@ -127,27 +120,27 @@ int lanes_of_row(int64_t n) { return lanes_for(ceil_div(n, kPack)); }
 }  // namespace
 
 void execute(Stream& stream, const call::Softmax& args) {
-  const int lanes = lanes_of_row(args.n);
-  const bool packed = can_pack(stream, args.n, {args.x, args.bias, args.y});
+  const int lanes = lanes_of_row(args.y.dim(1));
+  const bool packed = can_pack(stream, args.y.dim(1), {args.x, args.y});
   with_float(args.y.dtype, [&]<class T>(T*) {
-    stream.launch(packed ? softmax<T, kPackOf<T>> : softmax<T, 1>, row_grid(args.rows, lanes), args,
-                  lanes);
+    stream.launch(packed ? softmax<T, kPackOf<T>> : softmax<T, 1>, row_grid(args.y.dim(0), lanes),
+                  args, lanes);
   });
 }
 
 void execute(Stream& stream, const call::SoftmaxBackward& args) {
-  const int lanes = lanes_of_row(args.n);
-  const bool packed = can_pack(stream, args.n, {args.y, args.dy, args.dx, args.second_dx});
+  const int lanes = lanes_of_row(args.y.dim(1));
+  const bool packed = can_pack(stream, args.y.dim(1), {args.y, args.dy, args.dx});
   with_float(args.y.dtype, [&]<class T>(T*) {
     stream.launch(packed ? softmax_backward<T, kPackOf<T>> : softmax_backward<T, 1>,
-                  row_grid(args.rows, lanes), args, lanes);
+                  row_grid(args.y.dim(0), lanes), args, lanes);
   });
 }
 
 void execute(Stream& stream, const call::CrossEntropy& args) {
-  const int lanes = lanes_of_row(args.n);
+  const int lanes = lanes_of_row(args.logits.dim(1));
   with_float(args.logits.dtype, [&]<class T>(T*) {
-    stream.launch(cross_entropy<T>, row_grid(args.rows, lanes), args, lanes);
+    stream.launch(cross_entropy<T>, row_grid(args.logits.dim(0), lanes), args, lanes);
   });
 }
 

@@ -48,6 +48,7 @@ class Stream {
   Fallbacks& fallbacks() { return fallbacks_; }
   Algorithm& last_algorithm() { return last_algorithm_; }
   Variants& variants() { return variants_; }
+  bool& strict_f32() { return strict_f32_; }
 
   /// Waits only if memory is short. Throws NoRoom if that does not help.
   std::byte* allocate(int64_t bytes);
@@ -98,6 +99,7 @@ class Stream {
   Fallbacks fallbacks_;
   Algorithm last_algorithm_ = {};
   Variants variants_;
+  bool strict_f32_ = false;
 
   // Uploads pass through a ring of pinned memory, and large ones also through a ring on the device.
   cudaStream_t copies_ = nullptr;

@@ -12,8 +12,13 @@ namespace {
 constexpr int kVector = 4;
 constexpr int kChunk = 4 * kThreads * kVector;
 
+/// A parameter in the table. It has no shapes, which keeps the upload small.
 struct Entry {
-  call::Parameter parameter;
+  int64_t size, offset;
+  bool frozen;
+  float l2, weight_decay;
+  float *weight, *first_moment, *second_moment, *average;
+  Elements rounded;
   int64_t first_chunk;
   int64_t chunks;
   bool aligned;  ///< All of its arrays are aligned for vector access.
@@ -45,11 +50,14 @@ class UploadedTable {
     entries.reserve(parameters.size());
     int64_t chunks = 0;
     for (const call::Parameter& p : parameters) {
-      bool aligned = is_aligned(p.weight) && is_aligned(p.first_moment) &&
-                     is_aligned(p.second_moment) && is_aligned(p.average) &&
+      bool aligned = is_aligned(p.weight.data) && is_aligned(p.first_moment.data) &&
+                     is_aligned(p.second_moment.data) && is_aligned(p.average.data) &&
                      is_aligned(p.rounded.data);
       for (const float* buffer : buffers) aligned = aligned && is_aligned(buffer + p.offset);
-      entries.push_back({p, chunks, ceil_div(p.size, kChunk), aligned});
+      entries.push_back({p.weight.size(), p.offset, p.frozen, p.l2, p.weight_decay,
+                         elements<float>(p.weight), elements<float>(p.first_moment),
+                         elements<float>(p.second_moment), elements<float>(p.average), p.rounded,
+                         chunks, ceil_div(p.weight.size(), kChunk), aligned});
       chunks += entries.back().chunks;
     }
     return entries;
@@ -85,14 +93,14 @@ TABIYA_DEVICE void for_each_in_chunk(const Table& table, int64_t chunk, const Vi
   }
   const Entry entry = table.entries[low];
   const int64_t begin = (chunk - entry.first_chunk) * kChunk;
-  const int64_t left = entry.parameter.size - begin;
+  const int64_t left = entry.size - begin;
   const int length = left < kChunk ? static_cast<int>(left) : kChunk;
   const int in_vectors = entry.aligned ? length / kVector * kVector : 0;
   for (int i = threadIdx.x * kVector; i < in_vectors; i += kThreads * kVector) {
-    visit(Width<kVector>(), entry.parameter, begin + i);
+    visit(Width<kVector>(), entry, begin + i);
   }
   for (int i = in_vectors + threadIdx.x; i < length; i += kThreads) {
-    visit(Width<1>(), entry.parameter, begin + i);
+    visit(Width<1>(), entry, begin + i);
   }
 }
 
@@ -142,7 +150,7 @@ TABIYA_DEVICE void finish_norms(const Sum& args) {
     args.gradient_squares[index] = squares[0];
     args.weight_squares[index] = squares[1];
     totals[0] += squares[0];
-    if (!entry.parameter.frozen) totals[1] += squares[0];
+    if (!entry.frozen) totals[1] += squares[0];
   }
   totals = fold_each(totals, kThreads, Plus());
   if (threadIdx.x != 0) return;
@@ -157,7 +165,7 @@ __global__ void __launch_bounds__(kThreads) sum_gradients(Sum args, unsigned* ti
   const float unscale = args.loss_scale != nullptr ? 1 / *args.loss_scale : 1;
   for (int64_t chunk = blockIdx.x; chunk < args.table.chunks; chunk += gridDim.x) {
     Pack<float, 2> squares = {};
-    for_each_in_chunk(args.table, chunk, [&](auto width, const call::Parameter& p, int64_t at) {
+    for_each_in_chunk(args.table, chunk, [&](auto width, const Entry& p, int64_t at) {
       constexpr int kN = decltype(width)::kValue;
       float* const gradient = args.first_buffer + p.offset + at;
       Pack<float, kN> sum = load<kN>(gradient);
@@ -201,7 +209,7 @@ struct Corrections {
 
 template <int N>
 TABIYA_DEVICE void descend(const Step& args, const Corrections& terms, float rate, float clip,
-                           const call::Parameter& p, int64_t at, Pack<float, N>& weight) {
+                           const Entry& p, int64_t at, Pack<float, N>& weight) {
   const Pack<float, N> gradient = load<N>(args.gradients + p.offset + at);
   Pack<float, N> m = {};
   Pack<float, N> v = {};
@@ -245,7 +253,7 @@ __global__ void __launch_bounds__(kThreads) update(Step args, unsigned* ticket) 
   const float clip = *args.clip;
 
   for (int64_t chunk = blockIdx.x; chunk < args.table.chunks; chunk += gridDim.x) {
-    for_each_in_chunk(args.table, chunk, [&](auto width, const call::Parameter& p, int64_t at) {
+    for_each_in_chunk(args.table, chunk, [&](auto width, const Entry& p, int64_t at) {
       constexpr int kN = decltype(width)::kValue;
       Pack<float, kN> weight = load<kN>(p.weight + at);
       if (!skip && !p.frozen) descend(args, terms, rate, clip, p, at, weight);
@@ -271,12 +279,14 @@ __global__ void __launch_bounds__(kThreads) update(Step args, unsigned* ticket) 
 }  // namespace
 
 void execute(Stream& stream, const call::SumGradients& args) {
-  const UploadedTable uploaded(stream, args.parameters, args.buffers);
+  std::vector<float*> buffers;
+  for (const Array& buffer : args.buffers) buffers.push_back(elements<float>(buffer));
+  const UploadedTable uploaded(stream, args.parameters, buffers);
   const Table table = uploaded.table();
-  const Scratch<float*> others(stream, args.buffers.subspan(1));
+  const Scratch<float*> others(stream, std::span<float* const>(buffers).subspan(1));
   const Scratch<double> partial(stream, 2 * table.chunks);
   const Sum sum{.table = table,
-                .first_buffer = args.buffers[0],
+                .first_buffer = buffers[0],
                 .other_buffers = others.data(),
                 .others = static_cast<int>(args.buffers.size()) - 1,
                 .max_norm = args.max_norm,
