@@ -2,7 +2,7 @@
 
 #include "tabiya/app/training/settings.h"
 #include "tabiya/leela/model/parameters.h"
-#include "tabiya/leela/run/disk.h"
+#include "tabiya/leela/run/memory.h"
 #include "tabiya/leela/run/run_setup.h"
 #include "tabiya/leela/tools/run_tools.h"
 #include "tabiya/leela/tools/step_timing.h"

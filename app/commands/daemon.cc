@@ -59,7 +59,7 @@ void Daemon::serve(leela::RunOptions options, Monitor& monitor, Channel& channel
   leela::warn_of_zero_rate(config, std::nullopt, run.step(), listener);
 
   channel.set_ready();
-  leela::NewGames new_games(*batches.loader(), options.leader);
+  leela::NewGames new_games(*batches.loader(), options.ranks);
   monitor.follow(config, run, *batches.loader(), new_games);
   leela::run_cycle(run, new_games, config, {stop_flag(), channel.force}, monitor);
   log("stopped at step " + std::to_string(run.step()));

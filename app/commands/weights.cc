@@ -8,8 +8,8 @@
 
 #include "tabiya/app/training/settings.h"
 #include "tabiya/engine/io/temporary.h"
-#include "tabiya/leela/netfile/graft_check.h"
 #include "tabiya/leela/netfile/layer_statistics.h"
+#include "tabiya/leela/netfile/stored_net.h"
 #include "tabiya/leela/netfile/weights_file.h"
 #include "tabiya/leela/util/endings.h"
 

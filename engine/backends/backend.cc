@@ -2,12 +2,14 @@
 
 #include "tabiya/engine/backends/cpu/cpu_backend.h"
 #include "tabiya/engine/backends/cuda/discovery.h"
+#include "tabiya/engine/backends/shape_only.h"
 #include "tabiya/engine/tensor/check.h"
 
 namespace tabiya {
 
 Backend& backend_of(Device device) {
   if (device.kind == Device::Kind::kCuda) return cuda::backend_at(device.index);
+  if (device == kShapeOnlyDevice) return shape_only_backend();
   require(device == Device{}, "Device: the CPU has the index 0, found {}", device.index);
   static cpu::CpuBackend backend;
   return backend;

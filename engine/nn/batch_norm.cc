@@ -22,11 +22,6 @@ Tensor clamped(const Tensor& x, double low, double high) { return minimum(maximu
 
 }  // namespace
 
-bool BatchNorm::is_statistic(std::string_view path) {
-  path.remove_prefix(path.rfind('/') + 1);
-  return path.starts_with("moving_") || path.starts_with("renorm_");
-}
-
 BatchNorm::Affine BatchNorm::for_inference() const {
   Tensor scale = 1 / sqrt(detach(moving_variance) + kEpsilon);
   if (gamma.defined()) scale = scale * gamma;

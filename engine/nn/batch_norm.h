@@ -2,7 +2,6 @@
 
 #include <cstdint>
 #include <optional>
-#include <string_view>
 
 #include "tabiya/engine/tensor/activation.h"
 #include "tabiya/engine/tensor/tensor.h"
@@ -39,14 +38,15 @@ struct BatchNorm {
   static void children(auto& self, auto&& visit) {
     visit("gamma", self.gamma);
     visit("beta", self.beta);
+    statistics(self, visit);
+  }
+  /// Lists the children that are not parameters. See statistic_paths().
+  static void statistics(auto& self, auto&& visit) {
     visit("moving_mean", self.moving_mean);
     visit("moving_variance", self.moving_variance);
     visit("renorm_mean", self.renorm_mean);
     visit("renorm_stddev", self.renorm_stddev);
   }
-
-  /// Whether the leaf at this slashed path is a statistic.
-  static bool is_statistic(std::string_view path);
 
   /// In inference the layer is x * scale + offset, which the layer before it can absorb.
   struct Affine {

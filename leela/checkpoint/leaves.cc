@@ -1,12 +1,18 @@
 #include "tabiya/leela/checkpoint/leaves.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <cstring>
+#include <span>
 
-#include "proto/config.pb.h"
+#include "tabiya/engine/base/error.h"
+#include "tabiya/engine/ops/arithmetic.h"
 #include "tabiya/engine/ops/layout.h"
-#include "tabiya/leela/config/text_format.h"
-#include "tabiya/leela/config/training_parts.h"
+#include "tabiya/leela/config/sections.h"
+#include "tabiya/leela/loader/run_stream.h"
+#include "tabiya/leela/netfile/layers.h"
+#include "tabiya/leela/util/listing.h"
 
 namespace tabiya::leela {
 namespace {
@@ -34,12 +40,43 @@ std::string role_of(const OptimizerSpec& optimizer, const std::string& slot) {
   return optimizer.kind() + "." + slot;
 }
 
+constexpr size_t kMaxListed = 12;
+
+Tensor place_at(const Tensor& anchor) {
+  const std::vector<uint8_t> name = anchor.to_vector<uint8_t>();
+  const std::string state = anchor_state({name.begin(), name.end()});
+  return Tensor::from_bytes(std::as_bytes(std::span(state)), {std::ssize(state)}, DType::kU8);
+}
+
+bool is_frozen_moment(const Config& config, const StateLeaf& leaf) {
+  return leaf.part == Part::kSlot && config.training.optimizer.frozen.selects(leaf.parameter);
+}
+
+/// Returns what is wrong, if anything is.
+std::string fill(const Config& config, StateLeaf& leaf, const Tensor& given) {
+  leaf.is_stored = leaf.part != Part::kAverage || config.training.swa.has_value();
+  if (!given.defined()) {
+    if (leaf.part == Part::kAverage && !leaf.is_stored) return {};
+    if (!is_frozen_moment(config, leaf)) return "is not in the checkpoint";
+    leaf.value = contiguous(leaf.value);
+  } else if (leaf.part == Part::kPlaceInData) {
+    leaf.value = place_at(given);
+  } else if (given.shape() != leaf.value.shape()) {
+    return fmt::format("is {}, and the config needs {}", describe(given), describe(leaf.value));
+  } else if (leaf.part == Part::kHeadCount && given.item<int64_t>() != leaf.value.item<int64_t>()) {
+    return fmt::format("is {}, and the config has {}", given.item<int64_t>(),
+                       leaf.value.item<int64_t>());
+  } else {
+    leaf.value = cast(given, leaf.value.dtype());
+    if (!all_finite(leaf.value.to_vector<float>())) return "is not finite, so take an earlier step";
+  }
+  return {};
+}
+
 }  // namespace
 
 std::vector<StateLeaf> leaves_of(const Checkpoint& checkpoint) {
-  schema::RootConfig config;
-  Diagnostics unused("manifest");
-  parse_file_text(checkpoint.config_text, config, unused);
+  const schema::RootConfig config = stored_config(checkpoint.config_text);
   const schema::OptimizerConfig& optimizer = config.training().optimizer();
   const std::string prefix = optimizer_prefix(config.training());
   const TrainingState& state = checkpoint.state;
@@ -68,6 +105,7 @@ std::vector<StateLeaf> leaves_of(const Checkpoint& checkpoint) {
   if (!optimizer.has_sgd()) {
     add_count(prefix + "0.count", Part::kOptimizerCount, state.step - state.optimizer_lag);
   }
+  Diagnostics unused("");
   const OptimizerSpec spec = read_optimizer(optimizer, /*paths=*/std::nullopt, Field(unused));
   for (const std::string& slot : spec.slots()) {
     const std::string role = role_of(spec, slot);
@@ -124,6 +162,26 @@ void fill_from(const std::vector<StateLeaf>& leaves, Checkpoint& checkpoint) {
         break;
     }
   }
+}
+
+void take_orbax_leaves(const Config& config, NamedTensors leaves, Checkpoint& checkpoint) {
+  std::vector<StateLeaf> ours = leaves_of(checkpoint);
+  std::vector<std::string> problems;
+  for (StateLeaf& leaf : ours) {
+    const std::string problem = fill(config, leaf, leaves[leaf.name]);
+    if (!problem.empty()) problems.push_back(leaf.name + ": " + problem);
+    leaves.erase(leaf.name);
+  }
+  for (const auto& [name, value] : leaves)
+    problems.push_back(name + ": the config has no such leaf");
+  if (!problems.empty()) {
+    throw Error(
+        fmt::format("{}: does not fit the Orbax checkpoint, in {} leaves:\n    {}", config.source,
+                    problems.size(), first_of(problems, kMaxListed, "\n    ")),
+        "use the config that the run was trained with, and change it afterwards");
+  }
+  fill_from(ours, checkpoint);
+  checkpoint.ends_epoch = true;  // lczero-training saves at no other time.
 }
 
 }  // namespace tabiya::leela

@@ -42,4 +42,8 @@ std::vector<StateLeaf> leaves_of(const Checkpoint& checkpoint);
 /// Sets the checkpoint's state from these leaves.
 void fill_from(const std::vector<StateLeaf>& leaves, Checkpoint& checkpoint);
 
+/// Gives the config's fresh checkpoint the state of lczero-training's, whose leaves have the names
+/// of leaves_of(). Throws one Error that lists the leaves that do not fit the config.
+void take_orbax_leaves(const Config& config, NamedTensors leaves, Checkpoint& checkpoint);
+
 }  // namespace tabiya::leela

@@ -198,4 +198,9 @@ bool is_checkpoint_file(std::string_view name) {
   return name == usual || name == other;
 }
 
+bool is_state_part(std::string_view name) {
+  return name == TrainingState::kParameters || name == TrainingState::kAverage ||
+         name == kLookaheadSlot || is_slot_name(name);
+}
+
 }  // namespace tabiya::leela

@@ -43,6 +43,8 @@ struct Manifest {
                   std::span<const std::string_view> pieces, const Manifest& previous);
 };
 
+/// Whether a TrainingState may have a part of this name.
+bool is_state_part(std::string_view name);
 /// Whether a checkpoint may hold a file of this name.
 bool is_checkpoint_file(std::string_view name);
 

@@ -1,12 +1,23 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
+#include <string>
 #include <vector>
 
 #include "tabiya/leela/checkpoint/leaves.h"
-#include "tabiya/leela/config/migration_rules.h"
 
 namespace tabiya::leela {
+
+/// At least one path is not empty.
+struct MigrationRule {
+  std::string from;
+  std::string to;
+  std::string place;  ///< The rule's location in its file, for messages.
+};
+
+/// Throws one Error that lists every problem with its line.
+std::vector<MigrationRule> load_migration_rules(const std::filesystem::path& path);
 
 /// Fills a config's fresh state from an old checkpoint.
 class Migration {

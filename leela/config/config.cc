@@ -82,15 +82,13 @@ void fit_loader(Config& config, const Field& at) {
 }
 
 void check_splits(const Config& config, const Field& at) {
-  const TowerSpec& tower = config.model.tower;
-  if (config.loader.stages.empty() || config.loader.batch_size() % tower.batch_multiple() == 0)
-    return;
-  const bool splits_fit = config.loader.batch_size() % tower.num_batch_splits == 0;
+  const int64_t multiple = config.model.batch_multiple();
+  if (config.loader.stages.empty() || config.loader.batch_size() % multiple == 0) return;
+  const bool splits_fit = config.loader.batch_size() % config.model.tower()->num_batch_splits == 0;
   (at / "model.residual_tower" / (splits_fit ? "virtual_batch_size" : "num_batch_splits"))
       .refuse(fmt::format("does not divide {}the batch of {}", splits_fit ? "each split of " : "",
                           config.loader.batch_size()),
-              fmt::format("change it, or use a batch size that is a multiple of {}",
-                          tower.batch_multiple()));
+              fmt::format("change it, or use a batch size that is a multiple of {}", multiple));
 }
 
 }  // namespace
@@ -157,6 +155,13 @@ Config parse_config(std::string_view bytes, const std::string& source,
   config.training_warnings = std::move(diagnostics.training_warnings);
   if (!root.export_().allow_unplayable()) config.unplayable = std::move(diagnostics.unplayable);
   return config;
+}
+
+schema::RootConfig stored_config(const std::string& text) {
+  schema::RootConfig root;
+  Diagnostics unused("");
+  parse_file_text(text, root, unused);
+  return root;
 }
 
 LoaderSpec parse_loader_message(const std::string& bytes, std::vector<std::string>& warnings) {

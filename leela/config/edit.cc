@@ -3,9 +3,13 @@
 #include <google/protobuf/text_format.h>
 
 #include <algorithm>
+#include <filesystem>
+#include <map>
 #include <stdexcept>
+#include <vector>
 
 #include "proto/config.pb.h"
+#include "tabiya/leela/config/sections.h"
 #include "tabiya/leela/config/text_format.h"
 
 namespace tabiya::leela {
@@ -63,6 +67,48 @@ class Document {
   schema::RootConfig root_;
   TextFormat::ParseInfoTree places_;
 };
+
+enum class PathKind : uint8_t { kPlain, kTemplate, kList };
+
+const std::map<std::string, PathKind, std::less<>> kPathFields = {
+    {"directory", PathKind::kPlain},
+    {"initial_weights", PathKind::kPlain},
+    {"log_filename", PathKind::kPlain},
+    {"net", PathKind::kPlain},
+    {"npz_filename", PathKind::kPlain},
+    {"opponent", PathKind::kPlain},
+    {"path", PathKind::kPlain},
+    {"tensorboard_path", PathKind::kPlain},
+    {"destination_filename", PathKind::kTemplate},
+    {"swa_destination_filename", PathKind::kTemplate},
+    {"gaviota_paths", PathKind::kList},
+    {"syzygy_paths", PathKind::kList}};
+
+std::string absolute_path(const std::string& value, PathKind kind) {
+  if (const size_t end = value.find_first_of(":,");
+      kind == PathKind::kList && end != std::string::npos) {
+    return absolute_path(value.substr(0, end), kind) + value[end] +
+           absolute_path(value.substr(end + 1), kind);
+  }
+  // A path that needs a shell is left as it is, and keeps its warning.
+  if (value.empty() || value.find_first_of("/~$") == 0) return value;
+  const std::string folder = std::filesystem::current_path() / "";
+  if (!config_can_hold(folder)) return value;
+  return (kind == PathKind::kTemplate ? as_template(folder) : folder) + value;
+}
+
+bool make_absolute(const FieldValue& value) {
+  const auto known = kPathFields.find(value.field->name());
+  if (known == kPathFields.end() || value.field->message_type() != nullptr) return true;
+  auto& owner = const_cast<google::protobuf::Message&>(value.owner);  // The root is not const.
+  const std::string path = absolute_path(value.string(), known->second);
+  if (value.index < 0) {
+    set_string(owner, value.field, path);
+  } else {
+    owner.GetReflection()->SetRepeatedString(&owner, value.field, value.index, path);
+  }
+  return false;
+}
 
 }  // namespace
 
@@ -125,6 +171,12 @@ std::optional<DirectoryEdit> with_directory(const std::string& text, const std::
     edit.text.insert(text.find_last_of("}>", end - 1), " " + field + " ");
   }
   return edit;
+}
+
+std::string with_absolute_paths(const std::string& text) {
+  schema::RootConfig root = stored_config(text);
+  for_each_value(root, [](const FieldValue& value) { return make_absolute(value); });
+  return canonical_text(root);
 }
 
 }  // namespace tabiya::leela

@@ -1,6 +1,6 @@
 #pragma once
 
-// Small changes to a config's text that leave its comments and layout alone. The text must parse.
+// Changes to a config's text, which must parse. All but the last keep its comments and layout.
 
 #include <optional>
 #include <string>
@@ -26,5 +26,8 @@ struct DirectoryEdit {
 /// Sets the directory of the stage of that name. Nothing if no file_path_provider has the name.
 std::optional<DirectoryEdit> with_directory(const std::string& text, const std::string& stage,
                                             const std::string& directory);
+
+/// Returns a Config::text with each relative path resolved against the working directory.
+std::string with_absolute_paths(const std::string& text);
 
 }  // namespace tabiya::leela

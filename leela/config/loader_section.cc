@@ -6,7 +6,6 @@
 
 #include "tabiya/leela/config/sections.h"
 #include "tabiya/leela/config/stage_block.h"
-#include "tabiya/leela/config/stage_reference.h"
 
 namespace tabiya::leela {
 namespace {

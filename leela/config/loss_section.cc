@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <set>
 
-#include "tabiya/leela/config/training_parts.h"
+#include "tabiya/leela/config/sections.h"
 
 namespace tabiya::leela {
 namespace {

@@ -4,7 +4,6 @@
 #include <set>
 
 #include "tabiya/leela/config/sections.h"
-#include "tabiya/leela/config/stage_reference.h"
 
 namespace tabiya::leela {
 namespace {

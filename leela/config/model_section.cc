@@ -6,7 +6,6 @@
 
 #include "tabiya/leela/config/sections.h"
 #include "tabiya/leela/config/text_format.h"
-#include "tabiya/leela/netfile/head_slots.h"
 #include "tabiya/leela/netfile/net_problems.h"
 #include "tabiya/leela/records/input_format.h"
 #include "tabiya/leela/spec/model_fields.h"
@@ -39,11 +38,6 @@ DType read_dtype(schema::DataType type, const Field& at) {
   return DType::kF32;
 }
 
-std::optional<Nonlinearity> read_activation(schema::ActivationFunction function) {
-  if (function == schema::ACTIVATION_DEFAULT) return std::nullopt;
-  return static_cast<Nonlinearity>(function);
-}
-
 /// Reads the values of one message, and checks each size against its limits.
 struct FieldReader {
   const google::protobuf::Message& config;
@@ -51,22 +45,19 @@ struct FieldReader {
 
   template <class T>
   void value(const char* name, T& member, const FieldRules& rules) const {
-    const auto& reflection = *config.GetReflection();
-    const auto* field = config.GetDescriptor()->FindFieldByName(name);
+    const FieldValue given = {config, config.GetDescriptor()->FindFieldByName(name)};
     if constexpr (std::same_as<T, std::string>) {
-      member = reflection.GetString(config, field);
-    } else if constexpr (std::same_as<T, float>) {
-      member = reflection.GetFloat(config, field);
-    } else if constexpr (std::same_as<T, bool>) {
-      member = reflection.GetBool(config, field);
+      member = given.string();
+    } else if constexpr (std::same_as<T, float> || std::same_as<T, bool>) {
+      member = static_cast<T>(given.number());
     } else if constexpr (std::same_as<T, std::optional<Nonlinearity>>) {
-      member = read_activation(
-          static_cast<schema::ActivationFunction>(reflection.GetEnumValue(config, field)));
+      member = nonlinearity_of(static_cast<int>(given.number()));
     } else {
       using enum FieldRules::Zero;
-      const uint32_t size = reflection.GetUInt32(config, field);
-      const bool may_be_zero = rules.zero == kAllowed || (rules.zero == kAllowedIfExplicit &&
-                                                          reflection.HasField(config, field));
+      const auto size = static_cast<uint32_t>(given.number());
+      const bool may_be_zero =
+          rules.zero == kAllowed || (rules.zero == kAllowedIfExplicit &&
+                                     config.GetReflection()->HasField(config, given.field));
       member = size == 0 && may_be_zero ? 0 : (at / name).positive(size, rules.max);
     }
   }
@@ -122,7 +113,7 @@ PolicyHeadSpec read_policy_head(const schema::PolicyHeadConfig& config, const Mo
   if (head.kind != PolicyKind::kClassical)
     refuse_set(config, {"num_channels"}, at, "this kind of head");
   if (head.kind != PolicyKind::kAttention) {
-    if (model.body != Body::kTower) (at / "kind").refuse("needs a residual_tower", "use ATTENTION");
+    if (model.tower() == nullptr) (at / "kind").refuse("needs a residual_tower", "use ATTENTION");
     refuse_set(config, {"embedding_size", "d_model", "encoder"}, at, "this kind of head");
     if (head.kind == PolicyKind::kClassical)
       head.num_channels = width(config.num_channels(), at / "num_channels");
@@ -136,7 +127,7 @@ PolicyHeadSpec read_policy_head(const schema::PolicyHeadConfig& config, const Mo
   }
   head.embedding_size = shared ? 0 : width(config.embedding_size(), at / "embedding_size");
   head.d_model = width(config.d_model(), at / "d_model");
-  if (model.body != Body::kTower) {
+  if (model.tower() == nullptr) {
     refuse_set(config, {"encoder"}, at, "a transformer");
   } else if (config.has_encoder()) {
     refuse_set(config.encoder(), {"smolgen"}, at / "encoder", "a policy head");
@@ -147,7 +138,7 @@ PolicyHeadSpec read_policy_head(const schema::PolicyHeadConfig& config, const Mo
 
 ValueHeadSpec read_value_head(const schema::ValueHeadConfig& config, const ModelSpec& model,
                               const Field& at) {
-  if (model.body == Body::kTransformer) {
+  if (!model.has_single_heads()) {
     refuse_set(config, {"scalar", "hidden_size"}, at, "this body");
   } else {
     refuse_set(config, {"has_error_output", "num_categorical_buckets"}, at, "this body");
@@ -157,7 +148,7 @@ ValueHeadSpec read_value_head(const schema::ValueHeadConfig& config, const Model
 
 MovesLeftHeadSpec read_movesleft_head(const schema::MovesLeftHeadConfig& config,
                                       const ModelSpec& model, const Field& at) {
-  if (model.body == Body::kTransformer) refuse_set(config, {"hidden_size"}, at, "this body");
+  if (!model.has_single_heads()) refuse_set(config, {"hidden_size"}, at, "this body");
   return read_fields<MovesLeftHeadSpec>(config, at);
 }
 
@@ -202,27 +193,20 @@ TowerSpec read_tower(const schema::ResidualTowerConfig& config, const Field& at)
   return tower;
 }
 
-void read_body(const schema::ModelConfig& config, const Field& at, ModelSpec& model) {
+BodySpec read_body(const schema::ModelConfig& config, const Field& at) {
   if (config.has_residual_tower()) {
-    model.body = Body::kTower;
-    model.tower = read_tower(config.residual_tower(), at / "residual_tower");
     refuse_set(config, {"embedding", "early_embedding", "encoder", "shared_policy_embedding_size"},
                at, "a residual_tower");
-    if (model.ffn_activation != model.activation) {
-      (at / "defaults.ffn_activation").refuse("does not go with a residual_tower", "remove it");
-    }
-    return;
+    return read_tower(config.residual_tower(), at / "residual_tower");
   }
-  if (config.has_early_embedding()) {
-    model.body = Body::kEarlyTransformer;
-    model.embedding = {.embedding_size = width(config.early_embedding().embedding_size(),
-                                               at / "early_embedding.embedding_size"),
-                       .has_gates = config.early_embedding().gates()};
-    refuse_set(config, {"embedding", "shared_policy_embedding_size"}, at, "an early_embedding");
-  } else {
-    model.embedding = read_fields<EmbeddingSpec>(config.embedding(), at / "embedding");
+  if (!config.has_early_embedding()) {
+    return TransformerSpec{read_fields<EmbeddingSpec>(config.embedding(), at / "embedding"),
+                           read_encoder(config.encoder(), at / "encoder")};
   }
-  model.encoder = read_encoder(config.encoder(), at / "encoder");
+  refuse_set(config, {"embedding", "shared_policy_embedding_size"}, at, "an early_embedding");
+  return EarlyTransformerSpec{
+      width(config.early_embedding().embedding_size(), at / "early_embedding.embedding_size"),
+      config.early_embedding().gates(), read_encoder(config.encoder(), at / "encoder")};
 }
 
 /// A net with an older body can store only one head of each kind.
@@ -254,7 +238,7 @@ void read_options(const schema::ModelConfig& config, const Field& at, ModelSpec&
   const auto has_blocks = [](const auto& part) { return part.encoder.num_blocks > 0; };
   if (model.dropout_rate < 0 || model.dropout_rate >= 1) {
     (at / "dropout_rate").refuse("is out of range", "use at least 0 and less than 1");
-  } else if (model.dropout_rate > 0 && !has_blocks(model) &&
+  } else if (model.dropout_rate > 0 && model.encoder() == nullptr &&
              std::ranges::none_of(model.policy_heads, has_blocks)) {
     (at / "dropout_rate").warn("has no effect without encoder blocks", "remove it");
   }
@@ -266,14 +250,16 @@ ModelSpec read_model(const schema::ModelConfig& config, const Field& at) {
   ModelSpec model;
   const schema::DefaultsConfig& defaults = config.defaults();
   model.compute_dtype = read_dtype(defaults.compute_dtype(), at / "defaults.compute_dtype");
-  if (const auto activation = read_activation(defaults.activation())) {
+  if (const auto activation = nonlinearity_of(defaults.activation())) {
     model.activation = *activation;
   } else {
     (at / "defaults.activation").refuse("is missing", "set it, for example to ACTIVATION_MISH");
   }
-  model.ffn_activation = read_activation(defaults.ffn_activation()).value_or(model.activation);
+  model.ffn_activation = nonlinearity_of(defaults.ffn_activation()).value_or(model.activation);
 
-  read_body(config, at, model);
+  model.body = read_body(config, at);
+  if (model.encoder() == nullptr && model.ffn_activation != model.activation)
+    (at / "defaults.ffn_activation").refuse("does not go with a residual_tower", "remove it");
 
   if (config.has_shared_policy_embedding_size()) {
     model.shared_policy_embedding_size =
@@ -284,7 +270,7 @@ ModelSpec read_model(const schema::ModelConfig& config, const Field& at) {
   model.value_heads = read_heads(config.value_head(), model, at / "value_head", read_value_head);
   model.movesleft_heads =
       read_heads(config.movesleft_head(), model, at / "movesleft_head", read_movesleft_head);
-  if (model.body != Body::kTransformer) check_older_body(model, at);
+  if (model.has_single_heads()) check_older_body(model, at);
   read_options(config, at, model);
 
   for (const NetProblem& problem : net_problems(model)) {

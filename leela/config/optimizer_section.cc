@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "tabiya/leela/config/training_parts.h"
+#include "tabiya/leela/config/sections.h"
 
 namespace tabiya::leela {
 namespace {

@@ -5,9 +5,8 @@
 #include <set>
 
 #include "tabiya/leela/config/sections.h"
-#include "tabiya/leela/config/stage_reference.h"
 #include "tabiya/leela/config/text_format.h"
-#include "tabiya/leela/util/path_part.h"
+#include "tabiya/leela/util/messages.h"
 
 namespace tabiya::leela {
 namespace {
@@ -74,12 +73,10 @@ pb::Message* enter(const Step& step, pb::Message& owner, const Field& at, const 
 bool parse_value(const Step& step, const std::string& value, pb::Message& holder, const Field& at,
                  const std::string& flag) {
   const pb::Reflection& reflection = *holder.GetReflection();
-  const bool repeated = step.field->is_repeated();
-  const bool is_list = repeated && !step.index && value.starts_with('[');
+  const bool is_list = step.field->is_repeated() && !step.index && value.starts_with('[');
   if (step.field->type() == pb::FieldDescriptor::TYPE_STRING && !value.starts_with('"') &&
       !is_list) {
-    repeated ? reflection.AddString(&holder, step.field, value)
-             : reflection.SetString(&holder, step.field, value);
+    set_string(holder, step.field, value);
     return true;
   }
   if (!parse_flag_text(fmt::format("{}: {}", step.field->name(), value), holder, at, flag))

@@ -5,11 +5,19 @@
 // Each function reports every problem through `at`, the section's field, and goes on. Its result
 // is good only if it refused nothing.
 
+#include <fmt/core.h>
+
+#include <string_view>
+
 #include "proto/config.pb.h"
 #include "tabiya/leela/config/config.h"
 #include "tabiya/leela/config/diagnostics.h"
 
 namespace tabiya::leela {
+
+/// Parses a Config::text, which another version may have stored, as far as this one knows its
+/// fields.
+schema::RootConfig stored_config(const std::string& text);
 
 /// Sets a field of a textproto or YAML config's message from PATH=VALUE. Errors give `flag` as
 /// their place.
@@ -30,5 +38,51 @@ TrainingSpec read_training(const schema::TrainingConfig& config, const schema::M
 /// These two take the whole config, as they refer to other sections.
 ExportSpec read_exports(const schema::RootConfig& root, const Field& at);
 MetricsSpec read_metrics(const schema::RootConfig& root, const Field& at);
+
+constexpr int kMaxStages = 256;
+
+// These return the parts of "[alias:]stage[.output]", by which a loader names an output.
+
+inline std::string_view alias_of(std::string_view reference) {
+  const size_t colon = reference.find(':');
+  return reference.substr(0, colon == std::string_view::npos ? 0 : colon);
+}
+
+inline std::string_view without_alias(std::string_view reference) {
+  const size_t colon = reference.find(':');
+  return colon == std::string_view::npos ? reference : reference.substr(colon + 1);
+}
+
+/// These two take a reference without an alias.
+inline std::string_view stage_of(std::string_view reference) {
+  return reference.substr(0, reference.find('.'));
+}
+
+inline std::string_view output_of(std::string_view reference) {
+  const size_t dot = reference.find('.');
+  return dot == std::string_view::npos ? "" : reference.substr(dot + 1);
+}
+
+/// The paths that a selector sees, or nothing if they are not known.
+using Paths = std::optional<std::vector<std::string>>;
+
+OptimizerSpec read_optimizer(const schema::OptimizerConfig& config, const Paths& paths,
+                             const Field& at);
+LossSpec read_losses(const schema::LossConfig& config, const schema::ModelConfig& model,
+                     const Paths& paths, const Field& at);
+
+Selector read_selector(const schema::WeightsSelector& config, const Paths& paths, const Field& at);
+/// Warns of a factor that applies to no parameter.
+void check_selects_some(const Selector& selector, const Paths& paths, const std::string& name,
+                        const Field& factor);
+
+void require_not_negative(auto value, const Field& at) {
+  if (value < 0) at.refuse(fmt::format("{} is negative", value), "use 0 or more");
+}
+
+inline float read_share(float value, const Field& at) {
+  if (value < 0 || value > 1) at.refuse(fmt::format("{} is out of range", value), "use 0 to 1");
+  return value;
+}
 
 }  // namespace tabiya::leela

@@ -8,7 +8,9 @@
 #include <algorithm>
 #include <cmath>
 #include <optional>
+#include <set>
 #include <stdexcept>
+#include <utility>
 
 #include "tabiya/leela/util/text.h"
 
@@ -25,6 +27,7 @@ struct Complaint {
   int line = 0;
   int column = 0;
   std::string text;
+  bool is_error = false;
 };
 
 /// Unknown fields arrive as warnings, and parsing goes on. Nothing after an error can be trusted.
@@ -35,24 +38,24 @@ class Complaints : public pb::io::ErrorCollector {
     add({line, column, std::string(text)});
   }
   void RecordError(int line, int column, absl::string_view text) override {
-    add({line, column, std::string(text)}, /*fails=*/true);
+    add({line, column, std::string(text), /*is_error=*/true});
   }
 #else
   void AddWarning(int line, int column, const std::string& text) override {
     add({line, column, text});
   }
   void AddError(int line, int column, const std::string& text) override {
-    add({line, column, text}, /*fails=*/true);
+    add({line, column, text, /*is_error=*/true});
   }
 #endif
 
   std::vector<Complaint> all;
 
  private:
-  void add(const Complaint& complaint, bool fails = false) {
+  void add(const Complaint& complaint) {
     constexpr size_t kMax = 64;
     if (!failed_ && all.size() < kMax) all.push_back(complaint);
-    failed_ |= fails;
+    failed_ |= complaint.is_error;
   }
 
   bool failed_ = false;
@@ -67,12 +70,12 @@ std::vector<Complaint> parse(const std::string& text, pb::Message& message,
   parser.AllowUnknownField(true);
   parser.SetRecursionLimit(32);
   if (!parser.ParseFromString(text, &message) && complaints.all.empty()) {
-    complaints.all.push_back({.text = "cannot be parsed"});
+    complaints.all.push_back({.text = "cannot be parsed", .is_error = true});
   }
   return complaints.all;
 }
 
-/// The field that protobuf was reading when it reported an error. Its message does not name it.
+/// Where protobuf was when it complained. The cause is found from this, and not from its message.
 struct Context {
   Field field;
   /// The type of the enclosing block, or null if that is unknown.
@@ -81,6 +84,11 @@ struct Context {
   int line = 0;
   int column = 0;
   std::map<std::string, int> blocks_seen;
+  std::set<std::string> earlier_names;  ///< The fields before this one in its block.
+  /// The tokens on both sides of the complaint.
+  Tokenizer::Token before{};
+  Tokenizer::Token after{};
+  bool is_nested = false;
 
   const FieldDescriptor* descriptor() const {
     return owner != nullptr ? owner->FindFieldByName(name) : nullptr;
@@ -105,7 +113,7 @@ Context context_of(const Complaint& complaint, const std::string& text, const pb
     const bool is_value =
         in_list.back() || tokens.previous().text == ":" || tokens.previous().text == "-";
     if (token.type == Tokenizer::TYPE_IDENTIFIER && !is_value) {
-      block.name = token.text;
+      block.earlier_names.insert(std::exchange(block.name, token.text));
       block.line = token.line;
       block.column = token.column;
     } else if (token.text == "[" || token.text == "]") {
@@ -122,7 +130,11 @@ Context context_of(const Complaint& complaint, const std::string& text, const pb
       in_list.pop_back();
     }
   }
-  return open.back();
+  Context& context = open.back();
+  context.before = tokens.previous();
+  context.after = tokens.current();
+  context.is_nested = open.size() > 1;
+  return context;
 }
 
 std::vector<std::string> value_names(const pb::EnumDescriptor& type) {
@@ -157,50 +169,67 @@ struct Explanation {
   bool about_name = false;  ///< The place to show is the field's name, not where parsing stopped.
 };
 
-Explanation explain(const std::string& said, const Context& context) {
+/// Protobuf refuses a field that clashes with an earlier one as soon as it has read the name.
+std::optional<Explanation> explain_clash(const FieldDescriptor& field, const Context& context) {
+  if (field.is_repeated() || context.before.text != context.name) return std::nullopt;
+  for (const std::string& name : context.earlier_names) {
+    const FieldDescriptor* other = context.owner->FindFieldByName(name);
+    if (other == &field) return Explanation{"is given twice", "keep one of them", true};
+    if (other != nullptr && field.containing_oneof() != nullptr &&
+        other->containing_oneof() == field.containing_oneof()) {
+      return Explanation{"cannot be given together with " + name, "keep one of them", true};
+    }
+  }
+  return std::nullopt;
+}
+
+bool names_no_value(const Tokenizer::Token& token, const pb::EnumDescriptor& type) {
+  if (token.type == Tokenizer::TYPE_IDENTIFIER) return type.FindValueByName(token.text) == nullptr;
+  uint64_t number = 0;
+  return token.type == Tokenizer::TYPE_INTEGER &&
+         Tokenizer::ParseInteger(token.text, INT32_MAX, &number) &&
+         type.FindValueByNumber(static_cast<int>(number)) == nullptr;
+}
+
+Explanation explain(const Complaint& complaint, const Context& context) {
   const FieldDescriptor* field = context.descriptor();
-  if (said.starts_with("Message type") && context.owner != nullptr) {
+  const std::string& before = context.before.text;
+  const Tokenizer::Token& after = context.after;
+  const bool is_after_name = !context.name.empty() && before == context.name;
+  if (!complaint.is_error && is_after_name && field == nullptr && context.owner != nullptr)
     return {"unknown field", field_suggestion(context.name, *context.owner), true};
-  }
-  if (said.starts_with("Unknown enumeration value") && field != nullptr &&
-      field->enum_type() != nullptr) {
-    const size_t start = said.find('"') + 1;
-    const std::string value = said.substr(start, said.find('"', start) - start);
-    return {"unknown value " + in_quotes(value),
-            suggestion(value, value_names(*field->enum_type())), true};
-  }
-  if (said.starts_with("Non-repeated field")) return {"is given twice", "keep one of them", true};
-  if (said.find("another member of oneof") != std::string::npos) {
-    return {said, "keep one of them", true};
-  }
-  if (said.starts_with("Interpreting non ascii")) {
+  if (after.type == Tokenizer::TYPE_SYMBOL && static_cast<unsigned char>(after.text[0]) >= 0x80) {
     return {
         "a character that is not ASCII, such as a curly quote or a no-break space, is outside "
         "any string",
         "type it again, with straight quotes (\") and plain spaces"};
   }
-  if (said == "Expected identifier, got: ") {
+  if (field != nullptr) {
+    if (const auto clash = explain_clash(*field, context)) return *clash;
+    const pb::EnumDescriptor* names = field->enum_type();
+    if (names != nullptr && !is_after_name && names_no_value(context.before, *names))
+      return {"unknown value " + in_quotes(before), suggestion(before, value_names(*names)), true};
+  }
+  const bool is_at_token =
+      std::pair(after.line, after.column) == std::pair(complaint.line, complaint.column);
+  if (after.type == Tokenizer::TYPE_END && is_at_token && context.is_nested)
     return {"the text ends inside a block", "add the missing }"};
-  }
-  // The message ends with the user's token.
-  std::string cause = said.substr(0, 200);
-  std::ranges::replace_if(cause, [](char c) { return c < ' ' || c > '~'; }, '?');
-  if (field == nullptr || said.starts_with("Expected identifier")) {
-    return {cause, "write fields as `name: value` or `name { ... }`, and comments after #"};
-  }
-  return {cause, fmt::format("after \"{}:\" comes {}", context.name, form_of(*field))};
-}
 
-std::vector<const FieldDescriptor*> written_fields(const pb::Message& message) {
-  std::vector<const FieldDescriptor*> fields;
-  message.GetReflection()->ListFields(message, &fields);
-  return fields;
+  // Protobuf's message is shown as it is, and ends with the user's token.
+  std::string cause = complaint.text.substr(0, 200);
+  std::ranges::replace_if(cause, [](char c) { return c < ' ' || c > '~'; }, '?');
+  const bool awaits_value = is_after_name || before == ":" || before == "-" || before == "[";
+  const bool may_follow_value = !is_at_token || after.type == Tokenizer::TYPE_IDENTIFIER ||
+                                (after.text == "}" && context.is_nested);
+  if (field == nullptr || !(awaits_value || may_follow_value))
+    return {cause, "write fields as `name: value` or `name { ... }`, and comments after #"};
+  return {cause, fmt::format("after \"{}:\" comes {}", context.name, form_of(*field))};
 }
 
 void record_places(const pb::Descriptor& type, const TextFormat::ParseInfoTree& tree,
                    const pb::Message& message, const Field& at, const Diagnostics& diagnostics) {
   const pb::Reflection& reflection = *message.GetReflection();
-  // written_fields() is not enough here: it omits a zero that is written in a proto3 message.
+  // for_each_value() is not enough here: it omits a zero that is written in a proto3 message.
   for (int f = 0; f < type.field_count(); ++f) {
     const FieldDescriptor* field = type.field(f);
     const bool repeated = field->is_repeated();
@@ -235,46 +264,6 @@ void check_string(const std::string& value, const Field& at) {
   }
 }
 
-void check_number(double value, const Field& at) {
-  if (std::isfinite(value)) return;
-  at.refuse(fmt::format("{} is not a finite number", value), "use one below 3e38 in size");
-}
-
-void check_enum(int value, const pb::EnumDescriptor& type, const Field& at) {
-  if (type.FindValueByNumber(value) != nullptr) return;
-  at.refuse(fmt::format("unknown value {}", value), suggestion("", value_names(type)));
-}
-
-/// `index` is absent for a field that is not repeated.
-void check_value(const pb::Message& message, const FieldDescriptor* field, std::optional<int> index,
-                 const Field& at) {
-  const pb::Reflection& reflection = *message.GetReflection();
-  switch (field->cpp_type()) {
-    case FieldDescriptor::CPPTYPE_MESSAGE:
-      return check_values(index ? reflection.GetRepeatedMessage(message, field, *index)
-                                : reflection.GetMessage(message, field),
-                          at);
-    case FieldDescriptor::CPPTYPE_STRING:
-      return check_string(index ? reflection.GetRepeatedString(message, field, *index)
-                                : reflection.GetString(message, field),
-                          at);
-    case FieldDescriptor::CPPTYPE_FLOAT:
-      return check_number(index ? reflection.GetRepeatedFloat(message, field, *index)
-                                : reflection.GetFloat(message, field),
-                          at);
-    case FieldDescriptor::CPPTYPE_DOUBLE:
-      return check_number(index ? reflection.GetRepeatedDouble(message, field, *index)
-                                : reflection.GetDouble(message, field),
-                          at);
-    case FieldDescriptor::CPPTYPE_ENUM:
-      return check_enum(index ? reflection.GetRepeatedEnumValue(message, field, *index)
-                              : reflection.GetEnumValue(message, field),
-                        *field->enum_type(), at);
-    default:
-      return;
-  }
-}
-
 }  // namespace
 
 std::optional<std::string> plain_text(std::string_view text, const Field& at) {
@@ -299,7 +288,7 @@ void parse_file_text(std::string_view text, pb::Message& root, Diagnostics& diag
   const std::vector<Complaint> complaints = parse(clean, root, &tree);
   for (const Complaint& complaint : complaints) {
     const Context context = context_of(complaint, clean, *root.GetDescriptor(), at);
-    const auto [cause, fix, about_name] = explain(complaint.text, context);
+    const auto [cause, fix, about_name] = explain(complaint, context);
     context.named().refuse_at(about_name ? diagnostics.place_at(context.line, context.column)
                                          : diagnostics.place_at(complaint.line, complaint.column),
                               cause, fix);
@@ -312,30 +301,26 @@ bool parse_flag_text(const std::string& text, pb::Message& message, const Field&
   const std::vector<Complaint> complaints = parse(text, message, nullptr);
   for (const Complaint& complaint : complaints) {
     const Context context = context_of(complaint, text, *message.GetDescriptor(), at);
-    const Explanation explanation = explain(complaint.text, context);
+    const Explanation explanation = explain(complaint, context);
     context.named().refuse_at(flag, explanation.cause, explanation.fix);
   }
   return complaints.empty();
 }
 
-std::string field_suggestion(std::string_view name, const pb::Descriptor& type) {
-  std::vector<std::string> names;
-  names.reserve(static_cast<size_t>(type.field_count()));
-  for (int i = 0; i < type.field_count(); ++i) names.emplace_back(type.field(i)->name());
-  return names.empty() ? "leave the block empty" : suggestion(name, names);
-}
-
 void check_values(const pb::Message& message, const Field& at) {
-  for (const FieldDescriptor* field : written_fields(message)) {
-    const Field child = at / field->name();
-    if (!field->is_repeated()) {
-      check_value(message, field, std::nullopt, child);
-      continue;
+  for_each_value(message, [&](const FieldValue& value) {
+    if (value.field->message_type() != nullptr) return true;
+    const pb::EnumDescriptor* names = value.field->enum_type();
+    const Field field = at / value.path;
+    if (value.field->cpp_type() == FieldDescriptor::CPPTYPE_STRING) {
+      check_string(value.string(), field);
+    } else if (const double number = value.number(); !std::isfinite(number)) {
+      field.refuse(fmt::format("{} is not a finite number", number), "use one below 3e38 in size");
+    } else if (names != nullptr && names->FindValueByNumber(static_cast<int>(number)) == nullptr) {
+      field.refuse(fmt::format("unknown value {}", number), suggestion("", value_names(*names)));
     }
-    for (int i = 0; i < message.GetReflection()->FieldSize(message, field); ++i) {
-      check_value(message, field, i, child[i]);
-    }
-  }
+    return false;
+  });
 }
 
 std::string canonical_text(const pb::Message& message) {

@@ -2,13 +2,12 @@
 
 // Parses and prints textproto configs. Internal to leela/config.
 
-#include <google/protobuf/message.h>
-
 #include <optional>
 #include <string>
 #include <string_view>
 
 #include "tabiya/leela/config/diagnostics.h"
+#include "tabiya/leela/util/messages.h"
 
 namespace tabiya::leela {
 
@@ -22,9 +21,6 @@ void parse_file_text(std::string_view text, google::protobuf::Message& root,
 /// Reads fields of the message at `at` from a flag, which errors name. False if there were any.
 bool parse_flag_text(const std::string& text, google::protobuf::Message& message, const Field& at,
                      const std::string& flag);
-
-/// The fix for a field name that `type` lacks.
-std::string field_suggestion(std::string_view name, const google::protobuf::Descriptor& type);
 
 /// Refuses what no field may hold: numbers that are not finite or name no enum value, and strings
 /// that are not UTF-8 or have control characters.

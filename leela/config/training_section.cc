@@ -6,7 +6,7 @@
 #include <set>
 
 #include "tabiya/engine/optim/loss_scale.h"
-#include "tabiya/leela/config/training_parts.h"
+#include "tabiya/leela/config/sections.h"
 #include "tabiya/leela/model/parameters.h"
 
 namespace tabiya::leela {

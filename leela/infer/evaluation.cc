@@ -7,8 +7,8 @@
 
 #include "tabiya/chess/moves.h"
 #include "tabiya/engine/ops/transfer.h"
-#include "tabiya/leela/netfile/head_slots.h"
 #include "tabiya/leela/netfile/layers.h"
+#include "tabiya/leela/netfile/net_problems.h"
 #include "tabiya/leela/records/planes.h"
 #include "tabiya/leela/records/policy_index.h"
 

@@ -154,7 +154,7 @@ GameReader::Plan Graph::plan_for(size_t stage) {
                            .share = ContentShare::of(shares_before(spec_, stage)),
                            .side = ledger_side(stage)};
   if (!spec_.teacher.empty() && feeds(spec_, stage, "")) {
-    const uint32_t format = load_net(spec_.teacher).net.model.input_format;
+    const uint32_t format = input_format_of_net(spec_.teacher);
     if (format != plan.input_format) plan.twin_format = format;
   }
   for (const size_t last : stages_behind(spec_, stage)) {

@@ -22,18 +22,19 @@ Tensor make_move_map() {
 
 }  // namespace
 
-EarlyTransformer EarlyTransformer::create(const ModelSpec& model, const Initializer& init) {
-  const int64_t width = model.embedding.embedding_size;
+EarlyTransformer EarlyTransformer::create(const EarlyTransformerSpec& spec, const ModelSpec& model,
+                                          const Initializer& init) {
+  const int64_t width = spec.embedding_size;
   EarlyTransformer body = {.embedding = init.dense("embedding", kPlanes + kSquares, width),
                            .move_map = make_move_map()};
-  if (model.embedding.has_gates) {
+  if (spec.has_gates) {
     body.gating = {init.constant({kSquares, width}, 1), init.constant({kSquares, width}, 0)};
   }
   // TensorFlow scales the skip connection instead. Dividing the whole sum by that factor leaves
   // only ε to adjust.
   EncoderBlock::Options options = EncoderBlock::Options::of(model);
   options.epsilon = kEarlyEpsilon * options.alpha * options.alpha;
-  for (int64_t i = 0; i < model.encoder.num_blocks; ++i) {
+  for (int64_t i = 0; i < spec.encoder.num_blocks; ++i) {
     body.blocks.push_back(
         {EncoderBlock::create(options, i, init.child("block" + std::to_string(i)))});
   }

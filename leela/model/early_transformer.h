@@ -46,7 +46,8 @@ struct EarlyTransformer {
   std::optional<Linear> generator;
   Tensor move_map;  ///< [64, 64], on the weights' device. It is a constant, so children() omits it.
 
-  static EarlyTransformer create(const ModelSpec& model, const Initializer& init);
+  static EarlyTransformer create(const EarlyTransformerSpec& spec, const ModelSpec& model,
+                                 const Initializer& init);
 
   static void children(auto& self, auto&& visit) {
     visit("embedding", self.embedding);

@@ -12,19 +12,19 @@ constexpr int64_t kPiecePlanes = 12;
 
 }  // namespace
 
-Embedding Embedding::create(const ModelSpec& model, const Initializer& init) {
-  const int64_t features = model.embedding.dense_size;
-  const int64_t width = model.embedding.embedding_size;
+Embedding Embedding::create(const EmbeddingSpec& spec, const ModelSpec& model,
+                            const Initializer& init) {
+  const int64_t features = spec.dense_size;
+  const int64_t width = spec.embedding_size;
   return {.preprocess = init.dense("preprocess", kSquares * kPiecePlanes, kSquares * features),
           .embedding = init.dense("embedding", kPlanes + features, width),
           .norm = init.norm(width),
           .gating = {init.constant({kSquares, width}, 1), init.constant({kSquares, width}, 0)},
-          .ffn = FeedForward::create(width, model.embedding.dff, model.ffn_activation,
-                                     init.child("ffn")),
+          .ffn = FeedForward::create(width, spec.dff, model.ffn_activation, init.child("ffn")),
           .out_norm = init.norm(width),
           .activation = model.activation,
           .alpha = branch_scale(model),
-          .has_signed_gate = model.embedding.has_signed_gate};
+          .has_signed_gate = spec.has_signed_gate};
 }
 
 Tensor Embedding::operator()(const Tensor& planes) const {

@@ -27,7 +27,8 @@ struct Embedding {
   double alpha;
   bool has_signed_gate;
 
-  static Embedding create(const ModelSpec& model, const Initializer& init);
+  static Embedding create(const EmbeddingSpec& spec, const ModelSpec& model,
+                          const Initializer& init);
 
   static void children(auto& self, auto&& visit) {
     visit("preprocess", self.preprocess);

@@ -48,7 +48,7 @@ Tensor SelfAttention::operator()(const Tensor& x, const Linear* generator) const
 
 EncoderBlock::Options EncoderBlock::Options::of(const ModelSpec& model) {
   return {.width = model.width(),
-          .sizes = model.encoder,
+          .sizes = *model.encoder(),
           .activation = model.activation,
           .ffn_activation = model.ffn_activation,
           .alpha = branch_scale(model),

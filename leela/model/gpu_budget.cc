@@ -7,7 +7,6 @@
 #include "tabiya/engine/base/error.h"
 #include "tabiya/leela/model/parameters.h"
 #include "tabiya/leela/model/shards.h"
-#include "tabiya/leela/records/batch.h"
 
 namespace tabiya::leela {
 namespace {
@@ -24,21 +23,6 @@ int64_t weight_bytes(const ModelSpec& model, int copies) {
   return count_parameters(parameter_outline(model)) * (copies * kFloatBytes + rounded);
 }
 
-/// Counts the activations that a tower and its heads keep, and one layer's gradients. A norm keeps
-/// its input in f32.
-int64_t tower_bytes_per_position(const ModelSpec& model) {
-  const PolicyHeadSpec& policy = model.policy_heads.front();
-  const EncoderSpec& encoder = policy.encoder;
-  int64_t normed = (2 * model.depth() + 2) * model.width() + policy.num_channels +
-                   model.value_heads.front().num_channels;
-  for (const auto& head : model.movesleft_heads) normed += head.num_channels;
-  const int64_t others = kPlanes + 2 * (policy.embedding_size + policy.d_model) +
-                         encoder.num_blocks * (4 * (encoder.d_model + policy.embedding_size) +
-                                               2 * encoder.dff + encoder.heads * kSquares);
-  return kSquares * ((3 * normed + others) * size_of(model.compute_dtype) +
-                     (normed + 8 * model.width() + 4 * kPlanes) * kFloatBytes);
-}
-
 }  // namespace
 
 std::string bytes_text(int64_t bytes) {
@@ -50,41 +34,11 @@ const char* size_settings(bool is_tower) {
                   : "model.encoder.num_blocks or model.embedding.embedding_size";
 }
 
-int64_t training_bytes_per_position(const ModelSpec& model) {
-  if (model.body == Body::kTower) return tower_bytes_per_position(model);
-  // An activated layer keeps its result and its derivative, and a norm its result in two forms.
-  const int64_t width = model.embedding.embedding_size;
-  const auto& encoder = model.encoder;
-  const int64_t scores = encoder.heads * kSquares * kSquares;
-  const int64_t inputs =
-      kPlanes + (model.body == Body::kTransformer ? model.embedding.dense_size : kSquares);
-
-  int64_t block = kSquares * (4 * encoder.d_model + 4 * width + 2 * encoder.dff) + scores;
-  if (const auto& smolgen = encoder.smolgen) {
-    block += kSquares * smolgen->hidden_channels +
-             4 * (smolgen->hidden_size + encoder.heads * smolgen->gen_size);
-  }
-  int64_t per_square =
-      2 * (inputs + 4 * width + model.embedding.dff + model.shared_policy_embedding_size);
-  for (const auto& head : model.policy_heads)
-    per_square += 2 * (head.embedding_size + head.d_model);
-  for (const auto& head : model.value_heads) per_square += 2 * head.num_channels;
-  for (const auto& head : model.movesleft_heads) per_square += 2 * head.num_channels;
-  const int64_t kept = encoder.num_blocks * block + kSquares * per_square;
-
-  // These are counted in f32: one layer's gradients and scratch, the batch, and the policy losses.
-  const int64_t widest =
-      std::max({width, inputs, encoder.d_model, encoder.dff, model.embedding.dff});
-  const int64_t passing = 3 * scores + 6 * kSquares * widest + kSquares * kPlanes +
-                          std::ssize(model.policy_heads) * (3 * kSquares * kSquares + 8 * kMoves);
-  return kept * size_of(model.compute_dtype) + passing * kFloatBytes;
-}
-
 GpuBudget::GpuBudget(const ModelSpec& model, int copies, const DeviceMemory& memory)
     : weight_bytes_(weight_bytes(model, copies)),
       position_bytes_(training_bytes_per_position(model)),
       free_bytes_(memory.free),
-      splits_(model.body == Body::kTower ? model.tower.num_batch_splits : 0) {
+      splits_(model.tower() != nullptr ? model.tower()->num_batch_splits : 0) {
   const double room =
       kShareForShards * static_cast<double>(memory.total - kReservedBytes - weight_bytes_);
   max_positions_ = std::max<int64_t>(static_cast<int64_t>(room) / position_bytes_, 1);

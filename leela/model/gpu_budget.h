@@ -9,9 +9,6 @@
 
 namespace tabiya::leela {
 
-/// Returns an upper estimate of the memory that one position needs during a training step.
-int64_t training_bytes_per_position(const ModelSpec& model);
-
 /// Formats a size as in "3145728 bytes (3 MiB)".
 std::string bytes_text(int64_t bytes);
 

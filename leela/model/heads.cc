@@ -64,7 +64,7 @@ Tensor PolicyHead::operator()(const Tensor& x) const {
 
 BoardSummary BoardSummary::create(const ModelSpec& model, int64_t channels,
                                   const Initializer& init) {
-  return {.embed = init.dense("embed", model.embedding.embedding_size, channels),
+  return {.embed = init.dense("embed", model.width(), channels),
           .dense1 = init.dense("dense1", kSquares * channels, kWidth),
           .activation = model.activation};
 }

@@ -39,10 +39,9 @@ Activation elementwise(Nonlinearity f) {
 
 Initializer::Initializer(const ModelSpec& model, std::optional<RandomKey> key)
     : key_(key),
-      deep_gain_(model.body == Body::kTower
-                     ? 1
-                     : std::pow(8.0 * static_cast<double>(model.depth()), -0.25)),
-      is_glorot_(model.body != Body::kTransformer) {}
+      deep_gain_(
+          model.tower() != nullptr ? 1 : std::pow(8.0 * static_cast<double>(model.depth()), -0.25)),
+      is_glorot_(model.has_single_heads()) {}
 
 Initializer Initializer::child(std::string_view name) const {
   Initializer result = *this;
@@ -98,7 +97,7 @@ Tensor Initializer::constant(const Shape& shape, float value) const {
 }
 
 double branch_scale(const ModelSpec& model) {
-  return std::pow(2.0 * static_cast<double>(model.encoder.num_blocks), -0.25);
+  return std::pow(2.0 * static_cast<double>(model.depth()), -0.25);
 }
 
 Tensor activated(const Linear& layer, const Tensor& x, Nonlinearity f) {

@@ -201,4 +201,21 @@ Dict<Tensor> position_hits(const std::vector<HeadLossSpec>& terms, const Outputs
   return hits;
 }
 
+LossSpec default_losses(const ModelSpec& model) {
+  LossSpec losses;
+  const auto add = [&](Kind kind, const std::string& prefix, const auto& heads) {
+    for (const auto& head : heads) {
+      losses.heads.push_back({.kind = kind,
+                              .key = prefix + head.name,
+                              .head = head.name,
+                              .weight = 1,
+                              .mask_illegal_moves = true});
+    }
+  };
+  add(Kind::kPolicy, "policy/", model.policy_heads);
+  add(Kind::kValue, "value/", model.value_heads);
+  add(Kind::kMovesLeft, "movesleft/", model.movesleft_heads);
+  return losses;
+}
+
 }  // namespace tabiya::leela

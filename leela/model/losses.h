@@ -23,4 +23,8 @@ PositionLosses position_losses(const std::vector<HeadLossSpec>& terms, const Out
 Dict<Tensor> position_hits(const std::vector<HeadLossSpec>& terms, const Outputs& outputs,
                            const Batch& batch);
 
+/// Returns the losses for a net without a config: each head against its usual target, with weight
+/// 1.
+LossSpec default_losses(const ModelSpec& model);
+
 }  // namespace tabiya::leela

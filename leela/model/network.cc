@@ -3,6 +3,7 @@
 #include <string>
 
 #include "tabiya/engine/ops/transfer.h"
+#include "tabiya/engine/tree/statistics.h"
 
 namespace tabiya::leela {
 namespace {
@@ -15,6 +16,33 @@ Dict<Head> create_heads(const ModelSpec& model, const std::vector<Spec>& specs,
     heads.insert(spec.name, Head::create(model, spec, init.child(spec.name)));
   }
   return heads;
+}
+
+Network create_network(const TransformerSpec& spec, const ModelSpec& model,
+                       const Initializer& init) {
+  Transformer body = {.embedding =
+                          Embedding::create(spec.embedding, model, init.child("embedding"))};
+  for (int64_t i = 0; i < spec.encoder.num_blocks; ++i) {
+    body.blocks.push_back(EncoderBlock::create(EncoderBlock::Options::of(model), i,
+                                               init.child("block" + std::to_string(i))));
+  }
+  NamedHeads heads = {
+      .policy = create_heads<PolicyHead>(model, model.policy_heads, init.child("policy")),
+      .value = create_heads<ValueHead>(model, model.value_heads, init.child("value")),
+      .movesleft =
+          create_heads<MovesLeftHead>(model, model.movesleft_heads, init.child("movesleft"))};
+  if (const int64_t width = model.shared_policy_embedding_size; width != 0)
+    heads.shared_policy_tokens = init.dense("shared_policy", model.width(), width);
+  return {std::move(body), std::move(heads), model};
+}
+
+Network create_network(const EarlyTransformerSpec& body, const ModelSpec& model,
+                       const Initializer& init) {
+  return {EarlyTransformer::create(body, model, init), SingleHeads::create(model, init), model};
+}
+
+Network create_network(const TowerSpec& body, const ModelSpec& model, const Initializer& init) {
+  return {Tower::create(body, init), SingleHeads::create(model, init), model};
 }
 
 // Each body is a first stage, `embed`, followed by its blocks.
@@ -85,36 +113,10 @@ void run_heads(const SingleHeads& heads, const ModelSpec& model, const Tensor& x
 
 }  // namespace
 
-Transformer Transformer::create(const ModelSpec& model, const Initializer& init) {
-  Transformer body = {.embedding = Embedding::create(model, init.child("embedding"))};
-  for (int64_t i = 0; i < model.encoder.num_blocks; ++i) {
-    body.blocks.push_back(EncoderBlock::create(EncoderBlock::Options::of(model), i,
-                                               init.child("block" + std::to_string(i))));
-  }
-  return body;
-}
-
-NamedHeads NamedHeads::create(const ModelSpec& model, const Initializer& init) {
-  NamedHeads heads = {
-      .policy = create_heads<PolicyHead>(model, model.policy_heads, init.child("policy")),
-      .value = create_heads<ValueHead>(model, model.value_heads, init.child("value")),
-      .movesleft =
-          create_heads<MovesLeftHead>(model, model.movesleft_heads, init.child("movesleft"))};
-  if (const int64_t width = model.shared_policy_embedding_size; width != 0) {
-    heads.shared_policy_tokens = init.dense("shared_policy", model.width(), width);
-  }
-  return heads;
-}
-
 Network Network::create(const ModelSpec& model, std::optional<RandomKey> key) {
   const Initializer init(model, key);
-  if (model.body == Body::kTransformer) {
-    return {Transformer::create(model, init), NamedHeads::create(model, init), model};
-  }
-  if (model.body == Body::kTower) {
-    return {Tower::create(model.tower, init), SingleHeads::create(model, init), model};
-  }
-  return {EarlyTransformer::create(model, init), SingleHeads::create(model, init), model};
+  return std::visit([&](const auto& body) { return create_network(body, model, init); },
+                    model.body);
 }
 
 Network Network::from(const ModelSpec& model, const NamedTensors& parameters, Device device) {
@@ -138,6 +140,8 @@ Device Network::device() const {
       single != nullptr ? single->value.dense1 : std::get<Transformer>(body).embedding.embedding;
   return layer.kernel.device();
 }
+
+std::set<std::string> Network::statistics() const { return statistic_paths(*this); }
 
 void Network::fold_batch_norms() {
   auto* tower = std::get_if<Tower>(&body);

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <optional>
+#include <set>
+#include <string>
 #include <type_traits>
 #include <variant>
 #include <vector>
@@ -33,8 +35,6 @@ struct Transformer {
   Embedding embedding;
   std::vector<EncoderBlock> blocks;
 
-  static Transformer create(const ModelSpec& model, const Initializer& init);
-
   static void children(auto& self, auto&& visit) {
     visit("embedding", self.embedding);
     visit("encoders", under("encoders", under("layers", self.blocks)));
@@ -47,8 +47,6 @@ struct NamedHeads {
   Dict<PolicyHead> policy;
   Dict<ValueHead> value;
   Dict<MovesLeftHead> movesleft;
-
-  static NamedHeads create(const ModelSpec& model, const Initializer& init);
 
   static void children(auto& self, auto&& visit) {
     visit("policy_embedding_shared", self.shared_policy_tokens);
@@ -76,6 +74,8 @@ struct Network {
 
   Device device() const;
   bool has_batch_norms() const { return std::holds_alternative<Tower>(body); }
+  /// Returns the paths of the leaves that are not trained, such as batch norms' moving means.
+  std::set<std::string> statistics() const;
   /// Folds each batch norm into its convolution. The network can then only be evaluated.
   void fold_batch_norms();
 

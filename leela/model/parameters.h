@@ -24,7 +24,11 @@ struct ParameterUse {
 };
 std::vector<ParameterUse> parameter_uses(const ModelSpec& model);
 
+// These two run the model's own graph on shapes alone, in about a millisecond.
+
 /// Returns the matmul FLOPs of training on one position, counted as three forward passes.
 int64_t training_flops_per_position(const ModelSpec& model);
+/// Returns an upper estimate of the memory that one position needs during a training step.
+int64_t training_bytes_per_position(const ModelSpec& model);
 
 }  // namespace tabiya::leela

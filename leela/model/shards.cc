@@ -54,8 +54,9 @@ ShardPlan ShardPlan::in_turn(int64_t batch_size, int64_t max_positions) {
   return {1, (batch_size + max_positions - 1) / max_positions};
 }
 
-ShardPlan ShardPlan::of_splits(const TowerSpec& tower, int64_t batch_size) {
-  if (batch_size % tower.batch_multiple() == 0) return {1, tower.num_batch_splits};
+ShardPlan ShardPlan::of_splits(const ModelSpec& model, int64_t batch_size) {
+  const TowerSpec& tower = *model.tower();
+  if (batch_size % model.batch_multiple() == 0) return {1, tower.num_batch_splits};
   throw Error(
       fmt::format(
           "a batch of {} cannot be cut into {} splits{}", batch_size, tower.num_batch_splits,
@@ -67,7 +68,7 @@ ShardPlan ShardPlan::of_splits(const TowerSpec& tower, int64_t batch_size) {
 ShardPlan ShardPlan::of(const Network& network, const Batch& batch, Pass pass,
                         const std::optional<GpuBudget>& budget) {
   if (network.has_batch_norms() && pass == Pass::kWithGradient)
-    return of_splits(network.spec.tower, batch.size());
+    return of_splits(network.spec, batch.size());
   if (budget) return in_turn(batch.size(), budget->max_positions());
   return {batch.size(),
           team_size(),

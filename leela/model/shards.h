@@ -29,7 +29,7 @@ class ShardPlan {
 
   /// The plan for training a tower. Its splits affect the results, since each is batch-normalized
   /// as a whole. Throws an Error unless the batch divides into equal splits.
-  static ShardPlan of_splits(const TowerSpec& tower, int64_t batch_size);
+  static ShardPlan of_splits(const ModelSpec& model, int64_t batch_size);
 
   enum class Pass : uint8_t { kForward, kWithGradient };
   /// The plan for this network on the threads in use, or on the GPU that `budget` describes.

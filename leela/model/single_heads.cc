@@ -56,7 +56,7 @@ Tensor flat_planes(const Tensor& x) { return reshape(transpose(x), {x.dim(0), -1
 
 void add_attention(const ModelSpec& model, const Initializer& init, SinglePolicy& head) {
   const PolicyHeadSpec& spec = model.policy_heads.front();
-  if (model.body == Body::kTower) head.activation = Nonlinearity::kSelu;
+  if (model.tower() != nullptr) head.activation = Nonlinearity::kSelu;
   head.attention = PolicyHead::create(model, spec, init);
   head.embedding = std::exchange(head.attention->tokens, std::nullopt);
   const EncoderBlock::Options options = {.width = spec.embedding_size,
@@ -79,10 +79,11 @@ SinglePolicy SinglePolicy::create(const ModelSpec& model, const Initializer& ini
   SinglePolicy head = {.activation = model.activation};
   if (spec.kind == PolicyKind::kClassical) {
     head.squeeze = ConvBlock::create(
-        model.tower, {.size = 1, .in = width, .out = spec.num_channels}, init.child("squeeze"));
+        *model.tower(), {.size = 1, .in = width, .out = spec.num_channels}, init.child("squeeze"));
     head.dense = init.dense("dense", kSquares * spec.num_channels, kMoves);
   } else if (spec.kind == PolicyKind::kConvolution) {
-    head.hidden = ConvBlock::create(model.tower, {.in = width, .out = width}, init.child("hidden"));
+    head.hidden =
+        ConvBlock::create(*model.tower(), {.in = width, .out = width}, init.child("hidden"));
     head.kernel = init.child("moves").convolution(3, width, kMovePlanes);
     head.bias = init.constant({kMovePlanes}, 0);
     std::vector<int32_t> places = policy_map();
@@ -116,9 +117,9 @@ SingleSummary SingleSummary::create(const ModelSpec& model, const Options& optio
                         .dense2 = init.dense("dense2", options.hidden, options.outputs),
                         .activation = model.activation,
                         .last = options.last};
-  if (model.body == Body::kTower) {
+  if (model.tower() != nullptr) {
     head.squeeze =
-        ConvBlock::create(model.tower, {.size = 1, .in = model.width(), .out = options.channels},
+        ConvBlock::create(*model.tower(), {.size = 1, .in = model.width(), .out = options.channels},
                           init.child("squeeze"));
   } else {
     head.embedding = init.dense("embedding", model.width(), options.channels);

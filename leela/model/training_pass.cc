@@ -16,10 +16,10 @@ Tensor TrainingPass::drop_out(const Tensor& x) {
 Tensor TrainingPass::normalize(const BatchNorm& norm, const Tensor& x, Activation activation) {
   BatchNorm next;
   Tensor y = norm.train(x, next, activation);
-  for (const auto statistic : {&BatchNorm::moving_mean, &BatchNorm::moving_variance,
-                               &BatchNorm::renorm_mean, &BatchNorm::renorm_stddev}) {
-    next_[&(norm.*statistic)] = next.*statistic;
-  }
+  const NamedTensors updated = named_leaves(next);
+  BatchNorm::statistics(norm, [&](const char* name, const Tensor& statistic) {
+    if (statistic.defined()) next_[&statistic] = updated.at(name);
+  });
   return y;
 }
 

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "tabiya/leela/netfile/head_slots.h"
+#include "tabiya/leela/netfile/net_problems.h"
 
 namespace tabiya::leela {
 namespace {
@@ -55,7 +55,7 @@ void add_feed_forward(const Part& ffn) {
   ffn.dense("linear2", "dense2");
 }
 
-void add_embedding(const Part& net) {
+void add_body(const Part& net, const TransformerSpec& body) {
   net.dense("embedding/preprocess", "ip_emb_preproc");
   net.dense("embedding/embedding", "ip_emb");
   net.norm("embedding/norm", "ip_emb_ln");
@@ -63,9 +63,7 @@ void add_embedding(const Part& net) {
   net.leaf("embedding/ma_gating/add_gate/gate", "ip_add_gate");
   add_feed_forward(net.within("embedding/ffn", "ip_emb_ffn"));
   net.norm("embedding/out_norm", "ip_emb_ffn_ln");
-}
-
-void add_encoder(const Part& net, const EncoderSpec& encoder) {
+  const EncoderSpec& encoder = body.encoder;
   for (int64_t i = 0; i < encoder.num_blocks; ++i) {
     const Part block =
         net.within(fmt::format("encoders/encoders/layers/{}", i), fmt::format("encoder[{}]", i));
@@ -115,7 +113,7 @@ void add_heads(const Part& net, const ModelSpec& model) {
   }
 }
 
-void add_tower(const Part& net, const TowerSpec& tower) {
+void add_body(const Part& net, const TowerSpec& tower) {
   net.conv_block("input", "input");
   for (int64_t i = 0; i < tower.num_blocks; ++i) {
     const Part block =
@@ -150,14 +148,14 @@ void add_early_blocks(const Part& net, const char* path, const char* field,
   }
 }
 
-void add_early_transformer(const Part& net, const ModelSpec& model) {
+void add_body(const Part& net, const EarlyTransformerSpec& body) {
   net.dense("embedding", "ip_emb");
-  if (model.embedding.has_gates) {
+  if (body.has_gates) {
     net.leaf("embedding/mult_gate/gate", "ip_mult_gate");
     net.leaf("embedding/add_gate/gate", "ip_add_gate");
   }
-  add_early_blocks(net, "encoder", "encoder", model.encoder);
-  if (model.encoder.smolgen) net.leaf("smol_weight_gen/kernel", "smolgen_w");
+  add_early_blocks(net, "encoder", "encoder", body.encoder);
+  if (body.encoder.smolgen) net.leaf("smol_weight_gen/kernel", "smolgen_w");
 }
 
 void add_single_heads(const Part& net, const ModelSpec& model) {
@@ -177,7 +175,7 @@ void add_single_heads(const Part& net, const ModelSpec& model) {
     net.leaf("policy/attention/ppo/kernel", "ip4_pol_w");
   }
   const auto add_summary = [&](const std::string& head, const std::string& ending) {
-    if (model.body == Body::kTower) {
+    if (model.tower() != nullptr) {
       net.conv_block(head, head);
     } else {
       net.dense(head + "/embedding", "ip_" + ending);
@@ -189,29 +187,22 @@ void add_single_heads(const Part& net, const ModelSpec& model) {
   if (!model.movesleft_heads.empty()) add_summary("moves_left", "mov");
 }
 
+const char* input_kernel(const TransformerSpec& /*body*/) { return "embedding/embedding/kernel"; }
+const char* input_kernel(const EarlyTransformerSpec& /*body*/) { return "embedding/kernel"; }
+const char* input_kernel(const TowerSpec& /*body*/) { return "input/conv2d/kernel"; }
+
 }  // namespace
 
 std::vector<LayerField> layer_fields(const ModelSpec& model) {
   std::vector<LayerField> table;
   const Part net(table);
-  if (model.body == Body::kTransformer) {
-    add_embedding(net);
-    add_encoder(net, model.encoder);
-    add_heads(net, model);
-    return table;
-  }
-  if (model.body == Body::kTower) {
-    add_tower(net, model.tower);
-  } else {
-    add_early_transformer(net, model);
-  }
-  add_single_heads(net, model);
+  std::visit([&](const auto& body) { add_body(net, body); }, model.body);
+  model.has_single_heads() ? add_single_heads(net, model) : add_heads(net, model);
   return table;
 }
 
 std::string input_kernel_of(const ModelSpec& model) {
-  if (model.body == Body::kTransformer) return "embedding/embedding/kernel";
-  return model.body == Body::kTower ? "input/conv2d/kernel" : "embedding/kernel";
+  return std::visit([](const auto& body) { return input_kernel(body); }, model.body);
 }
 
 }  // namespace tabiya::leela

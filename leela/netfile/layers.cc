@@ -9,28 +9,14 @@
 #include "proto/net.pb.h"
 #include "tabiya/engine/base/error.h"
 #include "tabiya/engine/ops/layout.h"
-#include "tabiya/leela/util/path_part.h"
+#include "tabiya/leela/util/messages.h"
 
 namespace tabiya::leela {
 namespace {
 
-using google::protobuf::Message;
 using Layer = pblczero::Weights::Layer;
 
 constexpr float kLinearSteps = 65535;
-
-struct FieldStep {
-  const google::protobuf::FieldDescriptor* field;
-  int index;  ///< The index within a repeated field.
-};
-
-/// Takes the first "name" or "name[index]" off a dotted field.
-FieldStep take_step(const Message& message, std::string_view& field) {
-  const std::string_view text = field.substr(0, field.find('.'));
-  field.remove_prefix(std::min(field.size(), text.size() + 1));
-  const auto [name, index] = parse_path_part(text);
-  return {message.GetDescriptor()->FindFieldByName(name), index.value_or(0)};
-}
 
 Layer::Encoding encoding_of(const Layer& layer) {
   return layer.has_encoding() ? layer.encoding() : Layer::LINEAR16;
@@ -63,36 +49,12 @@ Tensor decode_flat(const Layer& layer, int64_t size) {
 }  // namespace
 
 const Layer& layer_at(const pblczero::Weights& weights, std::string_view field) {
-  const Message* message = &weights;
-  while (!field.empty()) {
-    const FieldStep step = take_step(*message, field);
-    const auto& reflection = *message->GetReflection();
-    if (!step.field->is_repeated()) {
-      message = &reflection.GetMessage(*message, step.field);
-    } else if (step.index < reflection.FieldSize(*message, step.field)) {
-      message = &reflection.GetRepeatedMessage(*message, step.field, step.index);
-    } else {
-      return Layer::default_instance();
-    }
-  }
-  return dynamic_cast<const Layer&>(*message);
+  const auto* layer = dynamic_cast<const Layer*>(message_at(weights, field));
+  return layer != nullptr ? *layer : Layer::default_instance();
 }
 
 Layer& mutable_layer_at(pblczero::Weights& weights, std::string_view field) {
-  Message* message = &weights;
-  while (!field.empty()) {
-    const FieldStep step = take_step(*message, field);
-    const auto& reflection = *message->GetReflection();
-    if (!step.field->is_repeated()) {
-      message = reflection.MutableMessage(message, step.field);
-      continue;
-    }
-    while (reflection.FieldSize(*message, step.field) <= step.index) {
-      reflection.AddMessage(message, step.field);
-    }
-    message = reflection.MutableRepeatedMessage(message, step.field, step.index);
-  }
-  return dynamic_cast<Layer&>(*message);
+  return dynamic_cast<Layer&>(mutable_message_at(weights, field));
 }
 
 void encode_layer(std::span<const float> values, const Shape& shape, Layer& layer) {

@@ -11,10 +11,10 @@
 #include "tabiya/engine/ops/arithmetic.h"
 #include "tabiya/engine/ops/layout.h"
 #include "tabiya/leela/model/parameters.h"
-#include "tabiya/leela/netfile/head_slots.h"
 #include "tabiya/leela/netfile/layer_fields.h"
 #include "tabiya/leela/netfile/layers.h"
 #include "tabiya/leela/netfile/net_file.h"
+#include "tabiya/leela/netfile/net_problems.h"
 #include "tabiya/leela/netfile/net_reading.h"
 #include "tabiya/leela/records/input_format.h"
 #include "tabiya/leela/util/endings.h"
@@ -48,7 +48,7 @@ NetworkFormat::ActivationFunction function_of(std::optional<Nonlinearity> activa
 }
 
 uint32_t min_minor_version(const ModelSpec& model) {
-  if (model.body != Body::kTower) return model.body == Body::kTransformer ? 31 : 30;
+  if (model.tower() == nullptr) return model.has_single_heads() ? 30 : 31;
   if (model.activation == Nonlinearity::kMish ||
       model.policy_heads.front().kind == PolicyKind::kAttention)
     return 29;
@@ -59,22 +59,27 @@ uint32_t min_minor_version(const ModelSpec& model) {
                                          : 21;
 }
 
-NetworkFormat::NetworkStructure structure_of(const ModelSpec& model) {
-  if (model.body == Body::kTransformer)
-    return NetworkFormat::NETWORK_ATTENTIONBODY_WITH_MULTIHEADFORMAT;
-  if (model.body == Body::kEarlyTransformer)
-    return NetworkFormat::NETWORK_ATTENTIONBODY_WITH_HEADFORMAT;
-  return model.tower.se_channels > 0 ? NetworkFormat::NETWORK_SE_WITH_HEADFORMAT
-                                     : NetworkFormat::NETWORK_CLASSICAL_WITH_HEADFORMAT;
+void write_structure(const TransformerSpec& /*body*/, NetworkFormat& format) {
+  format.set_network(NetworkFormat::NETWORK_ATTENTIONBODY_WITH_MULTIHEADFORMAT);
+  format.set_input_embedding(NetworkFormat::INPUT_EMBEDDING_PE_DENSE);
+}
+
+void write_structure(const EarlyTransformerSpec& /*body*/, NetworkFormat& format) {
+  format.set_network(NetworkFormat::NETWORK_ATTENTIONBODY_WITH_HEADFORMAT);
+}
+
+void write_structure(const TowerSpec& body, NetworkFormat& format) {
+  format.set_network(body.se_channels > 0 ? NetworkFormat::NETWORK_SE_WITH_HEADFORMAT
+                                          : NetworkFormat::NETWORK_CLASSICAL_WITH_HEADFORMAT);
 }
 
 void write_format(const ModelSpec& model, NetworkFormat& format) {
-  const bool is_older = model.body != Body::kTransformer;
+  const bool is_older = model.has_single_heads();
   const bool is_scalar = is_older && model.value_heads.front().is_scalar;
   const PolicyKind policy = is_older ? model.policy_heads.front().kind : PolicyKind::kAttention;
   format.set_input(static_cast<NetworkFormat::InputFormat>(model.input_format));
   format.set_output(is_scalar ? NetworkFormat::OUTPUT_CLASSICAL : NetworkFormat::OUTPUT_WDL);
-  format.set_network(structure_of(model));
+  std::visit([&](const auto& body) { write_structure(body, format); }, model.body);
   format.set_policy(policy == PolicyKind::kAttention     ? NetworkFormat::POLICY_ATTENTION
                     : policy == PolicyKind::kConvolution ? NetworkFormat::POLICY_CONVOLUTION
                                                          : NetworkFormat::POLICY_CLASSICAL);
@@ -86,13 +91,11 @@ void write_format(const ModelSpec& model, NetworkFormat& format) {
   format.set_default_activation(model.activation == Nonlinearity::kMish
                                     ? NetworkFormat::DEFAULT_ACTIVATION_MISH
                                     : NetworkFormat::DEFAULT_ACTIVATION_RELU);
-  if (model.body == Body::kTower) return;
-  format.set_smolgen_activation(
-      function_of(model.encoder.smolgen ? model.encoder.smolgen->activation : std::nullopt));
+  if (model.encoder() == nullptr) return;
+  format.set_smolgen_activation(function_of(model.encoder()->smolgen_activation()));
   format.set_ffn_activation(model.ffn_activation == model.activation
                                 ? NetworkFormat::ACTIVATION_DEFAULT
                                 : function_of(model.ffn_activation));
-  if (!is_older) format.set_input_embedding(NetworkFormat::INPUT_EMBEDDING_PE_DENSE);
 }
 
 /// Returns a parameter's values as lc0 needs them, still in the parameter's layout.
@@ -106,7 +109,7 @@ std::vector<float> values_of(const ModelSpec& model, const std::string& path,
   }
   if (path == input_kernel_of(model) && !InputFormat{model.input_format}.scales_rule50()) {
     each_counter_weight(values, parameter.shape(), [](float& weight) { weight /= kCounterScale; });
-  } else if (path == kMultiplyingGate && !model.embedding.has_signed_gate) {
+  } else if (path == kMultiplyingGate && !model.has_signed_gate()) {
     for (float& value : values) value = std::max(0.0F, value);
   }
   return values;
@@ -122,10 +125,10 @@ void write_figures(const NetFigures& figures, pblczero::TrainingParams& params) 
 
 /// The version of text weights that holds the model.
 int text_version(const ModelSpec& model) {
-  if (model.body == Body::kTower && model.input_format == 1 &&
+  if (model.tower() != nullptr && model.input_format == 1 &&
       model.activation == Nonlinearity::kRelu && model.movesleft_heads.empty()) {
     const PolicyKind policy = model.policy_heads.front().kind;
-    const bool has_se = model.tower.se_channels > 0;
+    const bool has_se = model.tower()->se_channels > 0;
     if (policy == PolicyKind::kClassical) return has_se ? 3 : 2;
     if (policy == PolicyKind::kConvolution && has_se) return 4;
   }
@@ -182,7 +185,7 @@ std::optional<std::string> fp16_warning(const std::filesystem::path& file, const
 
 std::vector<std::string> net_warnings(const std::filesystem::path& file, const Net& net) {
   if (has_ending(file.native(), ".safetensors")) {
-    if (!net.model.embedding.has_signed_gate) return {};
+    if (!net.model.has_signed_gate()) return {};
     return {file.string() +
             ": the file does not record that the multiplying gate is signed\n  fix: load it with a "
             "config that sets model.embedding.signed_gate: true"};
@@ -211,7 +214,7 @@ std::string encode_net(const Net& net) {
   if (net.figures) write_figures(*net.figures, *message.mutable_training_params());
 
   pblczero::Weights& weights = *message.mutable_weights();
-  if (net.model.body != Body::kTower) weights.set_headcount(net.model.encoder.heads);
+  if (const EncoderSpec* encoder = net.model.encoder()) weights.set_headcount(encoder->heads);
   for (const PolicyHeadSpec& head : net.model.policy_heads) {
     if (head.encoder.num_blocks > 0) weights.set_pol_headcount(head.encoder.heads);
   }

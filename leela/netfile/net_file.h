@@ -69,5 +69,7 @@ struct LoadedNet {
 /// Reads a protobuf net or text weights, gzipped or not. Throws an Error with the reason unless the
 /// file is a complete net of a known model.
 LoadedNet load_net(const std::filesystem::path& path);
+/// Reads a net's input format, without decoding its layers.
+uint32_t input_format_of_net(const std::filesystem::path& path);
 
 }  // namespace tabiya::leela

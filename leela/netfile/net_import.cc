@@ -7,14 +7,15 @@
 #include "tabiya/engine/base/error.h"
 #include "tabiya/engine/io/file.h"
 #include "tabiya/leela/model/parameters.h"
-#include "tabiya/leela/netfile/head_slots.h"
 #include "tabiya/leela/netfile/layer_fields.h"
 #include "tabiya/leela/netfile/layers.h"
 #include "tabiya/leela/netfile/net_file.h"
+#include "tabiya/leela/netfile/net_problems.h"
 #include "tabiya/leela/netfile/net_reading.h"
 #include "tabiya/leela/records/batch.h"
 #include "tabiya/leela/records/input_format.h"
 #include "tabiya/leela/util/gzip.h"
+#include "tabiya/leela/util/messages.h"
 
 namespace tabiya::leela {
 namespace {
@@ -27,19 +28,13 @@ constexpr std::tuple kSchemaVersion(0U, 33U);
 constexpr std::string_view kMagicBytes("\x0d\xc0\x01\x00\x00", 5);
 
 bool has_unknown_fields(const google::protobuf::Message& message) {
-  const auto& reflection = *message.GetReflection();
-  if (!reflection.GetUnknownFields(message).empty()) return true;
-  std::vector<const google::protobuf::FieldDescriptor*> fields;
-  reflection.ListFields(message, &fields);
-  for (const auto* field : fields) {
-    if (field->message_type() == nullptr) continue;
-    if (!field->is_repeated() && has_unknown_fields(reflection.GetMessage(message, field)))
-      return true;
-    for (int i = 0; field->is_repeated() && i < reflection.FieldSize(message, field); ++i) {
-      if (has_unknown_fields(reflection.GetRepeatedMessage(message, field, i))) return true;
-    }
-  }
-  return false;
+  bool is_found = !message.GetReflection()->GetUnknownFields(message).empty();
+  for_each_value(message, [&](const FieldValue& value) {
+    if (value.field->message_type() != nullptr)
+      is_found = is_found || has_unknown_fields(value.message());
+    return false;
+  });
+  return is_found;
 }
 
 void check_header(const pblczero::Net& message, const std::string& name) {
@@ -64,8 +59,9 @@ void check_header(const pblczero::Net& message, const std::string& name) {
   }
 }
 
-Body body_of(const NetworkFormat& format, const Weights& weights, const std::string& name) {
-  if (format.network() < NetworkFormat::NETWORK_ONNX) return Body::kTower;
+/// Returns an empty body of the net's kind.
+BodySpec body_of(const NetworkFormat& format, const Weights& weights, const std::string& name) {
+  if (format.network() < NetworkFormat::NETWORK_ONNX) return TowerSpec();
   if (weights.residual_size() > 0) {
     refuse_kind(name, "nets with both residual and encoder blocks are not supported");
   }
@@ -74,7 +70,7 @@ Body body_of(const NetworkFormat& format, const Weights& weights, const std::str
     refuse_kind(name, is_dense ? "the dense embedding is not supported with single heads"
                                : "several heads are supported only with the dense embedding");
   }
-  if (!is_dense) return Body::kEarlyTransformer;
+  if (!is_dense) return EarlyTransformerSpec();
   if (format.policy() != NetworkFormat::POLICY_ATTENTION ||
       format.value() != NetworkFormat::VALUE_WDL) {
     refuse_kind(name, fmt::format("the net's heads are {} and {}; with the dense embedding only "
@@ -82,7 +78,7 @@ Body body_of(const NetworkFormat& format, const Weights& weights, const std::str
                                   NetworkFormat::PolicyFormat_Name(format.policy()),
                                   NetworkFormat::ValueFormat_Name(format.value())));
   }
-  return Body::kTransformer;
+  return TransformerSpec();
 }
 
 /// The heads that are there, by the name of their slot.
@@ -117,35 +113,53 @@ void settle_token_layers(Weights& weights) {
   shared.clear_ip_pol_w();
 }
 
-std::optional<Nonlinearity> nonlinearity_of(NetworkFormat::ActivationFunction function) {
-  if (function == NetworkFormat::ACTIVATION_DEFAULT) return std::nullopt;
-  return static_cast<Nonlinearity>(function);
+void read_embedding(const Weights& weights, const std::string& name, TransformerSpec& body) {
+  const Measure size(weights, name);
+  body.embedding = {.dense_size = size("ip_emb_preproc_b", kSquares),
+                    .embedding_size = size("ip_emb_b"),
+                    .dff = size("ip_emb_ffn.dense1_b")};
 }
 
-void read_transformer(const NetworkFormat& format, const Weights& weights, const std::string& name,
-                      ModelSpec& model) {
+void read_embedding(const Weights& weights, const std::string& name, EarlyTransformerSpec& body) {
   const Measure size(weights, name);
-  EncoderSpec& encoder = model.encoder =
-      size.encoder("encoder", weights.encoder(), weights.headcount());
-  model.ffn_activation = nonlinearity_of(format.ffn_activation()).value_or(model.activation);
-  if (model.body == Body::kTransformer) {
-    model.embedding = {.dense_size = size("ip_emb_preproc_b", kSquares),
-                       .embedding_size = size("ip_emb_b"),
-                       .dff = size("ip_emb_ffn.dense1_b")};
-  } else {
-    model.embedding = {.embedding_size = size("ip_emb_b"),
-                       .has_gates = weights.has_ip_mult_gate() || weights.has_ip_add_gate()};
-    if (size("ip_emb_w", model.width()) == kPlanes) {
-      refuse_kind(name, "the embedding has no position encoding, which lc0 needs too");
-    }
+  body.embedding_size = size("ip_emb_b");
+  body.has_gates = weights.has_ip_mult_gate() || weights.has_ip_add_gate();
+  if (size("ip_emb_w", body.width()) == kPlanes) {
+    refuse_kind(name, "the embedding has no position encoding, which lc0 needs too");
   }
-  if (weights.has_smolgen_w()) {
-    encoder.smolgen = SmolgenSpec{
-        .hidden_channels = size("encoder[0].mha.smolgen.compress", model.embedding.embedding_size),
-        .hidden_size = size("encoder[0].mha.smolgen.dense1_b"),
-        .gen_size = size("encoder[0].mha.smolgen.dense2_b", encoder.heads),
-        .activation = nonlinearity_of(format.smolgen_activation())};
+}
+
+/// Gives biases of 0 to the blocks whose Q, K and V have none, and returns whether there are any.
+bool add_attention_biases(auto& blocks, int64_t width, const std::string& name) {
+  bool has_added = false;
+  for (Weights::EncoderLayer& block : blocks) {
+    Weights::MHA& attention = *block.mutable_mha();
+    const auto layers = {attention.mutable_q_b(), attention.mutable_k_b(), attention.mutable_v_b()};
+    if (!std::ranges::all_of(layers, [](auto* bias) { return bias->params().empty(); })) continue;
+    const std::vector<float> zeros(layer_size(attention.q_w(), name + ": layer q_w") / width);
+    for (Weights::Layer* bias : layers) store_exactly(zeros, *bias);
+    has_added = true;
   }
+  return has_added;
+}
+
+using leela::read_body;  // The overload for a tower.
+
+/// Reads either transformer.
+void read_body(const NetworkFormat& format, Weights& weights, const std::string& name, auto& body,
+               std::vector<std::string>& warnings) {
+  read_embedding(weights, name, body);
+  if (add_attention_biases(*weights.mutable_encoder(), body.width(), name)) {
+    warnings.push_back(name + ": the attention has no biases for Q, K and V, so they start at 0");
+  }
+  const Measure size(weights, name);
+  body.encoder = size.encoder("encoder", weights.encoder(), weights.headcount());
+  if (!weights.has_smolgen_w()) return;
+  body.encoder.smolgen =
+      SmolgenSpec{.hidden_channels = size("encoder[0].mha.smolgen.compress", body.width()),
+                  .hidden_size = size("encoder[0].mha.smolgen.dense1_b"),
+                  .gen_size = size("encoder[0].mha.smolgen.dense2_b", body.encoder.heads),
+                  .activation = nonlinearity_of(format.smolgen_activation())};
 }
 
 void read_heads(const NetworkFormat& format, Weights& weights, const std::string& name,
@@ -190,17 +204,13 @@ ModelSpec read_model(pblczero::Net& message, const std::string& name,
                      .ffn_activation = activation,
                      .body = body_of(format, weights, name),
                      .input_format = static_cast<uint32_t>(format.input())};
-  if (model.body != Body::kTower) {
-    read_transformer(format, weights, name, model);
-  } else if (!read_tower(format, weights, name, model)) {
-    warnings.push_back(name +
-                       ": some convolutions have no batch norm; the net evaluates as in lc0, but "
-                       "training adds one, which changes it at once");
-  }
-  if (model.body == Body::kTransformer) {
-    read_heads(format, weights, name, model);
-  } else {
+  std::visit([&](auto& body) { read_body(format, weights, name, body, warnings); }, model.body);
+  if (model.encoder() != nullptr)
+    model.ffn_activation = nonlinearity_of(format.ffn_activation()).value_or(activation);
+  if (model.has_single_heads()) {
     read_single_heads(format, weights, name, model);
+  } else {
+    read_heads(format, weights, name, model);
   }
   return model;
 }
@@ -283,6 +293,13 @@ LoadedNet load_net(const std::filesystem::path& path) {
   return import_net(read_net_message(path), path.native());
 }
 
+uint32_t input_format_of_net(const std::filesystem::path& path) {
+  pblczero::Net message = read_net_message(path);
+  upgrade_header(message);
+  check_header(message, path.native());
+  return message.format().network_format().input();
+}
+
 LoadedNet import_net(pblczero::Net message, const std::string& name) {
   upgrade_header(message);
   check_header(message, name);
@@ -296,9 +313,9 @@ LoadedNet import_net(pblczero::Net message, const std::string& name) {
   loaded.min_version = {version.major(), version.minor(), version.patch()};
   loaded.license = message.license();
 
-  if (net.model.body != Body::kTransformer) return loaded;
+  if (net.model.embedding() == nullptr) return loaded;
   const auto gate = net.parameters.at(std::string(kMultiplyingGate)).values<float>();
-  net.model.embedding.has_signed_gate = std::ranges::min(gate) < 0;
+  net.model.embedding()->has_signed_gate = std::ranges::min(gate) < 0;
   return loaded;
 }
 

@@ -1,12 +1,20 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "tabiya/leela/spec/model_spec.h"
 
 namespace tabiya::leela {
+
+/// The heads that a net file has room for, in the file's order. lc0 plays with the first of each.
+inline constexpr std::array<std::string_view, 4> kPolicySlots = {"vanilla", "optimistic_st", "soft",
+                                                                 "opponent"};
+inline constexpr std::array<std::string_view, 3> kValueSlots = {"winner", "q", "st"};
+inline constexpr std::array<std::string_view, 1> kMovesLeftSlots = {"main"};
 
 /// Something about a model that the net format or one of lc0's backends cannot follow.
 struct NetProblem {

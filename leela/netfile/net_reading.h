@@ -46,13 +46,18 @@ LoadedNet import_net(pblczero::Net message, const std::string& name);
 
 // These are defined in older_nets.cc.
 
-/// Sets the model's tower. It rewrites the file's blocks, those of the heads too, so that each has
-/// a complete batch norm and no bias but computes the same function. Returns false if a block had
-/// no batch norm.
-bool read_tower(const pblczero::NetworkFormat& format, pblczero::Weights& weights,
-                const std::string& name, ModelSpec& model);
+/// Reads a tower. It rewrites the file's blocks, those of the heads too, so that each has a
+/// complete batch norm and no bias but computes the same function.
+void read_body(const pblczero::NetworkFormat& format, pblczero::Weights& weights,
+               const std::string& name, TowerSpec& tower, std::vector<std::string>& warnings);
 void read_single_heads(const pblczero::NetworkFormat& format, const pblczero::Weights& weights,
                        const std::string& name, ModelSpec& model);
+
+/// The texts of a model's or a net's settings, by field.
+using Settings = std::map<std::string, std::string>;
+/// Returns a line for each field in which the two differ. It is defined in weights_file.cc.
+std::vector<std::string> differing_settings(Settings first, const std::string& first_holder,
+                                            Settings second, const std::string& second_holder);
 
 // These are defined in text_weights.cc.
 

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "tabiya/leela/netfile/head_slots.h"
 #include "tabiya/leela/netfile/layers.h"
+#include "tabiya/leela/netfile/net_problems.h"
 #include "tabiya/leela/netfile/net_reading.h"
 #include "tabiya/leela/records/batch.h"
 
@@ -69,17 +69,17 @@ void fold_norm(Weights& weights, const std::string& name) {
 }
 
 PolicyHeadSpec read_policy(const NetworkFormat& format, const Weights& weights,
-                           const std::string& name, Body body) {
+                           const std::string& name, bool is_tower) {
   const Measure size(weights, name);
   PolicyHeadSpec head = {.name = std::string(kPolicySlots[0])};
   if (format.policy() == NetworkFormat::POLICY_ATTENTION) {
     head.embedding_size = size("ip_pol_b");
     head.d_model = size("ip2_pol_b");
     if (weights.pol_encoder().empty()) return head;
-    if (body != Body::kTower)
+    if (!is_tower)
       refuse_kind(name, "a transformer's policy head has encoder layers, which is not supported");
     head.encoder = size.encoder("pol_encoder", weights.pol_encoder(), weights.pol_headcount());
-  } else if (body != Body::kTower || format.policy() == NetworkFormat::POLICY_UNKNOWN) {
+  } else if (!is_tower || format.policy() == NetworkFormat::POLICY_UNKNOWN) {
     refuse_kind(name, "this body is not supported with " +
                           NetworkFormat::PolicyFormat_Name(format.policy()));
   } else if (format.policy() == NetworkFormat::POLICY_CONVOLUTION) {
@@ -93,13 +93,12 @@ PolicyHeadSpec read_policy(const NetworkFormat& format, const Weights& weights,
 
 }  // namespace
 
-bool read_tower(const NetworkFormat& format, Weights& weights, const std::string& name,
-                ModelSpec& model) {
+void read_body(const NetworkFormat& format, Weights& weights, const std::string& name,
+               TowerSpec& tower, std::vector<std::string>& warnings) {
   if (weights.residual_size() > kMaxBlocks) {
     refuse_damaged(name, fmt::format("the net has {} residual blocks, more than {}",
                                      weights.residual_size(), kMaxBlocks));
   }
-  TowerSpec& tower = model.tower;
   bool all_have_norms = true;
   const auto settle = [&](const std::string& field, bool usually_has_gammas = false) {
     const Channels block(weights, field, name);
@@ -132,14 +131,17 @@ bool read_tower(const NetworkFormat& format, Weights& weights, const std::string
   tower.num_blocks = weights.residual_size();
   if (tower.num_blocks > 0 && weights.residual(0).has_se())
     tower.se_channels = size("residual[0].se.b1");
-  return all_have_norms;
+  if (all_have_norms) return;
+  warnings.push_back(name +
+                     ": some convolutions have no batch norm; the net evaluates as in lc0, but "
+                     "training adds one, which changes it at once");
 }
 
 void read_single_heads(const NetworkFormat& format, const Weights& weights, const std::string& name,
                        ModelSpec& model) {
   const Measure size(weights, name);
-  const bool is_tower = model.body == Body::kTower;
-  model.policy_heads = {read_policy(format, weights, name, model.body)};
+  const bool is_tower = model.tower() != nullptr;
+  model.policy_heads = {read_policy(format, weights, name, is_tower)};
   if (format.value() != NetworkFormat::VALUE_WDL &&
       format.value() != NetworkFormat::VALUE_CLASSICAL) {
     refuse_kind(name, NetworkFormat::ValueFormat_Name(format.value()) + " is not supported");

@@ -1,22 +1,18 @@
 #include "tabiya/leela/netfile/stored_net.h"
 
 #include <fmt/core.h>
-#include <google/protobuf/text_format.h>
 
 #include <algorithm>
-#include <set>
 
 #include "proto/net.pb.h"
 #include "tabiya/engine/base/error.h"
-#include "tabiya/engine/base/function_ref.h"
 #include "tabiya/engine/io/file.h"
 #include "tabiya/leela/netfile/layers.h"
 #include "tabiya/leela/netfile/net_reading.h"
 #include "tabiya/leela/util/endings.h"
 #include "tabiya/leela/util/gzip.h"
 #include "tabiya/leela/util/listing.h"
-#include "tabiya/leela/util/nearest.h"
-#include "tabiya/leela/util/path_part.h"
+#include "tabiya/leela/util/messages.h"
 
 namespace tabiya::leela {
 namespace {
@@ -25,43 +21,28 @@ using google::protobuf::FieldDescriptor;
 using google::protobuf::Message;
 using Layer = pblczero::Weights::Layer;
 
+constexpr size_t kMaxListed = 12;
 constexpr std::string_view kWeights = "weights.";
 /// Earlier versions read every layer as LINEAR16.
 constexpr Lc0Version kFirstVersionWithEncodings = {0, 33, 0};
 
 struct Contents {
   std::vector<std::string> layers;
-  std::map<std::string, std::string> settings;
+  Settings settings;
 };
-
-void list(const Message& message, const std::string& prefix, Contents& found) {
-  const auto& reflection = *message.GetReflection();
-  std::vector<const FieldDescriptor*> fields;
-  reflection.ListFields(message, &fields);
-  for (const FieldDescriptor* field : fields) {
-    const bool is_list = field->is_repeated();
-    for (int i = 0; i < (is_list ? reflection.FieldSize(message, field) : 1); ++i) {
-      const std::string name =
-          prefix + std::string(field->name()) + (is_list ? fmt::format("[{}]", i) : "");
-      if (field->message_type() == nullptr) {
-        google::protobuf::TextFormat::PrintFieldValueToString(message, field, is_list ? i : -1,
-                                                              &found.settings[name]);
-        continue;
-      }
-      const Message& part = is_list ? reflection.GetRepeatedMessage(message, field, i)
-                                    : reflection.GetMessage(message, field);
-      if (const auto* layer = dynamic_cast<const Layer*>(&part); layer == nullptr) {
-        list(part, name + '.', found);
-      } else if (!layer->params().empty()) {
-        found.layers.push_back(name.substr(kWeights.size()));
-      }
-    }
-  }
-}
 
 Contents contents_of(const pblczero::Net& net) {
   Contents found;
-  list(net, "", found);
+  for_each_value(net, [&](const FieldValue& value) {
+    if (value.field->message_type() == nullptr) {
+      found.settings[value.path] = value.text();
+      return false;
+    }
+    const auto* layer = dynamic_cast<const Layer*>(&value.message());
+    if (layer != nullptr && !layer->params().empty())
+      found.layers.push_back(value.path.substr(kWeights.size()));
+    return layer == nullptr;
+  });
   return found;
 }
 
@@ -82,6 +63,25 @@ void store(const std::vector<float>& values, Layer::Encoding encoding, Layer& la
 
 std::vector<float> decoded(const Layer& layer, const std::string& place) {
   return decode_layer(layer, {layer_size(layer, place)}, place).to_vector<float>();
+}
+
+/// Returns each layer's size, and each setting that changes what the layers mean.
+Settings shape_of(pblczero::Net net, const std::string& name) {
+  upgrade_header(net);
+  auto [layers, settings] = contents_of(net);
+  std::erase_if(settings, [](const auto& setting) {
+    const auto& [field, text] = setting;
+    // These values mean the same as an absent field.
+    const bool is_default = text == "0" || text == "ACTIVATION_DEFAULT" ||
+                            text == "DEFAULT_ACTIVATION_RELU" || text == "MOVES_LEFT_NONE" ||
+                            text == "INPUT_EMBEDDING_NONE";
+    return is_default ||
+           !(field.starts_with("format.network_format.") || field.starts_with(kWeights));
+  });
+  for (const std::string& layer : layers)
+    settings[layer] = fmt::format(
+        "{} values", layer_size(layer_at(net.weights(), layer), name + ": layer " + layer));
+  return settings;
 }
 
 /// Returns nothing unless the net is a complete model of a known kind.
@@ -115,11 +115,8 @@ struct Step {
 Step step_named(const std::string& text, const google::protobuf::Descriptor& type) {
   const auto [name, index] = parse_path_part(text);
   const Step step = {type.FindFieldByName(name), index};
-  if (step.field == nullptr) {
-    std::vector<std::string> known(type.field_count());
-    for (int i = 0; i < type.field_count(); ++i) known[i] = type.field(i)->name();
-    throw Error(fmt::format("a net has no field \"{}\" there", text), suggestion(name, known));
-  }
+  if (step.field == nullptr)
+    throw Error(fmt::format("a net has no field \"{}\" there", text), field_suggestion(name, type));
   if (index && (!step.field->is_repeated() || *index < 0)) {
     throw Error(fmt::format("\"{}\" is not an item of a list", text), "write it as in encoder[3]");
   }
@@ -160,38 +157,11 @@ std::map<std::string, std::string> StoredNet::settings() const {
 }
 
 std::vector<std::string> StoredNet::mismatches(const StoredNet& other) const {
-  std::map<std::string, std::array<std::string, 2>> sides;
-  for (const int side : {0, 1}) {
-    const StoredNet& net = side == 0 ? *this : other;
-    pblczero::Net upgraded = *net.message_;
-    upgrade_header(upgraded);
-    const Contents contents = contents_of(upgraded);
-    for (const std::string& layer : contents.layers) {
-      const int64_t size =
-          layer_size(layer_at(net.message_->weights(), layer), net.name_ + ": layer " + layer);
-      sides[layer][side] = fmt::format("{} values", size);
-    }
-    for (const auto& [name, text] : contents.settings) {
-      // These values mean the same as an absent field.
-      const bool is_default = text == "0" || text == "ACTIVATION_DEFAULT" ||
-                              text == "DEFAULT_ACTIVATION_RELU" || text == "MOVES_LEFT_NONE" ||
-                              text == "INPUT_EMBEDDING_NONE";
-      if (!is_default && (name.starts_with("format.network_format.") || name.starts_with(kWeights)))
-        sides[name][side] = text;
-    }
-  }
-  std::vector<std::string> lines;
-  for (const auto& [name, texts] : sides) {
-    if (texts[0] == texts[1]) continue;
-    lines.push_back(fmt::format("{}: {} in {}, {} in {}", name,
-                                texts[0].empty() ? "absent" : texts[0], name_,
-                                texts[1].empty() ? "absent" : texts[1], other.name_));
-  }
-  return lines;
+  return differing_settings(shape_of(*message_, name_), name_,
+                            shape_of(*other.message_, other.name_), other.name_);
 }
 
 void StoredNet::mix(float own, const StoredNet& other, float factor) {
-  constexpr size_t kMaxListed = 12;
   if (const std::vector<std::string> lines = mismatches(other); !lines.empty()) {
     throw Error(fmt::format("{} and {} differ in shape, in {} places:\n    {}", name_, other.name_,
                             lines.size(), first_of(lines, kMaxListed, "\n    ")),
@@ -278,6 +248,35 @@ StoredNet::Saved StoredNet::save(const std::filesystem::path& path, std::string_
   const std::string bytes = net.SerializePartialAsString();
   write_file(path, has_ending(path.native(), ".gz") ? gzip(bytes) : bytes);
   return saved;
+}
+
+std::vector<std::string> check_graft(const StoredNet& base, const StoredNet& grafted,
+                                     bool allows_unplayable) {
+  const std::vector<std::string> changes = base.mismatches(grafted);
+  if (changes.empty()) return {};
+  const std::optional<ModelSpec> before = base.model();
+  if (!before) {
+    return {fmt::format(
+        "the graft changes the net's shape in {} places, and its model is not one whose parts "
+        "tabiya can check\n  fix: see those places with `tabiya weights diff`",
+        changes.size())};
+  }
+  const std::optional<ModelSpec> after = grafted.model();
+  if (!after) {
+    throw Error("the grafted parts do not fit the rest of the net; before and after:\n    " +
+                    first_of(changes, kMaxListed, "\n    "),
+                "graft whole heads or all blocks, from a net of the same width");
+  }
+  const std::vector<NetProblem> known = exceeded_lc0_limits(*before);
+  std::vector<std::string> warnings;
+  for (const NetProblem& problem : exceeded_lc0_limits(*after)) {
+    if (std::ranges::count(known, problem.cause, &NetProblem::cause) > 0) continue;
+    const std::string cause = fmt::format("the graft's {}: {}", problem.field, problem.cause);
+    if (problem.severity == NetProblem::Severity::kUnplayable && !allows_unplayable)
+      throw Error(cause, "graft other parts, or pass --allow-unplayable to play on other backends");
+    warnings.push_back(cause);
+  }
+  return warnings;
 }
 
 }  // namespace tabiya::leela

@@ -4,13 +4,14 @@
 
 #include <algorithm>
 #include <array>
-#include <map>
 
 #include "tabiya/engine/base/error.h"
 #include "tabiya/engine/io/safetensors.h"
 #include "tabiya/engine/ops/arithmetic.h"
+#include "tabiya/leela/model/network.h"
 #include "tabiya/leela/model/parameters.h"
 #include "tabiya/leela/netfile/layers.h"
+#include "tabiya/leela/netfile/net_reading.h"
 #include "tabiya/leela/spec/model_fields.h"
 #include "tabiya/leela/util/endings.h"
 #include "tabiya/leela/util/listing.h"
@@ -47,7 +48,7 @@ std::string setting_text(PolicyKind kind) {
 
 /// Collects the text of each field that is compared and not absent.
 struct SettingCollector {
-  std::map<std::string, std::string>& settings;
+  Settings& settings;
   Nonlinearity default_activation;
   std::string prefix;
 
@@ -77,8 +78,8 @@ struct SettingCollector {
 
 /// Returns every setting that affects what a model computes, keyed by config field. Heads are
 /// identified by name, not by position.
-std::map<std::string, std::string> settings_of(const ModelSpec& model) {
-  std::map<std::string, std::string> settings;
+Settings settings_of(const ModelSpec& model) {
+  Settings settings;
   visit_fields(model, SettingCollector{settings, model.activation, ""});
   return settings;
 }
@@ -93,15 +94,16 @@ void require_none(const std::vector<std::string>& lines, const std::string& name
 /// A net has no statistics for renorm, so they start from the moving ones. Those in a .safetensors
 /// file are dropped if the model has no renorm.
 void fit_renorm(const ModelSpec& model, NamedTensors& parameters) {
-  for (const auto& [path, mean] : NamedTensors(parameters)) {
-    if (!path.ends_with("/moving_mean")) continue;
+  if (model.tower() == nullptr) return;
+  for (const std::string& path : Network::create(model, std::nullopt).statistics()) {
     const std::string norm = path.substr(0, path.rfind('/') + 1);
+    const auto mean = parameters.find(norm + "moving_mean");
     const auto variance = parameters.find(norm + "moving_variance");
-    if (!model.tower.renorm) {
+    if (!model.tower()->renorm) {
       parameters.erase(norm + "renorm_mean");
       parameters.erase(norm + "renorm_stddev");
-    } else if (variance != parameters.end()) {
-      parameters.emplace(norm + "renorm_mean", tree_copy(mean));
+    } else if (mean != parameters.end() && variance != parameters.end()) {
+      parameters.emplace(norm + "renorm_mean", tree_copy(mean->second));
       parameters.emplace(norm + "renorm_stddev",
                          sqrt(cast(variance->second, DType::kF32) + BatchNorm::kEpsilon));
     }
@@ -133,18 +135,18 @@ NamedTensors load_parameters(const std::filesystem::path& path, const ModelSpec&
 
 std::vector<std::string> model_differences(const ModelSpec& expected, const ModelSpec& found,
                                            const std::string& holder) {
-  struct Sides {
-    std::string expected = "absent";
-    std::string found = "absent";
-  };
-  std::map<std::string, Sides> settings;
-  for (const auto& [field, value] : settings_of(expected)) settings[field].expected = value;
-  for (const auto& [field, value] : settings_of(found)) settings[field].found = value;
+  return differing_settings(settings_of(expected), "the config", settings_of(found), holder);
+}
+
+std::vector<std::string> differing_settings(Settings first, const std::string& first_holder,
+                                            Settings second, const std::string& second_holder) {
+  for (const auto& [field, value] : first) second.emplace(field, "absent");
   std::vector<std::string> lines;
-  for (const auto& [field, sides] : settings) {
-    if (sides.expected == sides.found) continue;
+  for (const auto& [field, value] : second) {
+    const std::string& other = first.emplace(field, "absent").first->second;
+    if (other == value) continue;
     lines.push_back(
-        fmt::format("{}: {} in the config, {} in {}", field, sides.expected, sides.found, holder));
+        fmt::format("{}: {} in {}, {} in {}", field, other, first_holder, value, second_holder));
   }
   return lines;
 }
@@ -166,12 +168,11 @@ void save_weights(const std::filesystem::path& path, const Net& net) {
 }
 
 void complete_for(const ModelSpec& model, Net& net) {
-  if (net.model.body == Body::kTransformer && model.embedding.has_signed_gate)
-    net.model.embedding.has_signed_gate = true;
-  if (net.model.body != Body::kTower) return;
+  if (model.has_signed_gate()) net.model.set_signed_gate(true);
+  if (net.model.tower() == nullptr || model.tower() == nullptr) return;
   fit_renorm(model, net.parameters);
-  if (!model.tower.all_gammas) return;
-  net.model.tower.all_gammas = true;
+  if (!model.tower()->all_gammas) return;
+  net.model.tower()->all_gammas = true;
   for (const auto& [path, leaf] : parameter_outline(net.model)) {
     if (!net.parameters.contains(path)) net.parameters[path] = Tensor::full(leaf.shape(), 1);
   }
@@ -183,7 +184,7 @@ LoadedNet load_weights(const std::filesystem::path& path, const ModelSpec& model
   LoadedNet loaded = load_net(path);
   complete_for(model, loaded.net);
   ModelSpec fitted = model;
-  fitted.embedding.has_signed_gate = loaded.net.model.embedding.has_signed_gate;
+  fitted.set_signed_gate(loaded.net.model.has_signed_gate());
   require_none(model_differences(fitted, loaded.net.model, "the net"), path.native());
   loaded.net.model = std::move(fitted);
   return loaded;
@@ -192,7 +193,7 @@ LoadedNet load_weights(const std::filesystem::path& path, const ModelSpec& model
 std::vector<std::string> training_warnings(const LoadedNet& loaded, const ModelSpec& model,
                                            const std::string& name) {
   std::vector<std::string> warnings = loaded.warnings;
-  if (loaded.net.model.embedding.has_signed_gate && !model.embedding.has_signed_gate) {
+  if (loaded.net.model.has_signed_gate() && !model.has_signed_gate()) {
     warnings.push_back(
         name +
         ": ip_mult_gate has negative entries. The config's model takes them as 0, as "

@@ -8,7 +8,7 @@
 #include "tabiya/engine/base/threads.h"
 #include "tabiya/engine/io/file.h"
 #include "tabiya/leela/checkpoint/folder.h"
-#include "tabiya/leela/config/absolute_paths.h"
+#include "tabiya/leela/config/edit.h"
 #include "tabiya/leela/loader/selection.h"
 #include "tabiya/leela/netfile/net_file.h"
 #include "tabiya/leela/recipes/preset_fit.h"

@@ -1,40 +1,51 @@
 #include "tabiya/leela/run/changes.h"
 
-#include <algorithm>
-#include <iterator>
-#include <sstream>
+#include <google/protobuf/util/message_differencer.h>
 
 #include "tabiya/engine/base/error.h"
+#include "tabiya/leela/config/sections.h"
 #include "tabiya/leela/model/parameters.h"
 #include "tabiya/leela/netfile/weights_file.h"
 #include "tabiya/leela/util/listing.h"
+#include "tabiya/leela/util/messages.h"
 
 namespace tabiya::leela {
 namespace {
 
-/// Returns the sorted fields, each as "a.b: 1", or "a.b {}" for an empty message. Canonical text
-/// has one per line.
-std::vector<std::string> fields_of(const std::string& text) {
-  std::vector<std::string> fields;
-  std::vector<std::string> prefixes = {""};
-  bool just_opened = false;
-  std::istringstream lines(text);
-  for (std::string line; std::getline(lines >> std::ws, line);) {
-    const bool opens = line.ends_with(" {");
-    if (opens) {
-      prefixes.push_back(prefixes.back() + line.substr(0, line.size() - 2) + '.');
-    } else if (line == "}" && prefixes.size() > 1) {
-      const std::string& prefix = prefixes.back();
-      if (just_opened) fields.push_back(prefix.substr(0, prefix.size() - 1) + " {}");
-      prefixes.pop_back();
-    } else {
-      fields.push_back(prefixes.back() + line);
-    }
-    just_opened = opens;
+using Differencer = google::protobuf::util::MessageDifferencer;
+
+class ChangeLister final : public Differencer::Reporter {
+ public:
+  using Message = google::protobuf::Message;
+  using FieldPath = std::vector<Differencer::SpecificField>;
+
+  void ReportDeleted(const Message& before, const Message& /*after*/,
+                     const FieldPath& path) override {
+    add("- ", before, path, &Differencer::SpecificField::index);
   }
-  std::ranges::sort(fields);
-  return fields;
-}
+  void ReportAdded(const Message& /*before*/, const Message& after,
+                   const FieldPath& path) override {
+    add("+ ", after, path, &Differencer::SpecificField::new_index);
+  }
+  void ReportModified(const Message& before, const Message& after, const FieldPath& path) override {
+    if (path.back().field->message_type() != nullptr) return;  // Its fields have been listed.
+    ReportDeleted(before, after, path);
+    ReportAdded(before, after, path);
+  }
+
+  std::vector<std::string> lines;
+
+ private:
+  void add(std::string line, const Message& owner, const FieldPath& path,
+           int Differencer::SpecificField::* index) {
+    for (const Differencer::SpecificField& part : path) {
+      line += part.field->name();
+      if (part.*index >= 0) line += '[' + std::to_string(part.*index) + ']';
+      line += &part == &path.back() ? ": " : ".";
+    }
+    lines.push_back(line + FieldValue{owner, path.back().field, path.back().*index}.text());
+  }
+};
 
 /// Returns nothing if this version refuses the text, which must not cost a run its checkpoints.
 std::optional<ModelSpec> model_in(const std::string& config_text) {
@@ -71,15 +82,17 @@ void require_same_model(const Config& config, const Checkpoint& saved) {
 }
 
 std::vector<std::string> config_changes(const std::string& before, const std::string& after) {
-  std::vector<std::string> changes;
-  const auto add = [&](const char* sign, const std::string& text, const std::string& other) {
-    std::vector<std::string> only;
-    std::ranges::set_difference(fields_of(text), fields_of(other), std::back_inserter(only));
-    for (const std::string& field : only) changes.push_back(sign + field);
-  };
-  add("- ", before, after);
-  add("+ ", after, before);
-  return changes;
+  ChangeLister lister;
+  Differencer differencer;
+  differencer.set_repeated_field_comparison(Differencer::AS_SMART_LIST);
+  differencer.ReportDifferencesTo(&lister);
+  differencer.Compare(stored_config(before), stored_config(after));
+  return lister.lines;
+}
+
+bool changes_games_per_epoch(const Config& config, const Checkpoint& saved) {
+  return stored_config(saved.config_text).training().schedule().chunks_per_network() !=
+         config.training.games_per_epoch;
 }
 
 }  // namespace tabiya::leela

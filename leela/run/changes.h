@@ -15,8 +15,9 @@ std::vector<std::string> model_changes(const Config& config, const Checkpoint& s
 /// Throws an Error that lists those differences, if there are any.
 void require_same_model(const Config& config, const Checkpoint& saved);
 
-/// The fields that only one of two canonical config texts has: "- a.b: 1" for each of `before`,
-/// then "+ a.b: 2" for each of `after`.
+/// Lists the fields in which two configs' texts differ, as "- a.b: 1" for the value in `before` and
+/// "+ a.b: 2" for that in `after`.
 std::vector<std::string> config_changes(const std::string& before, const std::string& after);
+bool changes_games_per_epoch(const Config& config, const Checkpoint& saved);
 
 }  // namespace tabiya::leela

@@ -5,7 +5,6 @@
 #include <thread>
 
 #include "tabiya/engine/base/error.h"
-#include "tabiya/leela/run/ranks/leader.h"
 
 namespace tabiya::leela {
 namespace {
@@ -65,28 +64,20 @@ void require_a_counter(const Config& config) {
 
 int64_t NewGames::count() {
   const std::vector<AnchorReply> pools = loader_.control({});
-  if (pools.empty()) return 0;
-  return pools[0].games_since_anchor +
-         (leader_ != nullptr ? leader_->count_games(pools[0].stage) : 0);
+  return pools.empty() ? 0 : pools[0].games_since_anchor + ranks_.count_games(pools[0].stage);
 }
 
 int64_t NewGames::known() {
   const std::vector<AnchorReply> pools = loader_.control({});
-  return pools.empty()
-             ? 0
-             : pools[0].games_since_anchor + (leader_ != nullptr ? leader_->known_games() : 0);
+  return pools.empty() ? 0 : pools[0].games_since_anchor + ranks_.known_games();
 }
 
 int64_t NewGames::reset() {
   const std::vector<AnchorReply> pools = loader_.control({.reset = true});
-  return pools.empty()
-             ? 0
-             : pools[0].games_since_anchor + (leader_ != nullptr ? leader_->reset_games() : 0);
+  return pools.empty() ? 0 : pools[0].games_since_anchor + ranks_.reset_games();
 }
 
-double NewGames::positions() {
-  return loader_.new_positions() + (leader_ != nullptr ? leader_->count_positions() : 0);
-}
+double NewGames::positions() { return loader_.new_positions() + ranks_.count_positions(); }
 
 void run_cycle(Run& run, NewGames& new_games, const Config& config, const CycleSignals& signals,
                CycleListener& listener) {

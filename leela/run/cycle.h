@@ -31,8 +31,7 @@ void require_a_counter(const Config& config);
 /// The games that have come since the last epoch began, as the first pool counts them on all ranks.
 class NewGames {
  public:
-  /// `leader` is null if there is no other rank.
-  NewGames(Loader& loader, Leader* leader) : loader_(loader), leader_(leader) {}
+  NewGames(Loader& loader, Ranks& ranks) : loader_(loader), ranks_(ranks) {}
 
   /// Call it only between steps.
   int64_t count();
@@ -45,7 +44,7 @@ class NewGames {
 
  private:
   Loader& loader_;
-  Leader* leader_;
+  Ranks& ranks_;
 };
 
 /// Waits for new games and trains an epoch, again and again. At a stop it saves and returns. An

@@ -81,7 +81,7 @@ class Probe {
   Probe(const Config& config, const std::deque<Batch>& batches, int64_t count)
       : model_(config.model), is_random_(batches.empty()) {
     model_.compute_dtype = DType::kF32;
-    model_.tower.virtual_batch_size = 0;
+    if (TowerSpec* tower = model_.tower()) tower->virtual_batch_size = 0;
     for (HeadLossSpec term : config.training.losses.heads) {
       if (std::exchange(term.weight, 1) != 0) terms_.push_back(std::move(term));
     }
@@ -208,7 +208,7 @@ DivergenceGate::Verdict judge_weights(const Config& config, const Probe& probe,
       larger_of(kBlownUpRatio * expected, Losses(kMinBlownUpLoss, losses.size()));
   const Losses& limits = probe.is_random() ? good_limits : blown_up_limits;
   const bool has_blown_up = !is_within(losses, limits);
-  const bool statistics_lag = has_blown_up && config.model.body == Body::kTower &&
+  const bool statistics_lag = has_blown_up && config.model.tower() != nullptr &&
                               is_within(losses, Probe::limits_beyond_doubt(expected)) &&
                               is_within(probe.training_losses(weights, device), blown_up_limits);
   const size_t worst = worst_term(losses, has_blown_up ? limits : good_limits);

@@ -6,7 +6,7 @@
 
 #include "tabiya/engine/base/error.h"
 #include "tabiya/leela/checkpoint/folder.h"
-#include "tabiya/leela/checkpoint/orbax.h"
+#include "tabiya/leela/checkpoint/leaves.h"
 #include "tabiya/leela/model/parameters.h"
 #include "tabiya/leela/netfile/weights_file.h"
 #include "tabiya/leela/run/changes.h"
@@ -39,7 +39,7 @@ void take_weights(const Config& config, const InitOptions& options, TrainingStat
   if (is_lenient) complete_for(config.model, loaded.net);
   for (const std::string& warning : training_warnings(loaded, config.model, *options.weights))
     listener.warning(warning);
-  loaded.net.model.embedding.has_signed_gate = config.model.embedding.has_signed_gate;
+  loaded.net.model.set_signed_gate(config.model.has_signed_gate());
   for (const std::string& line : model_differences(config.model, loaded.net.model, "the net")) {
     listener.warning(line);
   }

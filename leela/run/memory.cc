@@ -12,6 +12,7 @@
 #include "tabiya/leela/model/shards.h"
 #include "tabiya/leela/records/game.h"
 #include "tabiya/leela/train/trainer.h"
+#include "tabiya/leela/util/endings.h"
 
 namespace tabiya::leela {
 namespace {
@@ -48,6 +49,13 @@ int64_t position_bytes(const Config& config, int64_t games) {
   return bytes;
 }
 
+/// The two newest that end no epoch, and the one being written.
+constexpr int64_t kOtherCheckpoints = 3;
+/// The size of one value, as an event plus as JSON.
+constexpr double kBytesPerTag = 85;
+/// The number of tags besides those of the loss terms.
+constexpr double kOtherTags = 8;
+
 }  // namespace
 
 int64_t state_bytes(const Config& config) {
@@ -63,8 +71,8 @@ MemoryNeeds estimate_memory(const Config& config, Device device, int threads, in
   ModelSpec model = config.model;
   model.compute_dtype = effective_dtype(model.compute_dtype, device);
   const ShardPlan plan =
-      model.body == Body::kTower
-          ? ShardPlan::of_splits(model.tower, batch_size)
+      model.tower() != nullptr
+          ? ShardPlan::of_splits(model, batch_size)
           : ShardPlan(batch_size, threads, {weight_bytes(model), model.compute_dtype});
   const int64_t shard = (batch_size + plan.shards() - 1) / plan.shards();
   needs.gradients = plan.workers() * weight_bytes(model);
@@ -88,7 +96,7 @@ void require_memory(const Config& config, const MemoryNeeds& needs, int64_t free
   if (needs.least() <= free_bytes) return;
   const int64_t largest =
       std::max({needs.state, needs.gradients + needs.activations, needs.positions});
-  const bool is_tower = config.model.body == Body::kTower;
+  const bool is_tower = config.model.tower() != nullptr;
   const char* setting = largest == needs.positions
                             ? "reservoir_size_per_thread or position_cache_size"
                         : largest == needs.state ? size_settings(is_tower)
@@ -97,6 +105,42 @@ void require_memory(const Config& config, const MemoryNeeds& needs, int64_t free
   throw Error(fmt::format("{}: the run does not fit the memory: it needs about {}, and {} are free",
                           config.source, bytes_text(needs.least()), bytes_text(free_bytes)),
               fmt::format("lower {}, or stop other programs", setting));
+}
+
+DiskNeeds estimate_disk(const Config& config, double steps_per_day) {
+  const TrainingSpec& training = config.training;
+  const KeepingSpec& keeping = training.keeping;
+  const double epochs = steps_per_day / static_cast<double>(training.steps_per_epoch);
+  const double saves = std::max(
+      epochs, keeping.period > 0 ? steps_per_day / static_cast<double>(keeping.period) : 0);
+  const auto checkpoint = static_cast<double>(state_bytes(config));
+  DiskNeeds needs = {.kept = checkpoint * static_cast<double>(keeping.count + kOtherCheckpoints),
+                     .per_day = (keeping.count == 0  ? saves
+                                 : keeping.one_a_day ? 1
+                                                     : 0) *
+                                checkpoint};
+  const auto parameters = static_cast<double>(count_parameters(parameter_outline(config.model)));
+  for (const std::string& pattern : config.exports.all_destinations()) {
+    const double net = parameters * (has_ending(pattern, ".safetensors") ? 4 : 2);
+    if (has_changing_name(pattern)) {
+      needs.per_day += saves * net;
+    } else {
+      needs.kept += net;
+    }
+  }
+  const double record =
+      kBytesPerTag * (kOtherTags + 2 * static_cast<double>(training.losses.heads.size()));
+  for (const MetricSpec& metric : config.metrics.metrics) {
+    needs.per_day += record * (steps_per_day / static_cast<double>(metric.period) +
+                               (metric.after_epoch ? epochs : 0));
+  }
+  return needs;
+}
+
+int64_t free_disk(const std::filesystem::path& folder) {
+  std::filesystem::path nearest = std::filesystem::absolute(folder);
+  while (!std::filesystem::exists(nearest)) nearest = nearest.parent_path();
+  return static_cast<int64_t>(std::filesystem::space(nearest).available);
 }
 
 }  // namespace tabiya::leela

@@ -1,6 +1,9 @@
 #pragma once
 
+// Estimates the memory and the disk space that a run takes.
+
 #include <cstdint>
+#include <filesystem>
 
 #include "tabiya/leela/config/config.h"
 
@@ -31,5 +34,15 @@ int64_t free_memory(const std::filesystem::path& root = "/");
 
 /// Throws an Error with the bytes needed, the bytes free and the setting to change.
 void require_memory(const Config& config, const MemoryNeeds& needs, int64_t free_bytes);
+
+/// A run's disk usage, in bytes.
+struct DiskNeeds {
+  double kept = 0;     ///< Files that are replaced as the run goes.
+  double per_day = 0;  ///< Files that accumulate.
+};
+DiskNeeds estimate_disk(const Config& config, double steps_per_day);
+
+/// Returns the free bytes on the disk where that folder is or would be.
+int64_t free_disk(const std::filesystem::path& folder);
 
 }  // namespace tabiya::leela

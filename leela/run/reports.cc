@@ -1,16 +1,59 @@
 #include "tabiya/leela/run/reports.h"
 
+#include <algorithm>
 #include <cmath>
 #include <utility>
 
 #include "tabiya/engine/ops/arithmetic.h"
+#include "tabiya/engine/ops/layout.h"
 #include "tabiya/engine/ops/reduce.h"
-#include "tabiya/leela/run/metrics/report_tags.h"
+#include "tabiya/engine/ops/softmax.h"
+#include "tabiya/leela/model/losses.h"
 
 namespace tabiya::leela {
 namespace {
 
 double norm_of(const Tensor& x) { return std::sqrt(sum(square(x)).item<double>()); }
+
+using Kind = HeadLossSpec::Kind;
+
+constexpr const char* kTestTags[] = {"Policy Accuracy", "Policy Entropy", "Policy UL",
+                                     "Value Accuracy", "Moves Left Mean Error"};
+
+/// Returns null if there is none.
+const HeadLossSpec* first_term(const Config& config, Kind kind, bool is_squared = false) {
+  const std::vector<HeadLossSpec>& terms = config.training.losses.heads;
+  const auto found = std::ranges::find_if(terms, [&](const HeadLossSpec& term) {
+    return term.kind == kind && term.squared_error == is_squared;
+  });
+  return found == terms.end() ? nullptr : &*found;
+}
+
+Scalars loss_tags(const Config& config, const Scores& scores) {
+  const auto loss = [&](Kind kind, bool is_squared = false) {
+    const HeadLossSpec* term = first_term(config, kind, is_squared);
+    return term == nullptr ? 0 : scores.terms.at(term->key);
+  };
+  return {{"Policy Loss", loss(Kind::kPolicy)},
+          {"Value Loss", loss(Kind::kValue)},
+          {"Moves Left Loss", loss(Kind::kMovesLeft)},
+          {"MSE Loss", loss(Kind::kValue, /*is_squared=*/true) / 4}};
+}
+
+/// Illegal moves count unless the loss masks them.
+void add_policy_figures(const HeadLossSpec& term, const Outputs& outputs, const Batch& batch,
+                        Dict<Tensor>& figures) {
+  constexpr float kMasked = -1e10;
+  const Tensor stored = batch.probabilities();
+  const Tensor legal = less_equal(0, stored);
+  Tensor logits = outputs.policy.at(term.head);
+  if (term.mask_illegal_moves) logits = where(legal, logits, kMasked);
+  const Tensor logs = log_softmax(logits);
+  const Tensor hits = equal(argmax(logits, 1), argmax(where(legal, stored, 0), 1));
+  figures.insert("Policy Accuracy", 100 * cast(hits, DType::kF32));
+  figures.insert("Policy Entropy", -sum(exp(logs) * logs, 1));
+  figures.insert("Policy UL", -sum(where(legal, logs, 0), 1) / sum(cast(legal, DType::kF32), 1));
+}
 
 }  // namespace
 
@@ -38,15 +81,49 @@ MetricRecord Reports::report(const StepEvent& event, const NamedTensors& paramet
   record.values["LR"] = event.result.rate;
   record.values["Gradient norm"] = event.result.gradient_norm;
   std::vector<float> exponents;
+  const std::set<std::string> statistics =
+      Network::create(config_.model, std::nullopt).statistics();
   for (const auto& [path, before] : std::exchange(before_step_, {})) {
     const double size = norm_of(before);
-    if (size == 0 || BatchNorm::is_statistic(path)) continue;
+    if (size == 0 || statistics.contains(path)) continue;
     const double ratio = norm_of(parameters.at(path) - before) / size;
     record.values["update_ratios/" + path] = ratio;
     exponents.push_back(static_cast<float>(std::log10(ratio)));
   }
   record.histograms["update_ratios_log10"] = Histogram::of(exponents);
   return record;
+}
+
+Scalars training_tags(const Config& config, const Scores& scores) {
+  Scalars tags = loss_tags(config, scores);
+  const std::vector<L2LossSpec>& penalties = config.training.losses.l2;
+  tags["Reg term"] = penalties.empty() ? 0 : kRegTermFactor * scores.terms.at(penalties[0].key);
+  tags["Total Loss"] = scores.loss;
+  return tags;
+}
+
+Scores test_scores(const Config& config, const Evaluator& evaluator, const Batch& batch) {
+  return evaluator.score(batch, [&](const Outputs& outputs, const Batch& shard) {
+    Dict<Tensor> figures;
+    if (const HeadLossSpec* term = first_term(config, Kind::kPolicy))
+      add_policy_figures(*term, outputs, shard, figures);
+    if (const HeadLossSpec* term = first_term(config, Kind::kValue))
+      figures.insert("Value Accuracy", 100 * position_hits({*term}, outputs, shard).at(term->key));
+    if (const HeadLossSpec* term = first_term(config, Kind::kMovesLeft)) {
+      const Tensor plies =
+          pick(pick(shard.values, 1, static_cast<int64_t>(term->value_type)), 1, 2);
+      figures.insert("Moves Left Mean Error",
+                     abs(pick(outputs.movesleft.at(term->head), 1, 0) - plies));
+    }
+    return figures;
+  });
+}
+
+Scalars test_tags(const Config& config, const Scores& scores) {
+  Scalars tags = loss_tags(config, scores);
+  for (const char* tag : kTestTags)
+    tags[tag] = scores.accuracies.contains(tag) ? scores.accuracies.at(tag) : 0;
+  return tags;
 }
 
 }  // namespace tabiya::leela

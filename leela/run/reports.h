@@ -4,11 +4,23 @@
 #include <string>
 
 #include "tabiya/engine/base/function_ref.h"
-#include "tabiya/leela/run/measure_schedule.h"
+#include "tabiya/leela/config/config.h"
+#include "tabiya/leela/run/metrics/measures.h"
 #include "tabiya/leela/run/metrics/record_formats.h"
+#include "tabiya/leela/train/evaluator.h"
 #include "tabiya/leela/train/listener.h"
+#include "tabiya/leela/train/scores.h"
 
 namespace tabiya::leela {
+
+// The TensorFlow trainer's tags describe the first loss of each kind.
+
+/// Returns the tags of training steps, except the learning rate and the gradient norm.
+Scalars training_tags(const Config& config, const Scores& scores);
+
+/// The evaluator's scores, with all that test_tags() needs among the accuracies.
+Scores test_scores(const Config& config, const Evaluator& evaluator, const Batch& batch);
+Scalars test_tags(const Config& config, const Scores& scores);
 
 /// The TensorFlow trainer's reports on training, for a config that asks for them.
 class Reports {

@@ -18,12 +18,10 @@ constexpr int64_t kLargeStep = 100;
 
 void take_up_changes(const Config& config, Checkpoint& saved, RunListener& listener) {
   std::string changes;
-  for (const std::string& line : config_changes(saved.config_text, config.text)) {
+  for (const std::string& line : config_changes(saved.config_text, config.text))
     changes += "\n    " + line;
-    // A surplus or deficit of games means nothing under another chunks_per_network.
-    if (line.find("schedule.chunks_per_network:") != std::string::npos)
-      saved.extra_games_wanted = 0;
-  }
+  // A surplus or deficit of games means nothing under another chunks_per_network.
+  if (changes_games_per_epoch(config, saved)) saved.extra_games_wanted = 0;
   if (!changes.empty()) listener.notice("the config has changed:" + changes);
   fit_moments(config, saved, listener);
 }

@@ -16,7 +16,6 @@
 #include "tabiya/leela/run/export.h"
 #include "tabiya/leela/run/gate.h"
 #include "tabiya/leela/run/health.h"
-#include "tabiya/leela/run/ranks/leader.h"
 #include "tabiya/leela/run/ranks/share.h"
 #include "tabiya/leela/run/recorder.h"
 #include "tabiya/leela/run/resume.h"
@@ -66,12 +65,11 @@ class Run::Driver {
     if (saved.export_pending && !beginning.has_gone_back) inherited_export_ = saved.state.step;
     extra_games_wanted_ = saved.extra_games_wanted;
     config_.model.compute_dtype = effective_dtype(config_.model.compute_dtype, options_.device);
-    auto* const ranks =
-        leader_ != nullptr ? &leader_->begin(saved.state, options_.device) : nullptr;
+    distributed::AllReduce* const all_reduce = ranks_.begin(saved.state, options_.device);
     trainer_.emplace(config_.model, config_.training, std::move(saved.state), options_.device);
     trainer_->seed_dropout(options_.seed);
-    if (ranks != nullptr) trainer_->sum_with(*ranks);
-    steps_.emplace(*trainer_, source_, leader_);
+    trainer_->sum_with(all_reduce);
+    steps_.emplace(*trainer_, source_, ranks_);
     outputs_.begin(listener_);
     saver_.emplace(config_, writer_, outputs_, options_.publishes, listener_);
     if (options_.publishes && !saves_.at_epoch_end()) take_up_export();
@@ -195,7 +193,7 @@ class Run::Driver {
     try {
       if (source_.restore(state)) return;
       const int64_t before = std::ssize(split_states(state));
-      const int64_t now = leader_ != nullptr ? leader_->ranks() : 1;
+      const int64_t now = ranks_.size();
       listener_.notice((before == now
                             ? "the saved loader state no longer matches the data"
                             : fmt::format("the number of ranks was {} and is {}", before, now)) +
@@ -295,7 +293,7 @@ class Run::Driver {
   /// checkpoint is written.
   void start_save() {
     if (!saves_.has_work()) return;
-    if (leader_ != nullptr && saves_.is_unsaved()) leader_->keep_alike(state(), listener_);
+    if (saves_.is_unsaved()) ranks_.keep_alike(state(), listener_);
     const DivergenceGate::Verdict verdict = gate_.judge(state(), resumed_health_);
     const bool holds_back = saves_.export_is_due() && verdict.health == Health::kDiverged;
     if (!verdict.allows_export()) saves_.drop_export();
@@ -341,7 +339,7 @@ class Run::Driver {
 
   Config config_;
   RunOptions options_;
-  Leader* leader_ = options_.leader;
+  Ranks& ranks_ = options_.ranks;
   BatchSource& source_;
   RunListener& listener_;
   CheckpointWriter writer_;

@@ -3,20 +3,23 @@
 #include <atomic>
 #include <chrono>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
+#include <string>
 #include <variant>
 
 #include "tabiya/leela/config/config.h"
+#include "tabiya/leela/loader/game_tally.h"
+#include "tabiya/leela/records/batch.h"
 #include "tabiya/leela/records/batch_source.h"
-#include "tabiya/leela/run/metrics/other_outputs.h"
+#include "tabiya/leela/run/ranks/ranks.h"
 #include "tabiya/leela/train/listener.h"
 #include "tabiya/leela/train/trainer.h"
 
 namespace tabiya::leela {
 
 class GameLedger;
-class Leader;
 class RunOutputs;
 class Validation;
 
@@ -31,6 +34,15 @@ struct ForDuration {
   std::chrono::duration<double> time{};
 };
 using Goal = std::variant<FinishEpoch, MoreSteps, UntilStep, ForDuration>;
+
+/// What metrics ask of a loader's outputs, each by its alias. All are empty if there is no loader.
+struct OtherOutputs {
+  /// The next batch, if there is one now.
+  std::function<std::optional<Batch>(const std::string&)> next;
+  std::function<int64_t(const std::string&)> games;
+  /// As Loader::each_position_once().
+  std::function<GameTally(const std::string&, const std::function<bool(const Batch&)>&)> each_once;
+};
 
 struct RunOptions {
   uint64_t seed = 42;  ///< The seed of a new run's weights. A resumed run keeps its own.
@@ -55,8 +67,8 @@ struct RunOptions {
   GameLedger* game_ledger = nullptr;
   /// Validation takes its largest samples, and measures them after each epoch.
   bool chooses_best_net = false;
-  /// The leader of the job's other ranks, if there are any. It is also the batch source.
-  Leader* leader = nullptr;
+  /// In a job of several ranks, this is its Leader, which is also the batch source.
+  std::reference_wrapper<Ranks> ranks = Ranks::single();
   /// The flags that complete the config, each after a space, for the commands that errors suggest.
   std::string config_flags;
   /// The files that the caller will write with Run::write_net(). They are checked at the start.

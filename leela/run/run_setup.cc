@@ -92,7 +92,8 @@ RunData::RunData(const Config& config, RunOptions& options,
     job.leader->compare(config, job.fingerprint(config));
     job.leader->open(loading.seed, loading.wait_for_games, /*is_shared=*/batch_file.has_value(),
                      loading.ledger, open);
-    source_ = options.leader = job.leader;
+    source_ = job.leader;
+    options.ranks = *job.leader;
   }
 
   const int64_t free = free_memory() / job.ranks_on_host();

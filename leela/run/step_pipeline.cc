@@ -1,10 +1,9 @@
 #include "tabiya/leela/run/step_pipeline.h"
 
+#include <exception>
 #include <utility>
 
 #include "tabiya/engine/base/profile.h"
-#include "tabiya/leela/run/ranks/leader.h"
-#include "tabiya/leela/run/run.h"
 
 namespace tabiya::leela {
 namespace {
@@ -19,51 +18,53 @@ Batch next_batch(BatchSource& source) {
 void StepPipeline::take_steps(const Callbacks& callbacks) {
   try {
     do {
-      start(callbacks);
-      if (updated_) finish(callbacks);
-      update();
+      step_ahead(callbacks);
     } while (callbacks.may_overlap());
   } catch (...) {
-    if (inside_step_) throw;
-    if (started_) update();
-    if (updated_) finish(callbacks);
+    if (!inside_step_ && trainer_.has_unfinished_step()) finish(callbacks);
     throw;
   }
   finish(callbacks);
 }
 
-void StepPipeline::start(const Callbacks& callbacks) {
+void StepPipeline::step_ahead(const Callbacks& callbacks) {
   const Stopwatch wait;
   const Batch batch = next_batch(source_);
   const double waited = wait.elapsed().count();
-  const int64_t ahead = updated_ ? 2 : 1;
+  const int64_t ahead = trainer_.has_unfinished_step() ? 2 : 1;
   const bool with_accuracies =
       callbacks.wants_accuracies(trainer_.step_count() + ahead, trainer_.step_in_epoch() + ahead);
-  inside_step_ = true;
-  trainer_.start(batch, with_accuracies,
-                 leader_ != nullptr ? leader_->begin_step(with_accuracies) : Portion());
-  inside_step_ = false;
-  started_ = {.data_wait_seconds = waited};
   callbacks.on_start(batch);
-}
 
-void StepPipeline::update() {
+  // The batch has been drawn, so it is trained on even if the report of the previous step throws.
+  std::exception_ptr failure;
   inside_step_ = true;
-  trainer_.update();
-  if (leader_ != nullptr) leader_->end_step();
+  trainer_.step_ahead(batch, {with_accuracies, ranks_.begin_step(with_accuracies)},
+                      [&](const StepResult& previous) {
+                        try {
+                          report(previous, callbacks);
+                        } catch (...) {
+                          failure = std::current_exception();
+                        }
+                      });
+  ranks_.end_step();
   inside_step_ = false;
-  updated_ = std::exchange(started_, std::nullopt);
+  unfinished_ = {.step_in_epoch = trainer_.step_in_epoch() + 1, .data_wait_seconds = waited};
+  if (failure) std::rethrow_exception(failure);
 }
 
 void StepPipeline::finish(const Callbacks& callbacks) {
-  StepEvent event = *std::exchange(updated_, std::nullopt);
-  event.step_in_epoch = trainer_.step_in_epoch() + 1;
   inside_step_ = true;
-  event.result = trainer_.finish();
+  const StepResult result = trainer_.finish();
   inside_step_ = false;
-  event.step = trainer_.step_count();
-  event.seconds = std::exchange(since_step_, {}).elapsed().count();
-  callbacks.on_finish(event);
+  report(result, callbacks);
+}
+
+void StepPipeline::report(const StepResult& result, const Callbacks& callbacks) {
+  unfinished_.result = result;
+  unfinished_.step = trainer_.step_count();
+  unfinished_.seconds = std::exchange(since_step_, {}).elapsed().count();
+  callbacks.on_finish(unfinished_);
 }
 
 }  // namespace tabiya::leela

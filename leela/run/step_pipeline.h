@@ -1,20 +1,15 @@
 #pragma once
 
-// The order of a step's three phases: start, update and finish. On a GPU they overlap with those of
-// the next step.
+// Feeds a trainer its batches, and reports each step. On a GPU a step overlaps with the next.
 
 #include <cstdint>
-#include <optional>
 
 #include "tabiya/engine/base/function_ref.h"
 #include "tabiya/leela/records/batch_source.h"
+#include "tabiya/leela/run/ranks/ranks.h"
 #include "tabiya/leela/run/stopwatch.h"
-#include "tabiya/leela/train/listener.h"
-#include "tabiya/leela/train/trainer.h"
 
 namespace tabiya::leela {
-
-class Leader;
 
 class StepPipeline {
  public:
@@ -27,9 +22,8 @@ class StepPipeline {
     FunctionRef<bool()> may_overlap;
   };
 
-  /// `leader` is null unless there are several ranks.
-  StepPipeline(Trainer& trainer, BatchSource& source, Leader* leader)
-      : trainer_(trainer), source_(source), leader_(leader) {}
+  StepPipeline(Trainer& trainer, BatchSource& source, Ranks& ranks)
+      : trainer_(trainer), source_(source), ranks_(ranks) {}
 
   /// Takes one step, and more for as long as they may overlap. Unless is_inside_step(), every batch
   /// that was drawn has been trained on when this returns or throws, so the source's state is the
@@ -42,16 +36,15 @@ class StepPipeline {
   void restart_clock() { since_step_ = {}; }
 
  private:
-  void start(const Callbacks& callbacks);
-  void update();
+  void step_ahead(const Callbacks& callbacks);
   void finish(const Callbacks& callbacks);
+  void report(const StepResult& result, const Callbacks& callbacks);
 
   Trainer& trainer_;
   BatchSource& source_;
-  Leader* leader_;
+  Ranks& ranks_;
   bool inside_step_ = false;
-  std::optional<StepEvent> started_;  ///< A step that awaits update().
-  std::optional<StepEvent> updated_;  ///< A step that awaits finish().
+  StepEvent unfinished_;  ///< What is known of the step whose result has not been read.
   Stopwatch since_step_;
 };
 

@@ -8,7 +8,7 @@
 
 #include "tabiya/engine/base/error.h"
 #include "tabiya/leela/run/metrics/measures.h"
-#include "tabiya/leela/run/metrics/report_tags.h"
+#include "tabiya/leela/run/reports.h"
 #include "tabiya/leela/train/batch_file.h"
 
 namespace tabiya::leela {

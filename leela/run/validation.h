@@ -8,7 +8,7 @@
 
 #include "tabiya/engine/base/function_ref.h"
 #include "tabiya/leela/netfile/net_file.h"
-#include "tabiya/leela/run/measure_schedule.h"
+#include "tabiya/leela/run/metrics/measures.h"
 #include "tabiya/leela/run/metrics/record_formats.h"
 #include "tabiya/leela/run/run.h"
 #include "tabiya/leela/run/validation_sample.h"

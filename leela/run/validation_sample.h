@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "tabiya/leela/config/config.h"
-#include "tabiya/leela/run/metrics/other_outputs.h"
+#include "tabiya/leela/run/run.h"
 #include "tabiya/leela/train/listener.h"
 
 namespace tabiya::leela {

@@ -59,7 +59,6 @@ void visit_fields(MaybeConst<EncoderSpec> auto& encoder, auto&& visitor) {
   if (encoder.smolgen) visitor.section("smolgen", *encoder.smolgen);
 }
 
-/// The model's own list has the fields of an early transformer's embedding.
 void visit_fields(MaybeConst<EmbeddingSpec> auto& embedding, auto&& visitor) {
   visitor.value("dense_size", embedding.dense_size, {});
   visitor.value("embedding_size", embedding.embedding_size, {});
@@ -115,23 +114,31 @@ void visit_fields(MaybeConst<MovesLeftHeadSpec> auto& head, auto&& visitor) {
   visitor.value("hidden_size", head.hidden_size, {.absent = kUsualHiddenSize});
 }
 
+// A body's fields lie directly in the model's section.
+
+void visit_body(MaybeConst<TransformerSpec> auto& body, auto& model, auto&& visitor) {
+  visitor.value("defaults.ffn_activation", model.ffn_activation, {});
+  visitor.section("encoder", body.encoder);
+  visitor.section("embedding", body.embedding);
+  visitor.value("shared_policy_embedding_size", model.shared_policy_embedding_size, {});
+}
+
+void visit_body(MaybeConst<EarlyTransformerSpec> auto& body, auto& model, auto&& visitor) {
+  visitor.value("defaults.ffn_activation", model.ffn_activation, {});
+  visitor.section("encoder", body.encoder);
+  visitor.value("early_embedding.embedding_size", body.embedding_size, {});
+  visitor.value("early_embedding.gates", body.has_gates, {.absent = 1});
+}
+
+void visit_body(MaybeConst<TowerSpec> auto& body, auto& /*model*/, auto&& visitor) {
+  visitor.section("residual_tower", body);
+}
+
 void visit_fields(MaybeConst<ModelSpec> auto& model, auto&& visitor) {
   using enum FieldRules::Use;
   visitor.value("defaults.compute_dtype", model.compute_dtype, {.use = kNotCompared});
   visitor.value("defaults.activation", model.activation, {});
-  if (model.body == Body::kTower) {
-    visitor.section("residual_tower", model.tower);
-  } else {
-    visitor.value("defaults.ffn_activation", model.ffn_activation, {});
-    visitor.section("encoder", model.encoder);
-  }
-  if (model.body == Body::kEarlyTransformer) {
-    visitor.value("early_embedding.embedding_size", model.embedding.embedding_size, {});
-    visitor.value("early_embedding.gates", model.embedding.has_gates, {.absent = 1});
-  } else if (model.body == Body::kTransformer) {
-    visitor.section("embedding", model.embedding);
-    visitor.value("shared_policy_embedding_size", model.shared_policy_embedding_size, {});
-  }
+  std::visit([&](auto& body) { visit_body(body, model, visitor); }, model.body);
   visitor.heads("policy_head", model.policy_heads);
   visitor.heads("value_head", model.value_heads);
   visitor.heads("movesleft_head", model.movesleft_heads);

@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <utility>
+#include <variant>
 #include <vector>
 
 #include "tabiya/engine/nn/batch_norm.h"
@@ -24,6 +26,11 @@ enum class Nonlinearity : uint8_t {
   kSoftmax,  ///< Over the last axis.
 };
 
+/// In a config and in a net, 0 stands for the model's main activation.
+inline std::optional<Nonlinearity> nonlinearity_of(int number) {
+  return number == 0 ? std::nullopt : std::optional(static_cast<Nonlinearity>(number));
+}
+
 struct SmolgenSpec {
   int64_t hidden_channels = 0;
   int64_t hidden_size = 0;
@@ -33,12 +40,10 @@ struct SmolgenSpec {
   friend bool operator==(const SmolgenSpec&, const SmolgenSpec&) = default;
 };
 
-/// An early transformer's embedding has no `dense_size` and no `dff`.
 struct EmbeddingSpec {
   int64_t dense_size = 0;
   int64_t embedding_size = 0;
   int64_t dff = 0;
-  bool has_gates = true;         ///< Only an early transformer may lack them.
   bool has_signed_gate = false;  ///< Otherwise the multiplying gate's negative entries count as 0.
 
   friend bool operator==(const EmbeddingSpec&, const EmbeddingSpec&) = default;
@@ -51,9 +56,32 @@ struct EncoderSpec {
   int64_t heads = 0;
   std::optional<SmolgenSpec> smolgen;
 
+  std::optional<Nonlinearity> smolgen_activation() const {
+    return smolgen ? smolgen->activation : std::nullopt;
+  }
   friend bool operator==(const EncoderSpec&, const EncoderSpec&) = default;
 };
 
+/// The body of lczero-training's transformer.
+struct TransformerSpec {
+  EmbeddingSpec embedding;
+  EncoderSpec encoder;
+
+  int64_t width() const { return embedding.embedding_size; }
+  friend bool operator==(const TransformerSpec&, const TransformerSpec&) = default;
+};
+
+/// The body of the TensorFlow trainer's transformer.
+struct EarlyTransformerSpec {
+  int64_t embedding_size = 0;
+  bool has_gates = true;
+  EncoderSpec encoder;
+
+  int64_t width() const { return embedding_size; }
+  friend bool operator==(const EarlyTransformerSpec&, const EarlyTransformerSpec&) = default;
+};
+
+/// The body of a ResNet.
 struct TowerSpec {
   int64_t filters = 0;
   int64_t num_blocks = 0;
@@ -64,11 +92,7 @@ struct TowerSpec {
   int64_t virtual_batch_size = 0;
   std::optional<Renorm> renorm;
 
-  /// A training batch's size must be a multiple of this.
-  int64_t batch_multiple() const {
-    return num_batch_splits * std::max<int64_t>(virtual_batch_size, 1);
-  }
-
+  int64_t width() const { return filters; }
   friend bool operator==(const TowerSpec&, const TowerSpec&) = default;
 };
 
@@ -108,29 +132,54 @@ struct MovesLeftHeadSpec {
   friend bool operator==(const MovesLeftHeadSpec&, const MovesLeftHeadSpec&) = default;
 };
 
-/// The last two are the older bodies. They have the heads "vanilla" and "winner", and may have
-/// "main".
-enum class Body : uint8_t { kTransformer, kEarlyTransformer, kTower };
+/// Code that differs by body has an overload for each, and calls it with std::visit.
+using BodySpec = std::variant<TransformerSpec, EarlyTransformerSpec, TowerSpec>;
 
 /// A validated model, from a config or from a net. Names are those of the config's fields.
 struct ModelSpec {
   DType compute_dtype = DType::kF32;
   Nonlinearity activation = Nonlinearity::kMish;
   Nonlinearity ffn_activation = Nonlinearity::kMish;
-  EmbeddingSpec embedding;
-  EncoderSpec encoder;
+  BodySpec body;
   int64_t shared_policy_embedding_size = 0;  ///< 0 when each head has its own token layer.
   std::vector<PolicyHeadSpec> policy_heads;
   std::vector<ValueHeadSpec> value_heads;
   std::vector<MovesLeftHeadSpec> movesleft_heads;
-  Body body = Body::kTransformer;
-  TowerSpec tower;  ///< In place of `embedding` and `encoder`.
   uint32_t input_format = 1;
   float dropout_rate = 0;
 
+  // These return null if the model has no such part.
+  const TowerSpec* tower() const { return std::get_if<TowerSpec>(&body); }
+  TowerSpec* tower() { return std::get_if<TowerSpec>(&body); }
+  const EmbeddingSpec* embedding() const {
+    return has_single_heads() ? nullptr : &std::get<TransformerSpec>(body).embedding;
+  }
+  const EncoderSpec* encoder() const {
+    if (const auto* early = std::get_if<EarlyTransformerSpec>(&body)) return &early->encoder;
+    return has_single_heads() ? nullptr : &std::get<TransformerSpec>(body).encoder;
+  }
+  EmbeddingSpec* embedding() {
+    return const_cast<EmbeddingSpec*>(std::as_const(*this).embedding());
+  }
+  EncoderSpec* encoder() { return const_cast<EncoderSpec*>(std::as_const(*this).encoder()); }
+
   /// The number of features for each square.
-  int64_t width() const { return body == Body::kTower ? tower.filters : embedding.embedding_size; }
-  int64_t depth() const { return body == Body::kTower ? tower.num_blocks : encoder.num_blocks; }
+  int64_t width() const {
+    return std::visit([](const auto& held) { return held.width(); }, body);
+  }
+  int64_t depth() const { return tower() != nullptr ? tower()->num_blocks : encoder()->num_blocks; }
+  /// The older bodies have the heads "vanilla" and "winner", may have "main", and have no others.
+  bool has_single_heads() const { return !std::holds_alternative<TransformerSpec>(body); }
+  bool has_signed_gate() const { return embedding() != nullptr && embedding()->has_signed_gate; }
+  /// It does nothing to a body that has no such gate.
+  void set_signed_gate(bool is_signed) {
+    if (embedding() != nullptr) embedding()->has_signed_gate = is_signed;
+  }
+  /// A training batch's size must be a multiple of this.
+  int64_t batch_multiple() const {
+    if (tower() == nullptr) return 1;
+    return tower()->num_batch_splits * std::max<int64_t>(tower()->virtual_batch_size, 1);
+  }
 
   friend bool operator==(const ModelSpec&, const ModelSpec&) = default;
 };

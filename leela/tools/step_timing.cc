@@ -53,7 +53,7 @@ double estimate_steps_per_second(const Config& config, Device device, int64_t ba
   constexpr int64_t kFlopsForEachThread = 50'000'000'000;
   const int64_t cheap =
       kFlopsForEachThread * thread_count() / training_flops_per_position(config.model);
-  const int64_t least = config.model.tower.batch_multiple();
+  const int64_t least = config.model.batch_multiple();
   const int64_t size = device.kind == Device::Kind::kCpu
                            ? std::min(std::max(cheap / least * least, least), batch_size)
                            : batch_size;

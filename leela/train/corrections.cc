@@ -18,6 +18,11 @@ std::vector<Tensor*> leaves_of(Network* network) {
 
 }  // namespace
 
+bool needs_gate_clamp(const Network& network, const Selector& frozen) {
+  const auto* early = std::get_if<EarlyTransformer>(&network.body);
+  return early != nullptr && early->gating && !frozen.selects("embedding/mult_gate/gate");
+}
+
 void clamp_gate(Network& network, const Averaging& averaging, const Tensor& skipped) {
   Tensor& gate = std::get<EarlyTransformer>(network.body).gating->factor;
   const Tensor rise = where(skipped, 0, maximum(-gate, 0));
@@ -29,8 +34,9 @@ void clamp_gate(Network& network, const Averaging& averaging, const Tensor& skip
 }
 
 Lookahead::Lookahead(const Network& network, const Selector& frozen, const NamedTensors& saved) {
+  const std::set<std::string> statistics = network.statistics();
   for (const auto& [path, weight] : named_leaves(network)) {
-    if (BatchNorm::is_statistic(path) || frozen.selects(path)) continue;
+    if (statistics.contains(path) || frozen.selects(path)) continue;
     slow_[path] = saved.contains(path) ? to_device(saved.at(path), weight.device()) : weight;
   }
 }

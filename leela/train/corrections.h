@@ -11,7 +11,8 @@ namespace tabiya::leela {
 
 using Averaging = Optimizer::Averaging<Network>;
 
-/// Clamps an early transformer's multiplying gate to 0 or above.
+/// An early transformer's multiplying gate, unless it is frozen, is clamped to 0 or above.
+bool needs_gate_clamp(const Network& network, const Selector& frozen);
 void clamp_gate(Network& network, const Averaging& averaging, const Tensor& skipped);
 
 /// Every sixth update, slow weights move half way to the trained ones, which start again from

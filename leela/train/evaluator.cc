@@ -27,84 +27,53 @@ std::optional<GpuBudget> budget_for(const ModelSpec& model, const NamedTensors& 
 
 }  // namespace
 
-LossSpec default_losses(const ModelSpec& model) {
-  using Kind = HeadLossSpec::Kind;
-  LossSpec losses;
-  const auto add = [&](Kind kind, const std::string& prefix, const auto& heads) {
-    for (const auto& head : heads) {
-      losses.heads.push_back({.kind = kind,
-                              .key = prefix + head.name,
-                              .head = head.name,
-                              .weight = 1,
-                              .mask_illegal_moves = true});
-    }
-  };
-  add(Kind::kPolicy, "policy/", model.policy_heads);
-  add(Kind::kValue, "value/", model.value_heads);
-  add(Kind::kMovesLeft, "movesleft/", model.movesleft_heads);
-  return losses;
-}
-
-struct Evaluator::Parts {
-  std::vector<HeadLossSpec> terms;
-  std::optional<GpuBudget> budget;
-  Network network;
-  Penalties penalties;
-  Penalties::Values penalty_values;
-
-  ShardPlan forward_plan(const Batch& batch) const {
-    return ShardPlan::of(network, batch, ShardPlan::Pass::kForward, budget);
-  }
-};
-
 Evaluator::Evaluator(const ModelSpec& model, const LossSpec& losses, const NamedTensors& parameters,
                      Device device)
-    : parts_(std::make_unique<Parts>(Parts{losses.heads, budget_for(model, parameters, device),
-                                           Network::from(model, parameters, device),
-                                           Penalties(model, losses.l2)})) {
-  if (parts_->penalties.empty()) return;
+    : terms_(losses.heads),
+      budget_(budget_for(model, parameters, device)),
+      network_(Network::from(model, parameters, device)),
+      penalties_(model, losses.l2) {
+  if (penalties_.empty()) return;
   std::vector<double> squares;
-  for_each_leaf(parts_->network, [&](const Tensor& weight) {
+  for_each_leaf(network_, [&](const Tensor& weight) {
     squares.push_back(sum(square(weight)).item<double>());
   });
-  parts_->penalty_values = parts_->penalties.values(squares);
+  penalty_values_ = penalties_.values(squares);
 }
-Evaluator::Evaluator(Evaluator&&) noexcept = default;
-Evaluator::~Evaluator() = default;
 
 Scores Evaluator::score(const Batch& batch) const {
   return score(batch, [&](const Outputs& outputs, const Batch& shard) {
-    return position_hits(parts_->terms, outputs, shard);
+    return position_hits(terms_, outputs, shard);
   });
 }
 
 Scores Evaluator::score(const Batch& batch, Figures figures) const {
-  const ShardPlan plan = parts_->forward_plan(batch);
+  const ShardPlan plan = ShardPlan::of(network_, batch, ShardPlan::Pass::kForward, budget_);
   std::vector<ShardSums> sums(plan.shards());
   plan.run(batch, [&](int, int64_t index, const Batch& positions) {
-    const Batch shard = positions.on(parts_->network.device());
-    const Outputs outputs = parts_->network(shard);
-    sums[index] = ShardSums(position_losses(parts_->terms, outputs, shard));
+    const Batch shard = positions.on(network_.device());
+    const Outputs outputs = network_(shard);
+    sums[index] = ShardSums(position_losses(terms_, outputs, shard));
     sums[index].hits =
         tree_map([](const Tensor& hits) { return sum(hits); }, figures(outputs, shard));
   });
-  return mean_scores(read_later(std::move(sums))(), parts_->penalty_values);
+  return mean_scores(read_later(std::move(sums))(), penalty_values_);
 }
 
 NamedTensors Evaluator::outputs(const Batch& batch, Network::Keep keep) const {
-  const ShardPlan plan = parts_->forward_plan(batch);
+  const ShardPlan plan = ShardPlan::of(network_, batch, ShardPlan::Pass::kForward, budget_);
   std::vector<NamedTensors> by_shard(plan.shards());
   plan.run(batch, [&](int, int64_t index, const Batch& positions) {
-    const Batch shard = positions.on(parts_->network.device());
-    const Outputs outputs = parts_->network(shard, keep);
+    const Batch shard = positions.on(network_.device());
+    const Outputs outputs = network_(shard, keep);
     NamedTensors& named = by_shard[index] = to_device(named_leaves(outputs), Device{});
-    if (parts_->terms.empty() && parts_->penalties.empty()) return;
-    const PositionLosses losses = position_losses(parts_->terms, outputs, shard);
+    if (terms_.empty() && penalties_.empty()) return;
+    const PositionLosses losses = position_losses(terms_, outputs, shard);
     for (const auto& [key, loss] : losses.terms) named["loss/" + key] = to_device(loss, Device{});
-    for (const auto& [key, value] : parts_->penalty_values.terms) {
+    for (const auto& [key, value] : penalty_values_.terms) {
       named["loss/" + key] = Tensor::full({shard.size()}, value);
     }
-    named["loss/total"] = to_device(losses.total, Device{}) + parts_->penalty_values.total;
+    named["loss/total"] = to_device(losses.total, Device{}) + penalty_values_.total;
   });
 
   NamedTensors whole;
@@ -118,22 +87,21 @@ NamedTensors Evaluator::outputs(const Batch& batch, Network::Keep keep) const {
 }
 
 NamedTensors Evaluator::gradients(const Batch& batch) const {
-  const Network& network = parts_->network;
   Tensor loss_scale;
-  if (network.spec.compute_dtype == DType::kF16) {
+  if (network_.spec.compute_dtype == DType::kF16) {
     // This undoes the mean, so that a large batch's gradients are no smaller than one position's.
     const auto factor = static_cast<double>(std::bit_floor(static_cast<uint64_t>(batch.size())));
-    loss_scale = Tensor::full({}, factor, DType::kF32, network.device());
+    loss_scale = Tensor::full({}, factor, DType::kF32, network_.device());
   }
-  BatchGradient gradient(parts_->terms, parts_->budget);
-  gradient.compute(network, batch, loss_scale);
+  BatchGradient gradient(terms_, budget_);
+  gradient.compute(network_, batch, loss_scale);
   const auto with_l2 = [&](const Path& path) {
-    return LeafOptions{.l2 = parts_->penalties.factor(path.slashed())};
+    return LeafOptions{.l2 = penalties_.factor(path.slashed())};
   };
-  const Optimizer stateless({.rule = Sgd{}, .leaf_options = with_l2}, network);
+  const Optimizer stateless({.rule = Sgd{}, .leaf_options = with_l2}, network_);
   NamedTensors gradients =
-      named_leaves(stateless.take_gradients(network, gradient.buffers(), loss_scale));
-  std::erase_if(gradients, [](const auto& entry) { return BatchNorm::is_statistic(entry.first); });
+      named_leaves(stateless.take_gradients(network_, gradient.buffers(), loss_scale));
+  for (const std::string& path : network_.statistics()) gradients.erase(path);
   return to_device(gradients, Device{});
 }
 

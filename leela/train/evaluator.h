@@ -1,18 +1,12 @@
 #pragma once
 
-#include <memory>
-
 #include "tabiya/engine/base/function_ref.h"
-#include "tabiya/leela/model/network.h"
-#include "tabiya/leela/spec/model_spec.h"
-#include "tabiya/leela/spec/training_spec.h"
+#include "tabiya/leela/model/gpu_budget.h"
+#include "tabiya/leela/model/losses.h"
+#include "tabiya/leela/model/penalties.h"
 #include "tabiya/leela/train/scores.h"
 
 namespace tabiya::leela {
-
-/// Returns the losses for a net without a config: each head against its usual target, with weight
-/// 1.
-LossSpec default_losses(const ModelSpec& model);
 
 /// Runs fixed weights on batches of any size, on a GPU or all of the engine's threads, in exactly
 /// `model.compute_dtype`. Results are f32, and on the host.
@@ -21,8 +15,6 @@ class Evaluator {
   /// Throws an Error if the parameters must move to a GPU that has no room for them.
   Evaluator(const ModelSpec& model, const LossSpec& losses, const NamedTensors& parameters,
             Device device = {});
-  Evaluator(Evaluator&&) noexcept;
-  ~Evaluator();
 
   Scores score(const Batch& batch) const;
   /// This overload returns the means of other per-position metrics, each f32 [n], in place of the
@@ -39,8 +31,11 @@ class Evaluator {
   NamedTensors gradients(const Batch& batch) const;
 
  private:
-  struct Parts;
-  std::unique_ptr<Parts> parts_;
+  std::vector<HeadLossSpec> terms_;
+  std::optional<GpuBudget> budget_;
+  Network network_;
+  Penalties penalties_;
+  Penalties::Values penalty_values_;
 };
 
 }  // namespace tabiya::leela

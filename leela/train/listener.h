@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "tabiya/leela/train/scalars.h"
+#include "tabiya/leela/train/scores.h"
 #include "tabiya/leela/train/trainer.h"
 
 namespace tabiya::leela {

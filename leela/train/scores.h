@@ -6,6 +6,9 @@
 
 namespace tabiya::leela {
 
+/// A metric's values, by tag.
+using Scalars = std::map<std::string, double>;
+
 /// Means over some positions.
 struct Scores {
   int64_t positions = 0;

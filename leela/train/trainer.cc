@@ -39,9 +39,10 @@ std::optional<GpuBudget> budget_for(const ModelSpec& model, const TrainingSpec& 
 
 Optimizer make_optimizer(const OptimizerSpec& spec, const Penalties& penalties,
                          const Network& network) {
+  const std::set<std::string> statistics = network.statistics();
   const auto leaf_options = [&](const Path& leaf) {
     const std::string path = leaf.slashed();
-    LeafOptions options{.frozen = BatchNorm::is_statistic(path) || spec.frozen.selects(path),
+    LeafOptions options{.frozen = statistics.contains(path) || spec.frozen.selects(path),
                         .weight_decay = spec.decayed.selects(path) ? spec.weight_decay : 0,
                         .l2 = penalties.factor(path)};
     for (const RuleGroupSpec& group : spec.groups) {
@@ -111,17 +112,10 @@ struct Trainer::Parts {
   std::optional<Lookahead> lookahead;
   std::optional<Teacher> teacher;
   std::optional<Network> average;
-  double average_count;
-  int64_t step;
-  int64_t step_in_epoch;
-  int64_t optimizer_lag;
-  int64_t schedule_lag;
+  /// The numbers as of the last finished step, without the tensors. They keep the loss scale while
+  /// the run trains in a type other than f16.
+  TrainingState counters;
   LossScale scale;  ///< It is undefined unless training in f16.
-  /// The loss scale's state as of the last finished step. It is kept while the run trains in a type
-  /// other than f16.
-  double scale_factor;
-  int64_t scale_steps;
-  std::optional<std::vector<ShardSums>> started;
   std::optional<Unfinished> unfinished;
   distributed::AllReduce* ranks = nullptr;
   RandomKey dropout_key{0};
@@ -133,20 +127,11 @@ struct Trainer::Parts {
         penalties(model, training.losses.l2),
         optimizer(make_optimizer(training.optimizer, penalties, network)),
         gradient(training.losses.heads, budget),
-        clamps_gate(model.body == Body::kEarlyTransformer && model.embedding.has_gates &&
-                    !training.optimizer.frozen.selects("embedding/mult_gate/gate")),
-        average_count(state.average.empty() ? 0 : state.average_count),
-        step(state.step),
-        step_in_epoch(training.aligns_epochs ? step % training.steps_per_epoch
-                                             : state.step_in_epoch),
-        optimizer_lag(state.optimizer_lag),
-        schedule_lag(state.schedule_lag),
-        scale_factor(state.loss_scale),
-        scale_steps(state.loss_scale_steps) {
+        clamps_gate(needs_gate_clamp(network, training.optimizer.frozen)) {
     if (training.optimizer.lookahead)
       lookahead.emplace(network, training.optimizer.frozen, state.slots[kLookaheadSlot]);
     if (training.teacher) teacher.emplace(*training.teacher, model, device);
-    optimizer.restore({.count = Tensor::from<int64_t>({step - optimizer_lag}, {}),
+    optimizer.restore({.count = Tensor::from<int64_t>({state.step - state.optimizer_lag}, {}),
                        .slots = std::move(state.slots)});
     // An existing average is kept while SWA is turned off.
     if (!state.average.empty()) {
@@ -154,11 +139,16 @@ struct Trainer::Parts {
     } else if (training.swa) {
       average = network;
     }
+    if (state.average.empty()) state.average_count = 0;
+    if (training.aligns_epochs) state.step_in_epoch = state.step % training.steps_per_epoch;
     if (model.compute_dtype == DType::kF16) {
-      if (training.loss_scale > 0) scale_factor = training.loss_scale;
-      if (scale_factor == 0) scale_factor = LossScale::kFirst;
-      scale = LossScale::create(scale_factor, scale_steps, device);
+      if (training.loss_scale > 0) state.loss_scale = training.loss_scale;
+      if (state.loss_scale == 0) state.loss_scale = LossScale::kFirst;
+      scale = LossScale::create(state.loss_scale, state.loss_scale_steps, device);
     }
+    counters = std::move(state);
+    TrainingState::children(counters,
+                            [](const auto& /*name*/, NamedTensors& part) { part.clear(); });
   }
 };
 
@@ -168,41 +158,37 @@ Trainer::Trainer(const ModelSpec& model, const TrainingSpec& training, TrainingS
 Trainer::Trainer(Trainer&&) noexcept = default;
 Trainer::~Trainer() = default;
 
-void Trainer::sum_with(distributed::AllReduce& ranks) { parts_->ranks = &ranks; }
+void Trainer::sum_with(distributed::AllReduce* ranks) { parts_->ranks = ranks; }
 void Trainer::seed_dropout(uint64_t seed) {
   parts_->dropout_key = RandomKey(seed).split("dropout");
 }
 
-void Trainer::start(const Batch& batch, bool with_accuracies, Portion portion) {
+void Trainer::step_ahead(const Batch& batch, const StepOptions& options,
+                         FunctionRef<void(const StepResult&)> on_previous) {
   Parts& p = *parts_;
-  if (p.started) throw std::logic_error("Trainer: start() came twice without update()");
   if (p.budget) p.budget->require_room(batch.size());
-  const int64_t step = p.step + (p.unfinished ? 1 : 0);
-  p.started =
-      p.gradient.compute(p.network, p.teacher ? p.teacher->teach(batch) : batch, p.scale.factor,
-                         p.dropout_key.split(step).bits(), with_accuracies, portion);
-}
+  const int64_t step = p.counters.step + (p.unfinished ? 1 : 0);
+  std::vector<ShardSums> shards = p.gradient.compute(
+      p.network, p.teacher ? p.teacher->teach(batch) : batch, p.scale.factor,
+      p.dropout_key.split(step).bits(), options.with_accuracies, options.portion);
+  if (p.unfinished) on_previous(finish());
 
-void Trainer::update() {
-  Parts& p = *parts_;
-  if (!p.started || p.unfinished) {
-    throw std::logic_error("Trainer: update() needs start(), and the last step's finish()");
-  }
-  std::vector<ShardSums> shards = *std::exchange(p.started, std::nullopt);
   if (p.ranks != nullptr) shards = {p.gradient.sum_over(*p.ranks, p.spec.all_reduce_dtype, shards)};
-  const bool ends_epoch = p.step_in_epoch + 1 >= p.spec.steps_per_epoch;
-  const double weight =
-      p.spec.swa ? averaging_weight(*p.spec.swa, p.step + 1, p.step_in_epoch + 1, ends_epoch) : 0;
+  const bool ends_epoch = p.counters.step_in_epoch + 1 >= p.spec.steps_per_epoch;
+  const double weight = p.spec.swa ? averaging_weight(*p.spec.swa, p.counters.step + 1,
+                                                      p.counters.step_in_epoch + 1, ends_epoch)
+                                   : 0;
   Averaging averaging;
   if (weight > 0)
-    averaging = {&*p.average, static_cast<float>(weight / (p.average_count + weight))};
-  const float rate = p.spec.schedule.at(p.step - p.schedule_lag);
+    averaging = {&*p.average, static_cast<float>(weight / (p.counters.average_count + weight))};
+  const float rate = p.spec.schedule.at(p.counters.step - p.counters.schedule_lag);
   p.gradient.swap_statistics(p.network);  // The average must see the new statistics.
   GradientSummary summary =
       p.optimizer.update(p.network, p.gradient.buffers(), rate, averaging, p.scale.factor);
   p.gradient.settle_statistics(p.network, summary.skipped);
   if (p.lookahead)
-    p.lookahead->after_update(p.step - p.optimizer_lag + 1, p.network, averaging, summary.skipped);
+    p.lookahead->after_update(p.counters.step - p.counters.optimizer_lag + 1, p.network, averaging,
+                              summary.skipped);
   if (p.clamps_gate) clamp_gate(p.network, averaging, summary.skipped);
   if (p.scale.factor.defined() && p.spec.loss_scale == 0) p.scale = p.scale.after(summary.skipped);
   p.unfinished = {rate, ends_epoch, weight,
@@ -211,7 +197,7 @@ void Trainer::update() {
 
 StepResult Trainer::finish() {
   Parts& p = *parts_;
-  if (!p.unfinished) throw std::logic_error("Trainer: finish() needs update()");
+  if (!p.unfinished) throw std::logic_error("Trainer: finish() needs step_ahead()");
   const auto [rate, ends_epoch, weight, readings] = *std::exchange(p.unfinished, std::nullopt);
   const auto [shards, summary, scale] = readings();
 
@@ -222,55 +208,47 @@ StepResult Trainer::finish() {
       .skipped = summary.skipped.item<bool>(),
       .clamped_heads = clamped_heads(p.spec.losses, shards)};
   if (scale.factor.defined()) {
-    const double before = std::exchange(p.scale_factor, scale.factor.item<double>());
-    p.scale_steps = scale.good_steps.item<int64_t>();
-    result.overflowed = p.scale_factor < before && std::isfinite(result.scores.loss);
+    const double before = std::exchange(p.counters.loss_scale, scale.factor.item<double>());
+    p.counters.loss_scale_steps = scale.good_steps.item<int64_t>();
+    result.overflowed = p.counters.loss_scale < before && std::isfinite(result.scores.loss);
   }
   if (result.skipped) {
     result.first_bad_parameter = first_not_finite(p.network, summary);
     return result;
   }
   result.ended_epoch = ends_epoch;
-  ++p.step;
-  p.step_in_epoch = ends_epoch ? 0 : p.step_in_epoch + 1;
+  ++p.counters.step;
+  p.counters.step_in_epoch = ends_epoch ? 0 : p.counters.step_in_epoch + 1;
   if (weight > 0) {
-    p.average_count =
-        std::min(p.average_count + weight, static_cast<double>(p.spec.swa->num_averages));
+    p.counters.average_count =
+        std::min(p.counters.average_count + weight, static_cast<double>(p.spec.swa->num_averages));
   }
   return result;
 }
 
 StepResult Trainer::step(const Batch& batch) {
-  start(batch);
-  update();
+  step_ahead(batch);
   return finish();
 }
 
 std::optional<StepResult> Trainer::step_ahead(const Batch& batch) {
-  start(batch);
-  std::optional<StepResult> before;
-  if (parts_->unfinished) before = finish();
-  update();
-  return before;
+  std::optional<StepResult> previous;
+  step_ahead(batch, {}, [&](const StepResult& result) { previous = result; });
+  return previous;
 }
 
-int64_t Trainer::step_count() const { return parts_->step; }
-int64_t Trainer::step_in_epoch() const { return parts_->step_in_epoch; }
+bool Trainer::has_unfinished_step() const { return parts_->unfinished.has_value(); }
+int64_t Trainer::step_count() const { return parts_->counters.step; }
+int64_t Trainer::step_in_epoch() const { return parts_->counters.step_in_epoch; }
 
 TrainingState Trainer::state() const {
   if (parts_->unfinished) throw std::logic_error("Trainer: state() needs finish()");
-  auto slots = parts_->optimizer.state().slots;
-  if (parts_->lookahead) slots[kLookaheadSlot] = parts_->lookahead->slow_weights();
-  return {.step = parts_->step,
-          .step_in_epoch = parts_->step_in_epoch,
-          .parameters = named_leaves(parts_->network),
-          .slots = std::move(slots),
-          .average = named_leaves(parts_->average),
-          .average_count = parts_->average_count,
-          .loss_scale = parts_->scale_factor,
-          .loss_scale_steps = parts_->scale_steps,
-          .optimizer_lag = parts_->optimizer_lag,
-          .schedule_lag = parts_->schedule_lag};
+  TrainingState state = parts_->counters;
+  state.parameters = named_leaves(parts_->network);
+  state.average = named_leaves(parts_->average);
+  state.slots = parts_->optimizer.state().slots;
+  if (parts_->lookahead) state.slots[kLookaheadSlot] = parts_->lookahead->slow_weights();
+  return state;
 }
 
 }  // namespace tabiya::leela

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "tabiya/engine/base/function_ref.h"
 #include "tabiya/leela/records/batch_source.h"
 #include "tabiya/leela/spec/model_spec.h"
 #include "tabiya/leela/spec/training_spec.h"
@@ -33,6 +34,11 @@ struct StepResult {
   std::vector<std::string> clamped_heads;
 };
 
+struct StepOptions {
+  bool with_accuracies = false;
+  Portion portion;
+};
+
 /// The type in which the device computes a model that asks for `wanted`: f32 if it has no
 /// instructions for that one.
 DType effective_dtype(DType wanted, Device device = {});
@@ -49,29 +55,31 @@ class Trainer {
   ~Trainer();
 
   /// From now on each update sums the gradient and the scores over all ranks, which must all take
-  /// it.
-  void sum_with(distributed::AllReduce& ranks);
+  /// it. Null stands for a single process.
+  void sum_with(distributed::AllReduce* ranks);
   /// Dropout's masks depend on this seed and on the step.
   void seed_dropout(uint64_t seed);
 
-  /// The three parts of a step, of which only finish() waits for the device. An update's learning
-  /// rate and averaging depend on whether the step before was skipped, but a gradient does not. So
-  /// the next start() may come before finish(), and then a GPU has work while the host reads. The
-  /// bits are the same either way, except for dropout's masks just after a skipped step.
-  void start(const Batch& batch, bool with_accuracies = false, Portion portion = {});
-  void update();
-  StepResult finish();
-
-  /// Calls start(), update() and finish().
-  StepResult step(const Batch& batch);
-  /// Starts and updates this step without finishing it, and finishes the previous step if that is
-  /// pending.
+  /// Computes the batch's gradient, finishes the previous step if that is unfinished, and updates
+  /// the weights. Only finishing waits for the device. An update's learning rate and averaging
+  /// depend on whether the previous step was skipped, but a gradient does not, so a GPU has work
+  /// while the host reads. The bits are those of step(), except for dropout's masks just after a
+  /// skipped step. `on_previous` is called before the update, and may call state().
+  void step_ahead(const Batch& batch, const StepOptions& options,
+                  FunctionRef<void(const StepResult&)> on_previous);
+  /// This overload returns the previous step's result, if that was unfinished.
   std::optional<StepResult> step_ahead(const Batch& batch);
+  /// Waits for the unfinished step, and reads its result.
+  StepResult finish();
+  bool has_unfinished_step() const;
+
+  /// Takes a step and finishes it.
+  StepResult step(const Batch& batch);
 
   /// These count finished steps.
   int64_t step_count() const;
   int64_t step_in_epoch() const;
-  /// Do not call it between update() and finish().
+  /// Do not call it while a step is unfinished.
   TrainingState state() const;
 
  private:

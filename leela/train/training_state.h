@@ -39,13 +39,16 @@ struct TrainingState {
     for (auto& [name, tensors] : self.slots) visit(name, tensors);
   }
 
+  /// Calls `visit` with all of the numbers, which are of 64 bits.
+  static void counters(auto& self, auto&& visit) {
+    visit(self.step, self.step_in_epoch, self.average_count, self.loss_scale, self.loss_scale_steps,
+          self.optimizer_lag, self.schedule_lag);
+  }
+
   /// Returns the part with this name. A slot that is not there is added.
   NamedTensors& part(const std::string& name) {
     return name == kParameters ? parameters : name == kAverage ? average : slots[name];
   }
 };
-
-/// Whether a state may have a part of this name.
-bool is_state_part(std::string_view name);
 
 }  // namespace tabiya::leela

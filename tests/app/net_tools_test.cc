@@ -98,10 +98,9 @@ TEST_F(NetTools, AGraftThatLc0WouldMisplayIsRefused) {
 TEST_F(NetTools, TextWeightsComeWithAWarningAndAnAbsentActivationIsRelu) {
   leela::ModelSpec model = {
       .activation = leela::Nonlinearity::kRelu,
+      .body = leela::TowerSpec{.filters = 4, .num_blocks = 1, .se_channels = 2},
       .policy_heads = {{.name = "vanilla", .kind = leela::PolicyKind::kConvolution}},
-      .value_heads = {{.name = "winner", .num_channels = 32}},
-      .body = leela::Body::kTower,
-      .tower = {.filters = 4, .num_blocks = 1, .se_channels = 2}};
+      .value_heads = {{.name = "winner", .num_channels = 32}}};
   leela::save_net(dir / "a.pb", {model, leela::initial_parameters(model, 1)});
   EXPECT_THAT(run({"weights", "convert", "a.pb", "--output", "a.txt"}).err,
               HasSubstr("lc0 no longer loads text"));

@@ -121,15 +121,16 @@ std::vector<std::string> tensor_seeds() {
 }
 
 std::vector<std::string> net_seeds() {
-  const ModelSpec model = {.embedding = {.dense_size = 1, .embedding_size = 1, .dff = 1},
-                           .encoder = {.num_blocks = 1,
-                                       .dff = 1,
-                                       .d_model = 1,
-                                       .heads = 1,
-                                       .smolgen = SmolgenSpec{1, 1, 1, Nonlinearity::kSwish}},
-                           .policy_heads = {{"vanilla", 1, 1}},
-                           .value_heads = {{"winner", 1, false, 0}},
-                           .movesleft_heads = {{"main", 1}}};
+  const ModelSpec model = {
+      .body = TransformerSpec{.embedding = {.dense_size = 1, .embedding_size = 1, .dff = 1},
+                              .encoder = {.num_blocks = 1,
+                                          .dff = 1,
+                                          .d_model = 1,
+                                          .heads = 1,
+                                          .smolgen = SmolgenSpec{1, 1, 1, Nonlinearity::kSwish}}},
+      .policy_heads = {{"vanilla", 1, 1}},
+      .value_heads = {{"winner", 1, false, 0}},
+      .movesleft_heads = {{"main", 1}}};
   const ModelSpec tower =
       parse_config(example::kYaml, "seed",
                    {.assignments = {"model.filters=1", "model.se_ratio=1", "model.moves_left=none",

@@ -1,12 +1,9 @@
 // The `dataset` section becomes a loader with the outputs "", "test" and "validation".
 
-#include <fmt/ranges.h>
-
 #include <algorithm>
 #include <cmath>
 #include <filesystem>
 
-#include "tabiya/leela/config/edit.h"
 #include "tabiya/leela/config/yaml/translation.h"
 
 namespace tabiya::leela {
@@ -14,13 +11,13 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr double kSamplingRate = 1.0 / 32;
+constexpr float kSamplingRate = 1.0F / 32;
 constexpr int64_t kAllGames = 1'000'000'000;
 constexpr int64_t kShares = 1'000'000;
 
 /// Splits patterns into a provider's directory and globs: the folders that all patterns start with,
 /// and the rest of each.
-std::string places_of(std::vector<std::string> patterns) {
+void set_patterns(std::vector<std::string> patterns, schema::FilePathProviderConfig& provider) {
   const auto is_absolute = [](const std::string& path) { return path.starts_with('/'); };
   if (std::ranges::any_of(patterns, is_absolute)) {
     for (std::string& pattern : patterns) pattern = fs::current_path() / pattern;
@@ -30,76 +27,71 @@ std::string places_of(std::vector<std::string> patterns) {
     shared = {shared.begin(), std::ranges::mismatch(shared, pattern).in1};
   }
   const size_t length = shared.substr(0, shared.find_first_of("*?[")).rfind('/') + 1;
-  std::string text =
-      "directory: " + config_literal(length > 0 ? patterns[0].substr(0, length) : ".");
-  for (const std::string& pattern : patterns)
-    text += " glob: " + config_literal(pattern.substr(length));
-  return text;
+  provider.set_directory(length > 0 ? patterns[0].substr(0, length) : ".");
+  for (const std::string& pattern : patterns) provider.add_glob(pattern.substr(length));
 }
 
 class Stages {
  public:
   explicit Stages(const Translation& to) : to_(to), training_(to.yaml().training()) {}
 
-  /// Adds a stage that reads `input`, or else the previous stage, and returns its name.
-  std::string add(const std::string& name, const std::string& block, std::string_view from,
-                  const std::optional<std::string>& input = {}) {
-    const std::string source = input.value_or(last_);
-    to_.put(fmt::format("data_loader.stage[{}]", stages_++),
-            fmt::format("{{ name: '{}' {} {} }}", name,
-                        source.empty() ? "" : "input: '" + source + "'", block),
-            from);
-    return last_ = name;
+  /// Adds a stage that reads `input`, or else the previous stage.
+  schema::StageConfig& add(const std::string& name, std::string_view from,
+                           const std::optional<std::string>& input = {}) {
+    auto& stage =
+        to_.add<schema::StageConfig>(fmt::format("data_loader.stage[{}]", stages_++), from);
+    if (input != "") stage.add_input(input.value_or(last_));
+    stage.set_name(last_ = name);
+    return stage;
   }
 
-  /// If `games` is 0, all games are taken.
+  /// Returns the name of the stage that gives the files' games. If `games` is 0, all are taken.
   std::string add_files(const std::string& set, const auto& patterns, const char* from,
                         int64_t games) {
+    using Provider = schema::FilePathProviderConfig;
+    constexpr Provider::SortType kOrders[] = {Provider::MTIME, Provider::NAME, Provider::NUMBER};
     const schema::YamlDataset& dataset = to_.yaml().dataset();
-    constexpr const char* kOrders[] = {"MTIME", "NAME", "NUMBER"};
-    const size_t order =
-        to_.choice("dataset.sort_type", dataset.sort_type(), {"mtime", "name", "number"});
-    add(set + "_files",
-        fmt::format(
-            "file_path_provider {{ {} sort_type: {} newest_games: {} allow_fewer_games: {} }}",
-            places_of({patterns.begin(), patterns.end()}), kOrders[order], games,
-            games > 0 && dataset.allow_less_chunks()),
-        from, "");
-    return add(set + "_sources", "chunk_source_loader {}", from);
+    Provider& provider = *add(set + "_files", from, "").mutable_file_path_provider();
+    set_patterns({patterns.begin(), patterns.end()}, provider);
+    provider.set_sort_type(
+        kOrders[to_.choice("dataset.sort_type", dataset.sort_type(), {"mtime", "name", "number"})]);
+    provider.set_newest_games(games);
+    provider.set_allow_fewer_games(games > 0 && dataset.allow_less_chunks());
+    add(set + "_sources", from).mutable_chunk_source_loader();
+    return last_;
   }
 
   /// Adds the stages of one data set. Without a reservoir, every position is used.
   void add_chain(const std::string& set, const std::string& input, int64_t reservoir) {
     const bool trains = set == "train";
-    add(set + "_pool", fmt::format("shuffling_chunk_pool {{ chunk_pool_size: {} }}", kAllGames),
-        "dataset", input);
-    add(set + "_unpacker",
-        fmt::format("chunk_unpacker {{ position_sampling_rate: {} use_old_ply_counts: true {} }}",
-                    reservoir > 0 ? kSamplingRate : 1, trains ? diff_focus() : ""),
-        "training.diff_focus_min");
-    if (reservoir > 0) {
-      add(set + "_sampler",
-          fmt::format("shuffling_frame_sampler {{ reservoir_size_per_thread: {} }}", reservoir),
-          "training.shuffle_size");
+    add(set + "_pool", "dataset", input)
+        .mutable_shuffling_chunk_pool()
+        ->set_chunk_pool_size(kAllGames);
+    auto& unpacker = *add(set + "_unpacker", "training.diff_focus_min").mutable_chunk_unpacker();
+    unpacker.set_position_sampling_rate(reservoir > 0 ? kSamplingRate : 1);
+    unpacker.set_use_old_ply_counts(true);
+    if (trains && (training_.diff_focus_min() < 1 || training_.diff_focus_slope() < 0)) {
+      schema::DiffFocusConfig& focus = *unpacker.mutable_diff_focus();
+      focus.set_min(training_.diff_focus_min());
+      focus.set_slope(training_.diff_focus_slope());
+      focus.set_q_weight(training_.diff_focus_q_weight());
+      focus.set_pol_scale(training_.diff_focus_pol_scale());
     }
-    const uint32_t splits = trains ? 1 : std::max(training_.num_batch_splits(), 1U);
-    add(set + "_batches",
-        fmt::format(
-            "tensor_generator {{ batch_size: {} }}",
-            trains ? training_.batch_size() : std::max(training_.batch_size() / splits, 1U)),
-        "training.batch_size");
+    if (reservoir > 0) {
+      add(set + "_sampler", "training.shuffle_size")
+          .mutable_shuffling_frame_sampler()
+          ->set_reservoir_size_per_thread(reservoir);
+    }
+    const uint32_t splits = std::max(training_.num_batch_splits(), 1U);
+    add(set + "_batches", "training.batch_size")
+        .mutable_tensor_generator()
+        ->set_batch_size(trains ? training_.batch_size()
+                                : std::max(training_.batch_size() / splits, 1U));
     to_.put(fmt::format("data_loader.output[{}]", outputs_++), (trains ? "" : set + ":") + last_,
             "dataset");
   }
 
  private:
-  std::string diff_focus() const {
-    if (training_.diff_focus_min() >= 1 && training_.diff_focus_slope() >= 0) return "";
-    return fmt::format("diff_focus {{ min: {} slope: {} q_weight: {} pol_scale: {} }}",
-                       training_.diff_focus_min(), training_.diff_focus_slope(),
-                       training_.diff_focus_q_weight(), training_.diff_focus_pol_scale());
-  }
-
   const Translation& to_;
   const schema::YamlTraining& training_;
   std::string last_;
@@ -142,11 +134,12 @@ void translate_dataset(const Translation& to) {
         stages.add_files("test", dataset.input_test(), "dataset.input_test", games - trained);
   } else if (tests) {
     const int64_t share = std::clamp<int64_t>(std::llround(ratio * kShares), 1, kShares - 1);
-    stages.add("split",
-               fmt::format("chunk_source_splitter {{ output {{ name: 'train' }} "
-                           "output {{ name: 'test' }} weight: [{}, {}] by_content: true }}",
-                           share, kShares - share),
-               "dataset.train_ratio");
+    auto& splitter = *stages.add("split", "dataset.train_ratio").mutable_chunk_source_splitter();
+    splitter.add_output()->set_name("train");
+    splitter.add_weight(share);
+    splitter.add_output()->set_name("test");
+    splitter.add_weight(kShares - share);
+    splitter.set_by_content(true);
     for_training = "split.train";
     for_tests = "split.test";
   } else if (is_apart) {

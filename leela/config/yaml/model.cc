@@ -1,17 +1,21 @@
 #include <algorithm>
-#include <cctype>
+#include <map>
 
 #include "tabiya/leela/config/yaml/translation.h"
 
 namespace tabiya::leela {
 namespace {
 
-std::string activation_of(const Translation& to, const char* key, std::string name,
-                          const std::vector<std::string>& choices) {
-  name = choices[to.choice(key, name, choices)];
-  if (name == "sqrrelu") name = "relu_2";
-  std::ranges::transform(name, name.begin(), [](unsigned char c) { return std::toupper(c); });
-  return "ACTIVATION_" + name;
+schema::ActivationFunction activation_of(const Translation& to, const char* key,
+                                         const std::string& name,
+                                         const std::vector<std::string>& choices) {
+  static const std::map<std::string, schema::ActivationFunction> kFunctions = {
+      {"relu", schema::ACTIVATION_RELU},       {"tanh", schema::ACTIVATION_TANH},
+      {"sigmoid", schema::ACTIVATION_SIGMOID}, {"softmax", schema::ACTIVATION_SOFTMAX},
+      {"selu", schema::ACTIVATION_SELU},       {"mish", schema::ACTIVATION_MISH},
+      {"swish", schema::ACTIVATION_SWISH},     {"relu_2", schema::ACTIVATION_RELU_2},
+      {"sqrrelu", schema::ACTIVATION_RELU_2},  {"default", schema::ACTIVATION_DEFAULT}};
+  return kFunctions.at(choices[to.choice(key, name, choices)]);
 }
 
 void translate_tower(const Translation& to) {
@@ -90,19 +94,19 @@ void translate_transformer(const Translation& to) {
          model.has_encoder_dff() ? model.encoder_dff() : usual_dff(model.embedding_size()),
          "model.encoder_dff");
   if (model.square_relu_ffn())
-    to.put("model.defaults.ffn_activation", "ACTIVATION_RELU_2", "model.square_relu_ffn");
+    to.put("model.defaults.ffn_activation", schema::ACTIVATION_RELU_2, "model.square_relu_ffn");
 }
 
 void translate_policy(const Translation& to, bool is_tower) {
   const schema::YamlModel& model = to.yaml().model();
   const uint32_t width = is_tower ? model.filters() : model.embedding_size();
-  constexpr const char* kKinds[] = {"ATTENTION", "CONVOLUTION", "CLASSICAL"};
   const size_t kind =
       to.choice("model.policy", model.policy(), {"attention", "convolution", "classical"});
   if (!is_tower && kind != 0)
     to.key("model.policy").refuse("must be attention in a transformer", "write policy: attention");
-  to.put("model.policy_head[0]", fmt::format("{{ name: 'vanilla' kind: {} }}", kKinds[kind]),
-         "model.policy");
+  auto& head = to.add<schema::PolicyHeadConfig>("model.policy_head[0]", "model.policy");
+  head.set_name("vanilla");
+  head.set_kind(static_cast<schema::PolicyHeadConfig::Kind>(kind));
   const auto size = [&](const char* field, bool is_given, uint32_t given, uint32_t usual,
                         const char* key) {
     to.put(std::string("model.policy_head[0].") + field, is_given ? given : usual, key);
@@ -144,7 +148,7 @@ void translate_model(const Translation& to) {
   const schema::YamlModel& model = to.yaml().model();
   const bool is_half =
       to.choice("training.precision", to.yaml().training().precision(), {"single", "half"}) == 1;
-  to.put("model.defaults.compute_dtype", is_half ? "F16" : "F32", "training.precision");
+  to.put("model.defaults.compute_dtype", is_half ? schema::F16 : schema::F32, "training.precision");
   to.put(
       "model.defaults.activation",
       activation_of(to, "model.default_activation", model.default_activation(), {"relu", "mish"}),
@@ -160,16 +164,16 @@ void translate_model(const Translation& to) {
   is_tower ? translate_tower(to) : translate_transformer(to);
   translate_smolgen(to);
   translate_policy(to, is_tower);
-  to.put("model.value_head[0]",
-         fmt::format("{{ name: 'winner' num_channels: {} scalar: {} }}",
-                     is_tower ? kValueChannels : model.value_embedding_size(),
-                     to.choice("model.value", model.value(), {"wdl", "classical"}) == 1),
-         "model.value_embedding_size");
+  auto& value =
+      to.add<schema::ValueHeadConfig>("model.value_head[0]", "model.value_embedding_size");
+  value.set_name("winner");
+  value.set_num_channels(is_tower ? kValueChannels : model.value_embedding_size());
+  value.set_scalar(to.choice("model.value", model.value(), {"wdl", "classical"}) == 1);
   if (to.choice("model.moves_left", model.moves_left(), {"none", "v1"}) == 0) return;
-  to.put("model.movesleft_head[0]",
-         fmt::format("{{ name: 'main' num_channels: {} }}",
-                     is_tower ? kMovesLeftChannels : model.moves_left_embedding_size()),
-         "model.moves_left_embedding_size");
+  auto& moves_left = to.add<schema::MovesLeftHeadConfig>("model.movesleft_head[0]",
+                                                         "model.moves_left_embedding_size");
+  moves_left.set_name("main");
+  moves_left.set_num_channels(is_tower ? kMovesLeftChannels : model.moves_left_embedding_size());
 }
 
 }  // namespace tabiya::leela

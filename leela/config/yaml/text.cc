@@ -61,19 +61,17 @@ class Reader {
   static void read_scalar(const YAML::Node& node, const FieldDescriptor& field,
                           pb::Message& message, const Field& at) {
     if (!node.IsScalar()) return at.refuse("is not a single value", "write `key: value`");
-    const pb::Reflection& fields = *message.GetReflection();
     const std::string& text = node.Scalar();
     if (field.type() == FieldDescriptor::TYPE_STRING) {
       if (text.starts_with("“") || text.starts_with("‘"))
         return at.refuse(in_quotes(text) + " has curly quotes", "type straight ones");
-      return field.is_repeated() ? fields.AddString(&message, &field, text)
-                                 : fields.SetString(&message, &field, text);
+      return set_string(message, &field, text);
     }
     if (field.type() != FieldDescriptor::TYPE_BOOL) return read_number(text, field, message, at);
     bool flag = text == "1";
     if (!flag && text != "0" && !YAML::convert<bool>::decode(node, flag))
       return at.refuse(in_quotes(text) + " is not true or false", "use one of those");
-    fields.SetBool(&message, &field, flag);
+    set_number(message, &field, flag ? 1 : 0);
   }
 
   /// Python reads 100_000, and people write 1e5 for a count.
@@ -84,20 +82,12 @@ class Reader {
     double number = 0;
     if (!YAML::convert<double>::decode(YAML::Node(digits), number))
       return at.refuse(in_quotes(text) + " is not a number", "write one as in 2048, 0.5 or 1e-4");
-    const pb::Reflection& fields = *message.GetReflection();
-    if (field.type() == FieldDescriptor::TYPE_DOUBLE)
-      return fields.SetDouble(&message, &field, number);
-    if (field.type() == FieldDescriptor::TYPE_FLOAT) {
-      return field.is_repeated() ? fields.AddFloat(&message, &field, static_cast<float>(number))
-                                 : fields.SetFloat(&message, &field, static_cast<float>(number));
-    }
-    if (!(number >= 0 && number <= INT32_MAX) || number != std::floor(number)) {
+    const bool is_count = number >= 0 && number <= INT32_MAX && number == std::floor(number);
+    if (field.type() == FieldDescriptor::TYPE_UINT32 && !is_count) {
       return at.refuse(in_quotes(text) + " is out of range",
                        fmt::format("use a whole number from 0 to {}", INT32_MAX));
     }
-    const auto whole = static_cast<uint32_t>(number);
-    field.is_repeated() ? fields.AddUInt32(&message, &field, whole)
-                        : fields.SetUInt32(&message, &field, whole);
+    set_number(message, &field, number);
   }
 
   const Diagnostics& diagnostics_;

@@ -1,7 +1,5 @@
 // Translates the YAML `training` section into the training, metrics and export sections.
 
-#include <fmt/ranges.h>
-
 #include <algorithm>
 #include <filesystem>
 
@@ -24,24 +22,24 @@ void translate_rates(const Translation& to, int64_t total_steps) {
   std::vector<int64_t> ends(training.lr_boundaries().begin(), training.lr_boundaries().end());
   std::ranges::sort(ends);
   ends.push_back(total_steps);
-  std::vector<int64_t> durations;
+  auto& rule = to.add<schema::LrSchedule>("training.lr_schedule[0]", "training.lr_values");
   int64_t start = 0;
   for (const int64_t end : ends) {
-    durations.push_back(std::min(end, total_steps) - start);
-    start += durations.back();
+    rule.add_duration_steps(std::min(end, total_steps) - start);
+    start = std::min(end, total_steps);
   }
-  to.put("training.lr_schedule[0]",
-         fmt::format("{{ duration_steps: [{}] lr: [{}] loop: true }}", fmt::join(durations, ", "),
-                     fmt::join(training.lr_values(), ", ")),
-         "training.lr_values");
+  *rule.mutable_lr() = training.lr_values();
+  rule.set_loop(true);
   to.put("training.warmup_steps", training.warmup_steps(), "training.warmup_steps");
 }
 
-/// The rules of a selector, for the weights that the TensorFlow trainer penalizes.
-std::string penalized(const schema::YamlModel& model) {
-  std::string rules;
+/// Selects the weights that the TensorFlow trainer penalizes.
+void select_penalized(const schema::YamlModel& model, schema::WeightsSelector& selector) {
   const auto add = [&](bool applies, const char* match, bool include) {
-    if (applies) rules += fmt::format("rule {{ match: '{}' include: {} }} ", match, include);
+    if (!applies) return;
+    schema::WeightsSelectorRule& rule = *selector.add_rule();
+    rule.set_match(match);
+    rule.set_include(include);
   };
   const bool is_tower = model.encoder_layers() == 0;
   const bool attends = model.policy() == "attention";
@@ -53,7 +51,6 @@ std::string penalized(const schema::YamlModel& model) {
   add(model.policy() == "convolution", "policy/bias", true);
   add(model.policy() == "classical", "policy/dense/bias", true);
   add(model.value() == "wdl", "value/dense2/bias", true);
-  return rules;
 }
 
 void translate_losses(const Translation& to) {
@@ -62,41 +59,47 @@ void translate_losses(const Translation& to) {
   to.require({"training.policy_loss_weight", "training.value_loss_weight"});
   if (training.q_ratio() < 0 || training.q_ratio() > 1)
     to.key("training.q_ratio").refuse("is out of range", "use 0 to 1");
-  to.put("training.losses.policy[0]",
-         fmt::format("{{ head_name: 'vanilla' type: CROSS_ENTROPY weight: {} illegal_moves: {} }}",
-                     training.policy_loss_weight(),
-                     training.mask_legal_moves() ? "MASK" : "TRAIN_TO_ZERO"),
-         "training.policy_loss_weight");
-  const std::string value = fmt::format("head_name: 'winner' q_ratio: {}", training.q_ratio());
-  to.put("training.losses.value[0]",
-         fmt::format("{{ {} weight: {} }}", value, training.value_loss_weight()),
-         "training.value_loss_weight");
+  using Policy = schema::PolicyLossConfig;
+  auto& policy = to.add<Policy>("training.losses.policy[0]", "training.policy_loss_weight");
+  policy.set_head_name("vanilla");
+  policy.set_type(Policy::CROSS_ENTROPY);
+  policy.set_weight(training.policy_loss_weight());
+  policy.set_illegal_moves(training.mask_legal_moves() ? Policy::MASK : Policy::TRAIN_TO_ZERO);
+  auto& value =
+      to.add<schema::ValueLossConfig>("training.losses.value[0]", "training.value_loss_weight");
+  value.set_head_name("winner");
+  value.set_q_ratio(training.q_ratio());
   if (model.value() == "wdl") {
-    to.put("training.losses.value[1]",
-           fmt::format("{{ {} metric_name: 'squared_error' squared_error: true }}", value),
-           "model.value");
+    auto& squared = to.add<schema::ValueLossConfig>("training.losses.value[1]", "model.value") =
+        value;
+    squared.set_metric_name("squared_error");
+    squared.set_squared_error(true);
   }
+  value.set_weight(training.value_loss_weight());
   // YAML configs often keep the loss weight of a head that is turned off.
   if (model.moves_left() != "none") {
     to.require({"training.moves_left_loss_weight"});
-    to.put("training.losses.movesleft[0]",
-           fmt::format("{{ head_name: 'main' weight: {} }}", training.moves_left_loss_weight()),
-           "training.moves_left_loss_weight");
+    auto& moves_left = to.add<schema::MovesLeftLossConfig>("training.losses.movesleft[0]",
+                                                           "training.moves_left_loss_weight");
+    moves_left.set_head_name("main");
+    moves_left.set_weight(training.moves_left_loss_weight());
   } else if (training.moves_left_loss_weight() != 0) {
     to.leave_unused({"training.moves_left_loss_weight"}, "a moves-left head");
   }
-  to.put("training.losses.regularization[0]",
-         fmt::format("{{ weight: {} selector {{ {} }} }}",
-                     kRegTermFactor * training.reg_term_weight(), penalized(model)),
-         "training.reg_term_weight");
+  auto& l2 = to.add<schema::RegularizationLossConfig>("training.losses.regularization[0]",
+                                                      "training.reg_term_weight");
+  l2.set_weight(static_cast<float>(kRegTermFactor * training.reg_term_weight()));
+  select_penalized(model, *l2.mutable_selector());
 }
 
 void translate_optimizer(const Translation& to) {
   const schema::YamlTraining& training = to.yaml().training();
-  to.put("training.optimizer.sgd",
-         fmt::format("{{ momentum: 0.9 nesterov: true rate_in_momentum: true lookahead: {} }}",
-                     training.lookahead_optimizer()),
-         "training.lookahead_optimizer");
+  auto& sgd =
+      to.add<schema::SgdOptimizerConfig>("training.optimizer.sgd", "training.lookahead_optimizer");
+  sgd.set_momentum(0.9F);
+  sgd.set_nesterov(true);
+  sgd.set_rate_in_momentum(true);
+  sgd.set_lookahead(training.lookahead_optimizer());
   if (training.max_grad_norm() <= 0)
     to.key("training.max_grad_norm").refuse("is not positive", "use a limit such as 10000");
   to.put("training.max_grad_norm", training.max_grad_norm(), "training.max_grad_norm");
@@ -121,12 +124,13 @@ void translate_outputs(const Translation& to) {
   const std::string& name = to.yaml().name();
   const std::filesystem::path folder = std::filesystem::path(training.path()) / name;
   to.require({"training.path", "training.train_avg_report_steps", "training.test_steps"});
-  to.put("training.checkpoint",
-         fmt::format("{{ path: {} max_to_keep: {} keep_one_a_day: true period_steps: {} }}",
-                     config_literal(folder), kCheckpointsKept, training.checkpoint_steps()),
-         "training.path");
+  auto& checkpoint = to.add<schema::CheckpointConfig>("training.checkpoint", "training.path");
+  checkpoint.set_path(folder);
+  checkpoint.set_max_to_keep(kCheckpointsKept);
+  checkpoint.set_keep_one_a_day(true);
+  checkpoint.set_period_steps(training.checkpoint_steps());
   const auto nets = [&](const char* infix) {
-    return config_literal(as_template(folder / name) + infix + "-{step}.pb.gz");
+    return as_template(folder / name) + infix + "-{step}.pb.gz";
   };
   to.put("export.destination_filename[0]", nets(""), "training.path");
   if (training.swa()) {
@@ -159,9 +163,8 @@ void translate_training(const Translation& to) {
     splits.refuse(fmt::format("does not divide the batch of {}", training.batch_size()),
                   "use a divisor");
   }
-  to.put("training.schedule",
-         fmt::format("{{ steps_per_network: {} use_global_steps: true }}", total),
-         "training.total_steps");
+  to.put("training.schedule.steps_per_network", total, "training.total_steps");
+  to.put("training.schedule.use_global_steps", true, "training.total_steps");
   translate_rates(to, total);
   translate_losses(to);
   translate_optimizer(to);

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "tabiya/leela/config/edit.h"
 #include "tabiya/leela/config/text_format.h"
 
 namespace tabiya::leela {
@@ -51,8 +50,10 @@ ConfigOverrides translate_yaml(std::string_view text, const std::string& source,
     dataset.add_input("./");
   }
   if (overrides.batch_size) {
-    assign(fmt::format("training.batch_size={}", *overrides.batch_size), yaml, keys,
-           "--batch-size");
+    const Field field = keys / "training.batch_size";
+    field.set_place("--batch-size");
+    yaml.mutable_training()->set_batch_size(
+        field.positive(std::max<int64_t>(*overrides.batch_size, 0), INT32_MAX));
   }
   check_values(yaml, keys);
   own.throw_if_refused();
@@ -61,8 +62,8 @@ ConfigOverrides translate_yaml(std::string_view text, const std::string& source,
   to.require({"name", "gpu"});
   if (yaml.name().find('/') != std::string::npos || (yaml.has_name() && yaml.name().empty()))
     to.key("name").refuse("cannot be a file's name", "use one with no slash");
-  to.put("name", config_literal(yaml.name()), "name");
-  to.put("gpu", config_literal(yaml.gpu()), "gpu");
+  to.put("name", yaml.name(), "name");
+  to.put("gpu", yaml.gpu(), "gpu");
   to.leave_unused(
       {"dataset.train_workers", "dataset.test_workers", "training.new_optimizer",
        "training.profile_step_freq", "training.profile_step_offset", "training.profile_step_count"},
@@ -98,23 +99,25 @@ size_t Translation::choice(std::string_view path, const std::string& value,
 }
 
 bool Translation::has(std::string_view path) const {
-  const pb::Message* owner = &yaml_;
-  const auto field_of = [&](std::string_view name) {
-    return owner->GetDescriptor()->FindFieldByName(std::string(name));
-  };
-  if (const size_t dot = path.find('.'); dot != std::string_view::npos) {
-    owner = &owner->GetReflection()->GetMessage(*owner, field_of(path.substr(0, dot)));
-    path.remove_prefix(dot + 1);
-  }
-  const pb::FieldDescriptor* field = field_of(path);
-  return field->is_repeated() ? owner->GetReflection()->FieldSize(*owner, field) > 0
-                              : owner->GetReflection()->HasField(*owner, field);
+  bool is_found = false;
+  for_each_value(yaml_, [&](const FieldValue& value) {
+    is_found = is_found || value.path.substr(0, value.path.find('[')) == path;
+    return path.starts_with(value.path);
+  });
+  return is_found;
 }
 
-void Translation::put_text(const std::string& field, const std::string& value,
-                           std::string_view from) const {
-  assign(field + '=' + value, root_, fields_, key(from).place());
-  (fields_ / field).stand_for(key(from));
+std::pair<pb::Message*, const pb::FieldDescriptor*> Translation::locate(
+    const std::string& path, std::string_view from) const {
+  pb::Message* owner = &root_;
+  for (size_t dot = path.find('.'); dot != std::string::npos; dot = path.find('.', dot + 1)) {
+    const std::string block = path.substr(0, dot);
+    if (message_at(root_, block) == nullptr) (fields_ / block).set_place(key(from).place());
+    owner = &mutable_message_at(root_, block);
+  }
+  (fields_ / path).stand_for(key(from));
+  const std::string name = parse_path_part(path.substr(path.rfind('.') + 1)).name;
+  return {owner, owner->GetDescriptor()->FindFieldByName(name)};
 }
 
 }  // namespace tabiya::leela

@@ -10,6 +10,7 @@
 
 #include "proto/yaml_config.pb.h"
 #include "tabiya/leela/config/sections.h"
+#include "tabiya/leela/util/messages.h"
 
 namespace tabiya::leela {
 
@@ -34,9 +35,23 @@ class Translation {
   const schema::YamlConfig& yaml() const { return yaml_; }
   Field key(std::string_view path) const { return keys_ / path; }
 
-  /// Sets a field, as --set would, and lets messages about it name the key.
-  void put(const std::string& field, const auto& value, std::string_view from) const {
-    put_text(field, fmt::format("{}", value), from);
+  // These take a path in the RootConfig, and let messages about it name the key `from`.
+
+  /// Sets a string, number, flag or enum.
+  template <class T>
+  void put(const std::string& path, const T& value, std::string_view from) const {
+    const auto [owner, field] = locate(path, from);
+    if constexpr (std::convertible_to<T, std::string>) {
+      set_string(*owner, field, value);
+    } else {
+      set_number(*owner, field, static_cast<double>(value));
+    }
+  }
+  /// Adds an empty block, for the caller to fill.
+  template <class Message>
+  Message& add(const std::string& path, std::string_view from) const {
+    locate(path, from);
+    return dynamic_cast<Message&>(mutable_message_at(root_, path));
   }
 
   /// Reports an error for each of these keys that is absent.
@@ -49,7 +64,9 @@ class Translation {
 
  private:
   bool has(std::string_view path) const;
-  void put_text(const std::string& field, const std::string& value, std::string_view from) const;
+  /// Records the field's origin, and creates the blocks that lead to it.
+  std::pair<google::protobuf::Message*, const google::protobuf::FieldDescriptor*> locate(
+      const std::string& path, std::string_view from) const;
 
   const schema::YamlConfig& yaml_;
   Field keys_;

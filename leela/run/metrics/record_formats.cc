@@ -2,9 +2,11 @@
 
 #include <google/protobuf/io/coded_stream.h>
 
+#include <algorithm>
 #include <array>
 #include <charconv>
 #include <cmath>
+#include <iterator>
 #include <nlohmann/json.hpp>
 
 #include "proto/event.pb.h"
@@ -154,6 +156,24 @@ std::optional<int64_t> read_step_of_json_line(std::istream& file) {
   nlohmann::json line = nlohmann::json::parse(text, nullptr, /*allow_exceptions=*/false);
   if (line.is_object() && line["step"].is_number()) return line["step"].get<int64_t>();
   return has_line_end ? std::optional<int64_t>(0) : std::nullopt;
+}
+
+Histogram Histogram::of(std::span<const float> values) {
+  constexpr size_t kBuckets = 30;
+  std::vector<float> finite;
+  std::ranges::copy_if(values, std::back_inserter(finite),
+                       [](float x) { return std::isfinite(x); });
+  if (finite.empty()) return {};
+  const auto [least, greatest] = std::ranges::minmax(finite);
+  Histogram histogram = {least, greatest};
+  histogram.counts.resize(least < greatest ? kBuckets : 1);
+  const double scale = least < greatest ? kBuckets / (histogram.greatest - least) : 0;
+  for (const double value : finite) {
+    ++histogram.counts[std::min(static_cast<size_t>((value - least) * scale), kBuckets - 1)];
+    histogram.sum += value;
+    histogram.squares += value * value;
+  }
+  return histogram;
 }
 
 }  // namespace tabiya::leela

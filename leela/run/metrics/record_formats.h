@@ -4,13 +4,29 @@
 
 #include <cstdint>
 #include <istream>
+#include <map>
 #include <optional>
+#include <span>
 #include <string>
+#include <vector>
 
-#include "tabiya/leela/run/metrics/histogram.h"
-#include "tabiya/leela/train/scalars.h"
+#include "tabiya/leela/train/scores.h"
 
 namespace tabiya::leela {
+
+/// A histogram of finite numbers, in buckets of equal width from the minimum to the maximum.
+struct Histogram {
+  double least = 0;
+  double greatest = 0;
+  double sum = 0;
+  double squares = 0;
+  std::vector<double> counts;
+
+  static Histogram of(std::span<const float> values);
+};
+
+/// Histograms keyed by tag.
+using Histograms = std::map<std::string, Histogram>;
 
 struct MetricRecord {
   int64_t step = 0;

@@ -1,5 +1,6 @@
 #include "tabiya/leela/run/ranks/follower.h"
 
+#include <bit>
 #include <numeric>
 #include <utility>
 
@@ -48,14 +49,10 @@ class Follower {
     if (order.kind() != Order::TAKE_STATE) return;
     finish();
     trainer_.reset();
-    const Order::Counters& counters = order.counters();
-    state_ = {.step = counters.step(),
-              .step_in_epoch = counters.step_in_epoch(),
-              .average_count = counters.average_count(),
-              .loss_scale = counters.loss_scale(),
-              .loss_scale_steps = counters.loss_scale_steps(),
-              .optimizer_lag = counters.optimizer_lag(),
-              .schedule_lag = counters.schedule_lag()};
+    int next = 0;
+    TrainingState::counters(state_, [&]<class... Numbers>(Numbers&... numbers) {
+      ((numbers = std::bit_cast<Numbers>(order.counters().at(next++))), ...);
+    });
     for (const std::string& part : order.part()) {
       std::string bytes;
       group_.broadcast(bytes);
@@ -95,7 +92,7 @@ class Follower {
         trainer_.emplace(own_.config.model, own_.config.training, std::exchange(state_, {}),
                          own_.device);
         trainer_->seed_dropout(seed_);
-        return trainer_->sum_with(*all_reduce_);
+        return trainer_->sum_with(all_reduce_.get());
       case Order::DRAW:
         batch_ = data_.batches->next();
         reply.set_positions(static_cast<double>(batch_.size()));
@@ -138,21 +135,17 @@ class Follower {
     return 0;
   }
 
-  /// The calls are in the same order as in Run, which keeps a GPU busy.
   void train(const Order& order) {
     const auto& sizes = order.sizes();
-    Trainer& trainer = trainer_.value();
-    trainer.start(std::exchange(batch_, {}), order.with_accuracies(),
-                  {.first = std::reduce(sizes.begin(), sizes.begin() + group_.rank()),
-                   .total = std::reduce(sizes.begin(), sizes.end())});
-    finish();
-    trainer.update();
-    is_unfinished_ = true;
+    const Portion portion = {.first = std::reduce(sizes.begin(), sizes.begin() + group_.rank()),
+                             .total = std::reduce(sizes.begin(), sizes.end())};
+    trainer_.value().step_ahead(std::exchange(batch_, {}), {order.with_accuracies(), portion},
+                                [](const StepResult&) {});
     if (own_.device.kind == Device::Kind::kCpu) finish();
   }
 
   void finish() {
-    if (std::exchange(is_unfinished_, false)) trainer_.value().finish();
+    if (trainer_ && trainer_->has_unfinished_step()) trainer_->finish();
   }
 
   distributed::Group& group_;
@@ -163,7 +156,6 @@ class Follower {
   FollowerSetup::Data data_;
   std::unique_ptr<distributed::AllReduce> all_reduce_;
   std::optional<Trainer> trainer_;
-  bool is_unfinished_ = false;
   std::string pool_;
 
   // These are held until a later order uses them.

@@ -55,7 +55,7 @@ int RankJob::rank_on_host() const {
 
 RankShare RankJob::share(const Config& config) const {
   if (group == nullptr) return {};
-  return {group->rank(), group->size(), config.model.tower.batch_multiple()};
+  return {group->rank(), group->size(), config.model.batch_multiple()};
 }
 
 Fingerprint RankJob::fingerprint(const Config& config) const {

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <bit>
 #include <exception>
 #include <numeric>
 
@@ -51,7 +52,7 @@ std::vector<Reply> Leader::ask(Order order, const std::function<void()>& own) co
   const std::vector<std::string> all = group_.gather("");
   if (failure) std::rethrow_exception(failure);
   std::vector<Reply> replies(all.size() - 1);
-  for (int rank = 1; rank < ranks(); ++rank) {
+  for (int rank = 1; rank < size(); ++rank) {
     Reply& reply = replies[rank - 1];
     if (!reply.ParseFromString(all[rank]))
       reply.set_error("it runs another version of this program");
@@ -113,8 +114,8 @@ std::string Leader::state() const {
 
 bool Leader::restore(const std::string& state) {
   const std::vector<std::string> states =
-      is_shared_ || is_anchor_state(state) ? std::vector(ranks(), state) : split_states(state);
-  if (std::ssize(states) != ranks()) return false;
+      is_shared_ || is_anchor_state(state) ? std::vector(size(), state) : split_states(state);
+  if (std::ssize(states) != size()) return false;
   bool fits = false;
   const std::vector<Reply> replies =
       ask(order_to(Order::RESTORE), [&] { fits = own_->restore(group_.scatter(states)); });
@@ -123,14 +124,8 @@ bool Leader::restore(const std::string& state) {
 
 void Leader::hand_out(const TrainingState& state) {
   Order order = order_to(Order::TAKE_STATE);
-  Order::Counters& counters = *order.mutable_counters();
-  counters.set_step(state.step);
-  counters.set_step_in_epoch(state.step_in_epoch);
-  counters.set_average_count(state.average_count);
-  counters.set_loss_scale(state.loss_scale);
-  counters.set_loss_scale_steps(state.loss_scale_steps);
-  counters.set_optimizer_lag(state.optimizer_lag);
-  counters.set_schedule_lag(state.schedule_lag);
+  TrainingState::counters(
+      state, [&](auto... numbers) { (order.add_counters(std::bit_cast<uint64_t>(numbers)), ...); });
   TrainingState::children(
       state, [&](const std::string& name, const NamedTensors& /*part*/) { order.add_part(name); });
   ask(order, [&] {
@@ -143,13 +138,13 @@ void Leader::hand_out(const TrainingState& state) {
   });
 }
 
-distributed::AllReduce& Leader::begin(const TrainingState& state, Device device) {
+distributed::AllReduce* Leader::begin(const TrainingState& state, Device device) {
   tell(order_to(Order::JOIN_DEVICES));
   is_in_step_ = true;
   all_reduce_ = distributed::AllReduce::on(device, group_);
   is_in_step_ = false;
   hand_out(state);
-  return *all_reduce_;
+  return all_reduce_.get();
 }
 
 Portion Leader::begin_step(bool with_accuracies) {

@@ -8,7 +8,7 @@
 #include "tabiya/leela/loader/game_ledger.h"
 #include "tabiya/leela/records/batch_source.h"
 #include "tabiya/leela/run/ranks/fingerprint.h"
-#include "tabiya/leela/train/listener.h"
+#include "tabiya/leela/run/ranks/ranks.h"
 
 namespace tabiya::schema {
 class Order;
@@ -21,12 +21,12 @@ namespace tabiya::leela {
 /// once. What fails on one of them is an Error here, with its name. They end when it is destroyed.
 ///
 /// It is also the batch source of all ranks together, which gives rank 0's part.
-class Leader final : public BatchSource {
+class Leader final : public Ranks, public BatchSource {
  public:
   explicit Leader(distributed::Group& group) : group_(group) {}
   ~Leader() override;
 
-  int ranks() const { return group_.size(); }
+  int size() const override { return group_.size(); }
 
   /// Throws an Error that names what differs on another rank. One with no config takes this one.
   void compare(const Config& config, const Fingerprint& facts);
@@ -40,25 +40,17 @@ class Leader final : public BatchSource {
   std::string state() const override;
   bool restore(const std::string& state) override;
 
-  /// Gives the others the state to train from. The result lasts as long as this does.
-  distributed::AllReduce& begin(const TrainingState& state, Device device);
-  /// Starts their step on the last batch. Nothing else may be asked of them until end_step(), which
-  /// comes after rank 0's update.
-  Portion begin_step(bool with_accuracies);
-  void end_step() { is_in_step_ = false; }
+  distributed::AllReduce* begin(const TrainingState& state, Device device) override;
+  Portion begin_step(bool with_accuracies) override;
+  void end_step() override { is_in_step_ = false; }
   /// While they are in a step, the other ranks cannot be told to end.
   bool is_in_step() const { return is_in_step_; }
-  /// Ranks on different processors may round differently. If they have, they get this state again,
-  /// with a warning.
-  void keep_alike(const TrainingState& state, RunListener& listener);
+  void keep_alike(const TrainingState& state, RunListener& listener) override;
 
-  // Returns the other ranks' total of the games that the named pool has counted since its anchor.
-  int64_t count_games(const std::string& pool);
-  /// Returns that total as of the last count or batch, without communicating.
-  int64_t known_games() const { return games_; }
-  /// Resets the other ranks' counts, and returns their previous total.
-  int64_t reset_games();
-  double count_positions();
+  int64_t count_games(const std::string& pool) override;
+  int64_t known_games() const override { return games_; }
+  int64_t reset_games() override;
+  double count_positions() override;
 
  private:
   /// Runs `own` while the others obey, and returns their replies, from rank 1 on.

@@ -9,19 +9,20 @@ TEST(ConfigModel, AbsentActivationsAreTheMainOne) {
   const std::string smolgen = "heads: 2 smolgen { hidden_channels: 2 hidden_size: 16 gen_size: 8 }";
   const ModelSpec model = parse(edited("MISH", "RELU", edited("heads: 2", smolgen))).model;
   EXPECT_EQ(model.ffn_activation, Nonlinearity::kRelu);
-  EXPECT_EQ(model.encoder.smolgen, (SmolgenSpec{2, 16, 8, std::nullopt}));
+  EXPECT_EQ(model.encoder()->smolgen, (SmolgenSpec{2, 16, 8, std::nullopt}));
 }
 
 TEST(ConfigModel, ItsTextParsesToTheSameModel) {
-  const ModelSpec model = {.compute_dtype = DType::kBF16,
-                           .activation = Nonlinearity::kRelu,
-                           .ffn_activation = Nonlinearity::kReluSquared,
-                           .embedding = {1, 2, 3},
-                           .encoder = {4, 5, 12, 6, SmolgenSpec{7, 8, 9, Nonlinearity::kSwish}},
-                           .shared_policy_embedding_size = 10,
-                           .policy_heads = {{"vanilla", 0, 11}, {"soft", 0, 13}},
-                           .value_heads = {{"q", 14, true, 15}},
-                           .movesleft_heads = {{"main", 16}}};
+  const ModelSpec model = {
+      .compute_dtype = DType::kBF16,
+      .activation = Nonlinearity::kRelu,
+      .ffn_activation = Nonlinearity::kReluSquared,
+      .body = TransformerSpec{.embedding = {1, 2, 3},
+                              .encoder = {4, 5, 12, 6, SmolgenSpec{7, 8, 9, Nonlinearity::kSwish}}},
+      .shared_policy_embedding_size = 10,
+      .policy_heads = {{"vanilla", 0, 11}, {"soft", 0, 13}},
+      .value_heads = {{"q", 14, true, 15}},
+      .movesleft_heads = {{"main", 16}}};
   EXPECT_EQ(parse(model_config_text(model)).model, model);
 }
 
@@ -57,8 +58,8 @@ TEST(ConfigModel, Refusals) {
 
 TEST(ConfigModel, TheLargestSizesDoNotOverflow) {
   ModelSpec model = parse(kText).model;
-  model.embedding = {65536, 65536, 65536};
-  model.encoder = {2, 65536, 65536, 16, SmolgenSpec{65536, 65536, 65536}};
+  *model.embedding() = {65536, 65536, 65536};
+  *model.encoder() = {2, 65536, 65536, 16, SmolgenSpec{65536, 65536, 65536}};
   EXPECT_EQ(parse(model_config_text(model) + kText.substr(kText.find("training {"))).model, model);
 }
 

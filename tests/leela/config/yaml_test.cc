@@ -74,7 +74,7 @@ TEST(YamlConfig, FlagsTakeItsOwnKeysAndThoseOfATextproto) {
   const Config config = parse(
       kYaml,
       {.assignments = {"model.filters=8", "model.defaults.compute_dtype=BF16"}, .batch_size = 6});
-  EXPECT_EQ(config.model.tower.filters, 8);
+  EXPECT_EQ(config.model.tower()->filters, 8);
   EXPECT_EQ(config.model.compute_dtype, DType::kBF16);
   EXPECT_EQ(config.loader.batch_size(), 6);
   const std::string apart = edited("input:", "input_test: 'old/'\n  input_train:", kYaml);

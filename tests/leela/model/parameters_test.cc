@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "tabiya/leela/config/config.h"
+#include "tabiya/leela/model/network.h"
 #include "tests/leela/small_model.h"
 #include "tests/support/shared_data.h"
 #include "tests/support/tensors.h"
@@ -23,6 +24,27 @@ TEST(Parameters, CountsAndCostsOfTheShippedConfigs) {
   EXPECT_NEAR(training_flops_per_position(shipped("tiny")), 0.0572e9, 0.00005e9);
   EXPECT_NEAR(training_flops_per_position(shipped("medium")), 2.949e9, 0.0005e9);
   EXPECT_NEAR(training_flops_per_position(shipped("bt4")), 49.39e9, 0.005e9);
+}
+
+TEST(Parameters, TheCountedMemoryFollowsTheTypeAndTheDepth) {
+  ModelSpec model = shipped("bt4");
+  model.compute_dtype = DType::kF32;
+  const int64_t bytes = training_bytes_per_position(model);
+  // Each block keeps at least its Q, K and V.
+  EXPECT_GT(bytes, model.depth() * 3 * 64 * model.encoder()->d_model * 4);
+  model.compute_dtype = DType::kBF16;
+  const int64_t half = training_bytes_per_position(model);
+  EXPECT_NEAR(half, 0.5 * bytes, 0.05 * bytes);
+  model.encoder()->num_blocks *= 2;
+  EXPECT_NEAR(training_bytes_per_position(model), 1.9 * half, 0.1 * half);
+}
+
+TEST(Parameters, OnlyBatchNormsHaveStatistics) {
+  EXPECT_TRUE(Network::create(testing::small_model(), std::nullopt).statistics().empty());
+  const std::set<std::string> statistics =
+      Network::create(shipped("resnet-6x64"), std::nullopt).statistics();
+  EXPECT_TRUE(statistics.contains("value/bn/moving_variance"));
+  EXPECT_FALSE(statistics.contains("value/bn/beta"));
 }
 
 TEST(Parameters, StartWithTheSpecifiedVariances) {

@@ -14,21 +14,19 @@ using enum NetProblem::Severity;
 
 ModelSpec playable_early_transformer() {
   ModelSpec model = playable_model();
-  model.body = Body::kEarlyTransformer;
-  model.embedding = {.embedding_size = 16};
-  model.encoder.smolgen.reset();
+  model.body = EarlyTransformerSpec{.embedding_size = 16, .encoder = *model.encoder()};
+  model.encoder()->smolgen.reset();
   return model;
 }
 
 ModelSpec playable_tower() {
-  return {.policy_heads = {{.name = "vanilla",
+  return {.body = TowerSpec{.filters = 64, .num_blocks = 1, .se_channels = 64},
+          .policy_heads = {{.name = "vanilla",
                             .embedding_size = 112,
                             .d_model = 112,
                             .encoder = {.num_blocks = 1, .dff = 400, .d_model = 112, .heads = 1}}},
           .value_heads = {{.name = "winner", .num_channels = 32}},
-          .movesleft_heads = {{.name = "main", .num_channels = 1, .hidden_size = 3}},
-          .body = Body::kTower,
-          .tower = {.filters = 64, .num_blocks = 1, .se_channels = 64}};
+          .movesleft_heads = {{.name = "main", .num_channels = 1, .hidden_size = 3}}};
 }
 
 /// A change that gives a playable model exactly one problem.
@@ -63,31 +61,33 @@ TEST(Lc0Limits, OfATransformer) {
        {"defaults.ffn_activation", "SOFTMAX", kInexpressible,
         [](M m) { m.ffn_activation = Nonlinearity::kSoftmax; }},
        {"encoder.smolgen.activation", "SOFTMAX", kInexpressible,
-        [](M m) { m.encoder.smolgen->activation = Nonlinearity::kSoftmax; }},
+        [](M m) { m.encoder()->smolgen->activation = Nonlinearity::kSoftmax; }},
        {"defaults.ffn_activation", "CUDA and ONNX", kWarning,
         [](M m) { m.ffn_activation = Nonlinearity::kTanh; }},
        {"encoder.smolgen.activation", "ONNX", kWarning,
-        [](M m) { m.encoder.smolgen->activation = Nonlinearity::kSigmoid; }},
+        [](M m) { m.encoder()->smolgen->activation = Nonlinearity::kSigmoid; }},
        {"policy_head[1].name", "no slot", kWarning, [](M m) { m.policy_heads[1].name = "mine"; }},
        {"policy_head", "vanilla", kUnplayable, [](M m) { m.policy_heads[0].name = "soft"; }},
        {"value_head", "winner", kUnplayable, [](M m) { m.value_heads[0].name = "q"; }},
        {"encoder.d_model", "CUDA backend evaluates the net wrongly", kUnplayable,
-        [](M m) { m.encoder.d_model = 32; }},
+        [](M m) { m.encoder()->d_model = 32; }},
        {"encoder.d_model", "(128) is at most 113", kUnplayable,
-        [](M m) { m.encoder = {.num_blocks = 1, .dff = 4, .d_model = 128, .heads = 2}; }},
+        [](M m) { *m.encoder() = {.num_blocks = 1, .dff = 4, .d_model = 128, .heads = 2}; }},
        {"encoder.heads", "d_model / heads (72) is at most 64", kUnplayable,
-        [](M m) { m.encoder = {.num_blocks = 1, .dff = 4, .d_model = 72, .heads = 1}; }},
-       {"encoder.heads", "(4) is a multiple of 8", kWarning, [](M m) { m.encoder.heads = 4; }},
+        [](M m) { *m.encoder() = {.num_blocks = 1, .dff = 4, .d_model = 72, .heads = 1}; }},
+       {"encoder.heads", "(4) is a multiple of 8", kWarning, [](M m) { m.encoder()->heads = 4; }},
        {"policy_head[1].d_model", "BLAS (Eigen) backend may crash", kUnplayable,
         [](M m) { m.policy_heads[1].d_model = 116; }},
        {"embedding.embedding_size", "multiple of 16", kWarning,
         [](M m) {
-          m.encoder.smolgen.reset();
-          m.embedding.embedding_size = 24;
+          m.encoder()->smolgen.reset();
+          m.embedding()->embedding_size = 24;
         }},
-       {"embedding.dense_size", "at most 912", kWarning, [](M m) { m.embedding.dense_size = 913; }},
-       {"encoder.smolgen.gen_size", "(10)", kWarning, [](M m) { m.encoder.smolgen->gen_size = 5; }},
-       {"encoder.dff", "at most 4096", kWarning, [](M m) { m.encoder.dff = 4100; }}});
+       {"embedding.dense_size", "at most 912", kWarning,
+        [](M m) { m.embedding()->dense_size = 913; }},
+       {"encoder.smolgen.gen_size", "(10)", kWarning,
+        [](M m) { m.encoder()->smolgen->gen_size = 5; }},
+       {"encoder.dff", "at most 4096", kWarning, [](M m) { m.encoder()->dff = 4100; }}});
 }
 
 TEST(Lc0Limits, OfAnEarlyTransformer) {
@@ -106,7 +106,7 @@ TEST(Lc0Limits, OfAResNet) {
   expect_problems(
       playable_tower(),
       {{"residual_tower.num_blocks", "at least 1", kUnplayable,
-        [](M m) { m.tower.num_blocks = 0; }},
+        [](M m) { m.tower()->num_blocks = 0; }},
        {"policy_head[0].embedding_size", "at most 112", kUnplayable,
         [](M m) { m.policy_heads[0].embedding_size = 128; }},
        {"policy_head[0].encoder.d_model", "wrongly", kUnplayable,
@@ -114,10 +114,10 @@ TEST(Lc0Limits, OfAResNet) {
        {"policy_head[0].embedding_size", "multiple of 16", kWarning,
         [](M m) { m.policy_heads[0].embedding_size = 20; }},
        {"residual_tower.se_channels", "at most 64", kUnplayable,
-        [](M m) { m.tower.se_channels = 65; }},
+        [](M m) { m.tower()->se_channels = 65; }},
        {"residual_tower.se_channels", "at most 128", kUnplayable,
-        [](M m) { m.tower = {.filters = 384, .num_blocks = 1, .se_channels = 192}; }},
-       {"residual_tower.filters", "at most 1024", kWarning, [](M m) { m.tower.filters = 1056; }},
+        [](M m) { *m.tower() = {.filters = 384, .num_blocks = 1, .se_channels = 192}; }},
+       {"residual_tower.filters", "at most 1024", kWarning, [](M m) { m.tower()->filters = 1056; }},
        {"value_head[0].num_channels", "ONNX backend may crash", kUnplayable,
         [](M m) { m.value_heads[0].num_channels = 8; }},
        {"value_head[0].num_channels", "ONNX backend refuses", kWarning,
@@ -128,7 +128,7 @@ TEST(Lc0Limits, OfAResNet) {
 
 TEST(Lc0Limits, TheAdvisedSizeSuitsEveryBackend) {
   ModelSpec model = playable_model();
-  model.embedding.dense_size = 1;  // The BLAS backend then takes 113, which CUDA would refuse.
+  model.embedding()->dense_size = 1;  // The BLAS backend then takes 113, which CUDA would refuse.
   model.policy_heads[0].d_model = 256;
   const std::vector<NetProblem> problems = net_problems(model);
   ASSERT_EQ(problems.size(), 1);

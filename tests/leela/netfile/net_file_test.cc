@@ -56,12 +56,33 @@ class NetFile : public ::testing::Test {
   pblczero::Net message = original;
 };
 
+TEST_F(NetFile, AttentionWithoutBiasesHasBiasesOfZero) {
+  ASSERT_TRUE(message.ParseFromString(encode_net(net)));
+  for (auto& block : *message.mutable_weights()->mutable_encoder()) {
+    block.mutable_mha()->clear_q_b();
+    block.mutable_mha()->clear_k_b();
+    block.mutable_mha()->clear_v_b();
+  }
+  write_file(dir / "a.pb", message.SerializeAsString());
+  const LoadedNet loaded = load_net(dir / "a.pb");
+  EXPECT_EQ(loaded.net.model, net.model);
+  EXPECT_THAT(loaded.net.parameters.at("encoders/encoders/layers/1/mha/k/bias").to_vector<float>(),
+              ::testing::Each(0));
+  EXPECT_THAT(loaded.warnings, ::testing::ElementsAre(::testing::HasSubstr("no biases")));
+}
+
+TEST_F(NetFile, TheInputFormatIsReadWithoutTheLayers) {
+  net.model.input_format = 5;
+  save_net(dir / "a.pb.gz", net);
+  EXPECT_EQ(input_format_of_net(dir / "a.pb.gz"), 5);
+}
+
 TEST_F(NetFile, EveryLayoutSurvivesAFile) {
   const std::vector<std::function<void(ModelSpec&)>> changes = {
       [](ModelSpec&) {},
-      [](ModelSpec& model) { model.encoder.smolgen.reset(); },
-      [](ModelSpec& model) { model.encoder.smolgen->activation.reset(); },
-      [](ModelSpec& model) { model.encoder.num_blocks = 11; },
+      [](ModelSpec& model) { model.encoder()->smolgen.reset(); },
+      [](ModelSpec& model) { model.encoder()->smolgen->activation.reset(); },
+      [](ModelSpec& model) { model.encoder()->num_blocks = 11; },
       [](ModelSpec& model) { model.movesleft_heads.clear(); },
       [](ModelSpec& model) { model.activation = Nonlinearity::kRelu; },
       [](ModelSpec& model) { model.ffn_activation = Nonlinearity::kReluSquared; },
@@ -90,7 +111,7 @@ TEST_F(NetFile, TheHeaderHoldsTheTrueActivations) {
   EXPECT_EQ(message.min_version().minor(), 31);
   EXPECT_EQ(format().ffn_activation(), NetworkFormat::ACTIVATION_DEFAULT);
   net.model.activation = Nonlinearity::kRelu;
-  net.model.encoder.smolgen->activation = Nonlinearity::kTanh;
+  net.model.encoder()->smolgen->activation = Nonlinearity::kTanh;
   message = message_of(net);
   EXPECT_EQ(format().default_activation(), NetworkFormat::DEFAULT_ACTIVATION_RELU);
   EXPECT_EQ(format().ffn_activation(), NetworkFormat::ACTIVATION_MISH);
@@ -111,11 +132,11 @@ TEST_F(NetFile, NegativeGatesAreClampedUnlessTheyCameFromANet) {
   message = message_of(net);
   EXPECT_EQ(net.parameters.at(kGatePath).values<float>()[0], -3);
   EXPECT_EQ(load().net.parameters.at(kGatePath).values<float>()[0], 0);
-  EXPECT_FALSE(load().net.model.embedding.has_signed_gate);
+  EXPECT_FALSE(load().net.model.has_signed_gate());
 
   weights().mutable_ip_mult_gate()->set_min_val(-1);
   const Net imported = load().net;
-  EXPECT_TRUE(imported.model.embedding.has_signed_gate);
+  EXPECT_TRUE(imported.model.has_signed_gate());
   EXPECT_TRUE(parse_config(model_config_text(imported.model), "text").model == imported.model);
   const LoadedNet fitted = load_weights(dir / "net.pb.gz", net.model);
   EXPECT_TRUE(fitted.net.model == imported.model);
@@ -136,7 +157,7 @@ TEST_F(NetFile, ASignedGateMultipliesAsStored) {
     for (float& value : net.parameters.at(path).mutable_values<float>()) value = -value;
   }
   EXPECT_NE(logits(), expected);
-  net.model.embedding.has_signed_gate = true;
+  net.model.embedding()->has_signed_gate = true;
   EXPECT_EQ(logits(), expected);
 }
 

@@ -60,7 +60,7 @@ TEST(NetGolden, ImportGivesTheModelAndItsWeights) {
     const std::span<float> gate = net.parameters.at(kGatePath).mutable_values<float>();
     if (exists(folder / "upstream.pb.gz")) {
       const LoadedNet upstream = load_net(folder / "upstream.pb.gz");
-      EXPECT_EQ(upstream.net.model.embedding.has_signed_gate, std::ranges::min(gate) < 0);
+      EXPECT_EQ(upstream.net.model.has_signed_gate(), std::ranges::min(gate) < 0);
       expect_quantized(upstream.net.parameters, net.parameters);
     }
     if (!has_right_net(folder)) continue;

@@ -16,15 +16,16 @@ inline constexpr const char* kKernelPath = "embedding/embedding/kernel";
 
 /// It has every kind of layer, and meets all of lc0's limits.
 inline ModelSpec playable_model() {
-  return {.embedding = {.dense_size = 1, .embedding_size = 16, .dff = 12},
-          .encoder = {.num_blocks = 2,
-                      .dff = 20,
-                      .d_model = 16,
-                      .heads = 2,
-                      .smolgen = SmolgenSpec{2, 16, 8, Nonlinearity::kSwish}},
-          .policy_heads = {{"vanilla", 12, 8}, {"opponent", 4, 4}},
-          .value_heads = {{"winner", 4, false, 0}, {"st", 4, true, 5}},
-          .movesleft_heads = {{"main", 4}}};
+  return {
+      .body = TransformerSpec{.embedding = {.dense_size = 1, .embedding_size = 16, .dff = 12},
+                              .encoder = {.num_blocks = 2,
+                                          .dff = 20,
+                                          .d_model = 16,
+                                          .heads = 2,
+                                          .smolgen = SmolgenSpec{2, 16, 8, Nonlinearity::kSwish}}},
+      .policy_heads = {{"vanilla", 12, 8}, {"opponent", 4, 4}},
+      .value_heads = {{"winner", 4, false, 0}, {"st", 4, true, 5}},
+      .movesleft_heads = {{"main", 4}}};
 }
 
 /// With random parameters in [-1, 1), and the multiplying gate's in [0, 1).

@@ -26,9 +26,9 @@ TEST(WeightsFile, SafetensorsHoldAnyModelExactly) {
 TEST(WeightsFile, ANetFitsAConfigThatSaysTheSameInOtherWords) {
   const TempDir dir;
   ModelSpec model = playable_model();
-  model.encoder.smolgen->activation = model.activation;
+  model.encoder()->smolgen->activation = model.activation;
   const Net net = random_net(model);
-  model.encoder.smolgen->activation.reset();
+  model.encoder()->smolgen->activation.reset();
   model.compute_dtype = DType::kBF16;
   std::ranges::reverse(model.policy_heads);
   for (const char* name : {"w.pb.gz", "w.pb"}) {
@@ -46,7 +46,7 @@ TEST(WeightsFile, ListsWhatDiffersFromTheConfig) {
   save_weights(dir / "w.safetensors", random_net());
   ModelSpec model = playable_model();
   model.ffn_activation = Nonlinearity::kRelu;
-  model.encoder.heads = 4;
+  model.encoder()->heads = 4;
   model.movesleft_heads.clear();
   EXPECT_FILE_ERROR(load_weights(dir / "w.pb", model),
                     "w.pb: holds another model than the config's\n"
@@ -56,7 +56,7 @@ TEST(WeightsFile, ListsWhatDiffersFromTheConfig) {
   EXPECT_FILE_ERROR(load_weights(dir / "w.safetensors", model),
                     "smolgen/dense2/bias: expected [32], found [16]");
   model = playable_model();
-  model.encoder.num_blocks = 3;
+  model.encoder()->num_blocks = 3;
   EXPECT_FILE_ERROR(load_weights(dir / "w.safetensors", model), "layers/2/ln1/bias: missing");
   EXPECT_FILE_ERROR(load_weights(dir / "w.safetensors", model), "\n  and 13 more\n");
 }

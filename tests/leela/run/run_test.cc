@@ -140,7 +140,7 @@ TEST_F(RunTest, ReportsWhatChangedOnAResume) {
   EXPECT_THAT(heard.notices, Contains(HasSubstr("no longer matches the data")));
   EXPECT_FALSE(latest().state.slots.contains("second_moment"));
 
-  config.model.encoder.dff = 16;
+  config.model.encoder()->dff = 16;
   EXPECT_THAT(failure(), HasSubstr("encoder.dff: 16 in the config, 8 in the checkpoint"));
 }
 

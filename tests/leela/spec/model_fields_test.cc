@@ -137,9 +137,9 @@ TEST(ModelFields, EveryWrittenFieldIsReadBack) {
 TEST(ModelFields, AComparisonShowsDefaultValuesAsAbsent) {
   const ModelSpec model = older_config(kSmallEarlyTransformer).model;
   ModelSpec other = model;
-  other.embedding.has_gates = false;
+  std::get<EarlyTransformerSpec>(other.body).has_gates = false;
   other.input_format = 3;
-  other.encoder.smolgen->activation = Nonlinearity::kSwish;
+  other.encoder()->smolgen->activation = Nonlinearity::kSwish;
   other.value_heads[0].hidden_size = 4;
   other.value_heads[0].is_scalar = true;
   EXPECT_THAT(model_differences(model, other, "the net"),

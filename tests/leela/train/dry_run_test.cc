@@ -40,7 +40,7 @@ TEST(DryRun, TheBenchmarkStepsKeepTheirCounts) {
 
 TEST(DryRun, AModelThatWouldNotFitIsRefused) {
   Config config = testing::bf16_config("tiny");
-  config.model.embedding.embedding_size = config.model.encoder.dff = 1 << 17;
+  config.model.embedding()->embedding_size = config.model.encoder()->dff = 1 << 17;
   const auto count = [&] { count_gpu_step(config.model, config.training, synthetic_batch(1, 1)); };
   EXPECT_TRUE(testing::throws<Error>(count, "does not fit the GPU"));
 }

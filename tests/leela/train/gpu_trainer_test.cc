@@ -48,8 +48,8 @@ INSTANTIATE_ON_GPUS(GpuTrainer);
 
 // The reference cases' heads are too small for the fused attention kernel.
 TEST_P(GpuTrainer, EachPrecisionGivesTheGradientOfTheCpuWithHeadsOf16) {
-  model.encoder.num_blocks = 1;
-  model.encoder.d_model = 32;
+  model.encoder()->num_blocks = 1;
+  model.encoder()->d_model = 32;
   const Batch batch = synthetic_batch(2, 1);
   const NamedTensors want = gradients({}, batch);
   EXPECT_LT(relative_error(gradients(device, batch), want), 1e-4);
@@ -84,7 +84,7 @@ TEST_P(GpuTrainer, TheLossScaleIsDividedOutBeforeL2AndTheNorm) {
 }
 
 TEST_P(GpuTrainer, AModelThatCannotFitIsRefusedBeforeItTakesMemory) {
-  model.embedding.embedding_size = model.encoder.dff = 1 << 17;
+  model.embedding()->embedding_size = model.encoder()->dff = 1 << 17;
   const NamedTensors outline = parameter_outline(model);
   const auto train = [&] { Trainer(model, training, {.parameters = outline}, device); };
   for (const char* words : {"does not fit the GPU: it needs", "are free", "num_blocks"}) {
@@ -107,18 +107,14 @@ TEST(StandInTrainer, AStepWaitsForNothingButTheResultsOfTheOneBefore) {
     trainer.step_ahead(batch);
 
     const auto before = testing::stand_in_state();
-    trainer.start(batch);
-    const auto started = testing::stand_in_state();
-    trainer.finish();
-    const auto finished = testing::stand_in_state();
-    trainer.update();
+    auto finished = before;
+    trainer.step_ahead(batch, {}, [&](const StepResult&) { finished = testing::stand_in_state(); });
     const auto after = testing::stand_in_state();
     EXPECT_EQ(after.stream_waits, before.stream_waits);
-    EXPECT_EQ(started.event_waits, before.event_waits);
     EXPECT_EQ(finished.event_waits, before.event_waits + 1);
     EXPECT_EQ(after.event_waits, finished.event_waits);
     EXPECT_EQ(after.downloads, before.downloads + 1);
-    EXPECT_EQ(started.uploads, before.uploads + 6) << "the batch's tensors, and no constant";
+    EXPECT_EQ(finished.uploads, before.uploads + 6) << "the batch's tensors, and no constant";
   }
 }
 

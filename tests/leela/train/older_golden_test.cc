@@ -10,7 +10,7 @@
 #include "tabiya/leela/config/config.h"
 #include "tabiya/leela/model/parameters.h"
 #include "tabiya/leela/netfile/weights_file.h"
-#include "tabiya/leela/run/metrics/report_tags.h"
+#include "tabiya/leela/run/reports.h"
 #include "tabiya/leela/train/batch_file.h"
 #include "tabiya/leela/train/evaluator.h"
 #include "tabiya/leela/train/trainer.h"
