@@ -50,6 +50,7 @@ target_link_libraries(tabiya_leela_util PRIVATE
   LibArchive::LibArchive PkgConfig::curl PkgConfig::deflate PkgConfig::icu ZLIB::ZLIB)
 target_link_libraries(tabiya_leela_records PRIVATE PkgConfig::hwy)
 target_link_libraries(tabiya_leela_games PRIVATE LibArchive::LibArchive PkgConfig::deflate ZLIB::ZLIB)
+target_link_libraries(tabiya_leela_loader PUBLIC nlohmann_json::nlohmann_json)
 target_link_libraries(tabiya_leela_config PRIVATE PkgConfig::yaml)
 
 # Newer protobufs deprecate the only calls with which Debian's tells a field's place in the text.

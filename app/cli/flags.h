@@ -31,6 +31,13 @@ struct Rules {
   bool is_output = false;
 };
 
+inline const Rules kRequired = {.required = true};
+inline const Rules kRequiredList = {.required = true, .count = Count::kList};
+inline const Rules kRepeatable = {.count = Count::kRepeated};
+inline Rules needs(const Flag& other) { return {.needs = {&other}}; }
+inline Rules excludes(const auto&... others) { return {.excludes = {&others...}}; }
+inline Rules alias(std::string name) { return {.alias = std::move(name)}; }
+
 class Flag {
  public:
   /// A name without dashes makes a positional argument. The placeholder, such as "FILE", stands for

@@ -224,11 +224,12 @@ Report dispatch(const std::string& program, std::vector<std::string> words) {
           throw CLI::Success();
         });
   }
-  bool wants_help = false;
   try {
     root.parse(Words(words.rbegin(), words.rend()));
-  } catch (const CLI::ParseError&) {
-    wants_help = chosen == nullptr || root.count("--help") > 0;
+  } catch (const CLI::Success&) {  // NOLINT(bugprone-empty-catch)
+    // It has found a command or --help, and the code below tells which.
+  } catch (const CLI::ParseError& error) {
+    throw UsageError(error.what(), "see `tabiya --help`");
   }
   if (version->count() > 0) return {"tabiya " TABIYA_VERSION "\n", {{"version", TABIYA_VERSION}}};
 
@@ -237,14 +238,15 @@ Report dispatch(const std::string& program, std::vector<std::string> words) {
     if (group->parsed() && root.remaining().empty()) level = group;
   }
   const std::string scope = level == &root ? "" : level->get_name() + " ";
-  if (wants_help) return help_report(overview(commands, scope));
-  if (!level->remaining().empty()) {
+  const bool wants_help = root.count("--help") + level->count("--help") > 0;
+  if (!level->remaining().empty() && !(wants_help && level->remaining().front() == "--json")) {
     Words known = {"--help"};
     if (level == &root) known.emplace_back("--version");
     for (const CLI::App* command : level->get_subcommands(nullptr))
       known.push_back(command->get_name());
     refuse_unknown("command", level->remaining().front(), known, scope);
   }
+  if (wants_help) return help_report(overview(commands, scope));
   if (chosen == nullptr) throw UsageError("a command is required\n\n" + overview(commands, scope));
   words.erase(words.begin(), words.end() - static_cast<ptrdiff_t>(words_left));
   return run(*chosen, words);

@@ -1,6 +1,7 @@
 #include "tabiya/app/cli/terminal.h"
 
 #include <fcntl.h>
+#include <fmt/chrono.h>
 #include <fmt/core.h>
 #include <poll.h>
 #include <sys/ioctl.h>
@@ -8,19 +9,25 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <chrono>
 #include <climits>
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
+#include <ctime>
 #include <mutex>
 #include <optional>
 
-#include "tabiya/app/cli/clock.h"
-#include "tabiya/app/cli/log_file.h"
 #include "tabiya/leela/util/text.h"
 
 namespace tabiya::app {
 namespace {
+
+using Clock = std::chrono::steady_clock;
+
+// No clock of ours runs while the shared libraries are linked, so processor time is used instead.
+const double kLinkingSeconds = static_cast<double>(std::clock()) / CLOCKS_PER_SEC;
+const Clock::time_point kStart = Clock::now();
 
 constexpr size_t kMaxEarlyBytes = 1 << 16;
 constexpr std::string_view kEraseLine = "\r\x1b[K";
@@ -102,6 +109,17 @@ void show_status(std::string_view line) {
 }
 
 }  // namespace
+
+double seconds_since_start() {
+  return kLinkingSeconds + std::chrono::duration<double>(Clock::now() - kStart).count();
+}
+
+std::string local_time() {
+  const std::time_t now = std::time(nullptr);
+  std::tm local{};
+  localtime_r(&now, &local);
+  return fmt::format("{:%F %T}", local);
+}
 
 std::string printable(std::string_view text) {
   std::string result;

@@ -4,11 +4,40 @@
 // bytes that are not UTF-8, so a file's name or contents cannot drive the terminal. Any thread may
 // call it.
 
+#include <filesystem>
+#include <fstream>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
+#include "tabiya/engine/base/error.h"
+
 namespace tabiya::app {
+
+/// Monotonic seconds since the process started.
+double seconds_since_start();
+
+/// Returns the local time, as in "2026-01-31 23:59:59".
+std::string local_time();
+
+/// A log file. It is opened for each line, so the file may be rotated, and a full disk loses only
+/// lines.
+class LogFile {
+ public:
+  /// Throws an Error if it cannot be written.
+  explicit LogFile(std::filesystem::path path) : path_(std::move(path)) {
+    std::error_code shown_below;
+    std::filesystem::create_directories(path_.parent_path(), shown_below);
+    if (std::ofstream(path_, std::ios::app)) return;
+    throw Error(path_.string() + ": cannot write the log", "check the path and its permissions");
+  }
+
+  void append(std::string_view text) const { std::ofstream(path_, std::ios::app) << text; }
+
+ private:
+  std::filesystem::path path_;
+};
 
 /// Call it first. Afterwards a closed stream or a limit on file sizes cannot kill the program, and
 /// no file takes a closed stream's descriptor.

@@ -1,12 +1,11 @@
 #include <fmt/core.h>
 
-#include "tabiya/app/cli/clock.h"
 #include "tabiya/app/training/profiling.h"
 #include "tabiya/app/training/settings.h"
 #include "tabiya/engine/base/threads.h"
 #include "tabiya/engine/io/file.h"
 #include "tabiya/leela/model/parameters.h"
-#include "tabiya/leela/tools/step_timing.h"
+#include "tabiya/leela/tools/run_tools.h"
 #include "tabiya/leela/train/dry_run.h"
 
 namespace tabiya::app {
@@ -30,15 +29,10 @@ Report gpu_memory_report(int64_t peak_bytes) {
 struct Bench : ConfigCommand {
   Number seconds{*this, "--seconds", duration("S"), "How long to time (default: 10)"};
   ProfileFlags profile{*this};
-  Switch dry_run{*this,
-                 "--dry-run",
-                 "With --device cuda: count one step's GPU work, with no GPU",
-                 {.excludes = {&seconds, &profile.table, &profile.trace}}};
-  Output calls{*this,
-               "--calls",
-               "FILE",
-               "With --dry-run: write the step's distinct calls, for gpu_probe",
-               {.needs = {&dry_run}}};
+  Switch dry_run{*this, "--dry-run", "With --device cuda: count one step's GPU work, with no GPU",
+                 excludes(seconds, profile.table, profile.trace)};
+  Output calls{*this, "--calls", "FILE",
+               "With --dry-run: write the step's distinct calls, for gpu_probe", needs(dry_run)};
   Overwrite overwrite{*this};
 
   Bench() { hide({&config_flags.data}); }

@@ -1,7 +1,7 @@
 #include "tabiya/app/cli/signals.h"
 #include "tabiya/app/daemon/channel.h"
 #include "tabiya/app/daemon/monitor.h"
-#include "tabiya/app/training/run_flags.h"
+#include "tabiya/app/training/run_command.h"
 
 namespace tabiya::app {
 namespace {

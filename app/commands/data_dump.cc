@@ -16,17 +16,11 @@ struct Dump : GamesCommand {
   Integer max_entries{*this, "--max-entries", integer(-1),
                       "Stop after so many records (default: -1, for all)"};
   Integer only{*this, "--game", integer(0), "Only the game with this index in a tar, from 0"};
-  Switch board{*this, "--board", "Draw each position", {.excludes = {&json}}};
-  Integer floats{*this,
-                 "--float-values-per-line",
-                 integer(1, 10000),
-                 "Probabilities on a line (default: 8)",
-                 {.excludes = {&json}}};
-  Integer planes{*this,
-                 "--plane-values-per-line",
-                 integer(1, 10000),
-                 "Planes on a line (default: 4)",
-                 {.excludes = {&json}}};
+  Switch board{*this, "--board", "Draw each position", excludes(json)};
+  Integer floats{*this, "--float-values-per-line", integer(1, 10000),
+                 "Probabilities on a line (default: 8)", excludes(json)};
+  Integer planes{*this, "--plane-values-per-line", integer(1, 10000),
+                 "Planes on a line (default: 4)", excludes(json)};
 
   Report run() override;
 };

@@ -5,14 +5,14 @@
 #include "tabiya/app/cli/signals.h"
 #include "tabiya/app/data/game_flags.h"
 #include "tabiya/leela/loader/inputs.h"
-#include "tabiya/leela/tools/game_copies.h"
+#include "tabiya/leela/tools/game_tools.h"
 
 namespace tabiya::app {
 namespace {
 
 struct PackFlags {
   Command& command;
-  Output folder{command, "--output", "DIR", "Where the tars go", {.required = true}};
+  Output folder{command, "--output", "DIR", "Where the tars go", kRequired};
   Overwrite overwrite{command};
   Integer size{command, "--games-per-pack", integer(1, INT32_MAX),
                "The last tar may have fewer (default: 1000)"};
@@ -35,11 +35,8 @@ struct PackFlags {
 };
 
 struct FromPgn : Command {
-  Flag files{*this,
-             "FILE",
-             "FILE",
-             "PGN, plain or as .gz, .bz2, .xz or .zst; a folder; or - for stdin",
-             {.required = true, .count = Count::kList}};
+  Flag files{*this, "FILE", "FILE",
+             "PGN, plain or as .gz, .bz2, .xz or .zst; a folder; or - for stdin", kRequiredList};
   Integer threads{*this, "--threads", integer(1, 1024),
                   "Threads to work on (default: all usable cores)"};
   PackFlags tars{*this};
@@ -76,7 +73,7 @@ struct Pack : GamesCommand {
 };
 
 struct Unpack : GamesCommand {
-  Output folder{*this, "--output", "DIR", "Where the games go", {.required = true}};
+  Output folder{*this, "--output", "DIR", "Where the games go", kRequired};
   Overwrite overwrite{*this};
 
   Report run() override {

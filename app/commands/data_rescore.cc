@@ -2,7 +2,7 @@
 
 #include "tabiya/app/cli/signals.h"
 #include "tabiya/app/data/game_flags.h"
-#include "tabiya/leela/tools/game_copies.h"
+#include "tabiya/leela/tools/game_tools.h"
 
 namespace tabiya::app {
 namespace {
@@ -12,37 +12,25 @@ struct RescoreFlags {
   Command& command;
   Text syzygy{command, "--syzygy-paths", "DIRS",
               "Folders of Syzygy tables, separated by colons or commas"};
-  Text gaviota{command,
-               "--gaviota-paths",
-               "DIRS",
-               "Folders of Gaviota tables",
-               {.alias = "--gaviotatb-paths"}};
-  Number temperature{command,
-                     "--dist-temp",
-                     number("T", 0.001, 100),
-                     "The policy's temperature (default: 1)",
-                     {.alias = "--temperature"}};
+  Text gaviota{command, "--gaviota-paths", "DIRS", "Folders of Gaviota tables",
+               alias("--gaviotatb-paths")};
+  Number temperature{command, "--dist-temp", number("T", 0.001, 100),
+                     "The policy's temperature (default: 1)", alias("--temperature")};
   Number offset{command, "--dist-offset", number("P", -0.999, 1),
                 "Added to each legal move's probability (default: 0)"};
-  Number boost{command,
-               "--dtz-boost",
-               number("P", 0, 1),
+  Number boost{command, "--dtz-boost", number("P", 0, 1),
                "Probability added to the tables' fastest wins (default: 0)",
-               {.alias = "--dtz-policy-boost"}};
+               alias("--dtz-policy-boost")};
   // For these three, -1 is the same as leaving the flag out.
   Integer input_format{command, "--new-input-format", integer(-1, 255),
                        fmt::format("Convert to format {}", leela::InputFormat::kListed)};
   Number deblunder_threshold{
-      command,
-      "--deblunder-threshold",
-      number("Q", -1, 2),
+      command, "--deblunder-threshold", number("Q", -1, 2),
       "Before a move that loses this much value, the search's value replaces the result",
-      {.alias = "--deblunder-q-blunder-threshold"}};
-  Number deblunder_width{command,
-                         "--deblunder-width",
-                         number("Q", -1, 2),
+      alias("--deblunder-q-blunder-threshold")};
+  Number deblunder_width{command, "--deblunder-width", number("Q", -1, 2),
                          "The width of the ramp around that threshold; give both or neither",
-                         {.alias = "--deblunder-q-blunder-width"}};
+                         alias("--deblunder-q-blunder-width")};
 
   /// Says which tables it uses. Throws an Error if a list of folders has none.
   leela::Rescorer rescorer(std::optional<double> short_term_decay = {}) const;
@@ -81,11 +69,10 @@ leela::Rescorer RescoreFlags::rescorer(std::optional<double> short_term_decay) c
 }
 
 struct Rescore : GamesCommand {
-  Output folder{
-      *this, "--output", "DIR", "Where the games go, under the same names", {.required = true}};
+  Output folder{*this, "--output", "DIR", "Where the games go, under the same names", kRequired};
   Overwrite overwrite{*this};
   RescoreFlags fields{*this};
-  Integer version{*this, "--record-version", integer(6, 7),
+  Integer version{*this, "--record-version", Format<int64_t>{"6|7", integer(6, 7).parse},
                   "6 for lc0's tools (default), or 7 as the loader gives"};
   Number theta{*this, "--st-q-theta", number("X", 0, 1),
                "The decay of V7's short-term value (default: 0.8333)"};
@@ -95,14 +82,10 @@ struct Rescore : GamesCommand {
                      "Games whose policies replace those of the same lines"};
   Output plain_file{*this, "--nnue-plain-file", "FILE",
                     "Also write the positions as Stockfish's plain text"};
-  Switch best_move{*this,
-                   "--nnue-best-move",
-                   "In it, give the best move and not the one played",
-                   {.needs = {&plain_file}}};
-  Switch played_score{*this,
-                      "--no-nnue-best-score",
-                      "In it, give the score of the move played",
-                      {.needs = {&plain_file}}};
+  Switch best_move{*this, "--nnue-best-move", "In it, give the best move and not the one played",
+                   needs(plain_file)};
+  Switch played_score{*this, "--no-nnue-best-score", "In it, give the score of the move played",
+                      needs(plain_file)};
 
   Report run() override {
     leela::RescoreJob job = {.version = static_cast<uint32_t>(version.value_or(6)),
@@ -130,7 +113,7 @@ struct Rescore : GamesCommand {
 };
 
 struct RescoreChunk : Command {
-  Text chunk{*this, "--chunk-path", "FILE", "The game", {.required = true}};
+  Text chunk{*this, "--chunk-path", "FILE", "The game", kRequired};
   Overwrite overwrite{*this};
   RescoreFlags fields{*this};
 

@@ -7,8 +7,7 @@
 #include "tabiya/app/cli/signals.h"
 #include "tabiya/app/data/game_flags.h"
 #include "tabiya/leela/loader/inputs.h"
-#include "tabiya/leela/tools/game_copies.h"
-#include "tabiya/leela/tools/prune.h"
+#include "tabiya/leela/tools/game_tools.h"
 
 namespace tabiya::app {
 namespace {
@@ -29,14 +28,14 @@ std::vector<uint64_t> parse_planes(const std::string& list) {
 }
 
 struct Filter : GamesCommand {
-  Output folder{*this, "--output", "DIR", "Where the games go", {.required = true}};
+  Output folder{*this, "--output", "DIR", "Where the games go", kRequired};
   Overwrite overwrite{*this};
   Value<std::vector<uint64_t>> planes{
       *this,
       "--plane-values",
       {"LIST", parse_planes},
       "A record's first planes, as `data dump` prints them; 12 fix a position",
-      {.required = true}};
+      kRequired};
 
   Report run() override {
     leela::GameWalk walk = make_walk(folder);
@@ -48,7 +47,7 @@ struct Filter : GamesCommand {
 };
 
 struct Split : GamesCommand {
-  Output folder{*this, "--output", "DIR", "Gets the folders train and test", {.required = true}};
+  Output folder{*this, "--output", "DIR", "Gets the folders train and test", kRequired};
   Overwrite overwrite{*this};
   Integer percent{*this, "--train-percent", integer(1, 99), "The share for training (default: 90)"};
   Integer window{*this, "--window", integer(1), "Take only the files that hold the newest N games"};

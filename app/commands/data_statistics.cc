@@ -72,7 +72,7 @@ struct DataCheck : GamesCommand {
 /// A command whose result is a table. That is the report's text, unless --output takes it.
 struct TableCommand : GamesCommand {
   Output output{*this, "--output", "FILE", "Write the table there, as CSV (default: stdout)"};
-  Overwrite overwrite{*this, {.needs = {&output}}};
+  Overwrite overwrite{*this, needs(output)};
 
   Report table_report(const GameWalk& walk, const std::string& table, const Json& rows) {
     walk.require_a_game();

@@ -90,18 +90,12 @@ struct Describe : ConfigCommand {
   Switch shapes{*this, "--shapes", "Also list each parameter's path and shape"};
   Switch weight_paths{*this, "--weight-paths",
                       "Print only the parameters' paths, which selectors match"};
-  Switch state{*this,
-               "--state",
-               "Also list the checkpoint's leaves, which migration rules name",
-               {.needs = {&config_flags.file}}};
-  Switch values{*this,
-                "--values",
-                "The same, with each leaf's first and last values",
-                {.needs = {&config_flags.file}}};
-  Switch model_config{*this,
-                      "--print-model-config",
-                      "Print only a config's model section",
-                      {.excludes = {&shapes, &weight_paths, &state, &values}}};
+  Switch state{*this, "--state", "Also list the checkpoint's leaves, which migration rules name",
+               needs(config_flags.file)};
+  Switch values{*this, "--values", "The same, with each leaf's first and last values",
+                needs(config_flags.file)};
+  Switch model_config{*this, "--print-model-config", "Print only a config's model section",
+                      excludes(shapes, weight_paths, state, values)};
 
   Describe() { hide({&config_flags.data, &config_flags.batch_size}); }
   Report run() override;

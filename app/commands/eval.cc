@@ -62,11 +62,8 @@ Report onnx_report(const OnnxComparison& comparison, const std::string& file) {
 
 struct Eval : ConfigCommand {
   Text net{*this, "--net", "NET", "A net, in place of --config", instead_of_config()};
-  Text weights{*this,
-               "--weights",
-               "FILE",
-               "With --config: these weights, not the checkpoint's",
-               {.needs = {&config_flags.file}}};
+  Text weights{*this, "--weights", "FILE", "With --config: these weights, not the checkpoint's",
+               needs(config_flags.file)};
   Text batches{*this, "--batches", "FILE", "Measure on these batches, in place of games",
                instead_of_games()};
   Integer max_positions{*this, "--max-positions", integer(1),
@@ -76,10 +73,8 @@ struct Eval : ConfigCommand {
   Integer samples{*this, "--num-samples", integer(1),
                   "Measure N batches as training would draw them"};
   Overwrite overwrite{*this};
-  Switch dump_stdout{*this,
-                     "--dump-stdout",
-                     "Print each batch's inputs, outputs and losses",
-                     {.excludes = {&json}}};
+  Switch dump_stdout{*this, "--dump-stdout", "Print each batch's inputs, outputs and losses",
+                     excludes(json)};
   Output dump_file{*this, "--dump-file", "FILE", "Write the same to a file"};
   Output dump_json{*this, "--dump-json", "FILE", "Add an entry for each batch to a JSON file"};
   Text onnx_model{*this, "--onnx-model", "FILE",

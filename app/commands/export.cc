@@ -7,7 +7,6 @@
 #include "tabiya/leela/run/export.h"
 #include "tabiya/leela/run/gate.h"
 #include "tabiya/leela/run/ledger.h"
-#include "tabiya/leela/util/endings.h"
 
 namespace tabiya::app {
 namespace {
@@ -24,11 +23,8 @@ leela::Lc0Version parse_version(const std::string& text) {
 }
 
 struct Export : ConfigCommand {
-  Output file{*this,
-              "--output",
-              "FILE",
-              "A net (.pb.gz, .pb, .txt.gz, .txt) or a .safetensors",
-              {.required = true}};
+  Output file{*this, "--output", "FILE", "A net (.pb.gz, .pb, .txt.gz, .txt) or a .safetensors",
+              kRequired};
   Switch swa{*this, "--export-swa", "Write the averaged weights"};
   Value<leela::Lc0Version> version{
       *this,
@@ -43,7 +39,7 @@ struct Export : ConfigCommand {
 
 Report Export::run() {
   const std::string& output = *file;
-  if (version && leela::has_ending(output, ".safetensors"))
+  if (version && leela::is_safetensors(output))
     throw UsageError("--min-version has no effect on a .safetensors");
   leela::require_weights_name(output);
   machine.apply();
@@ -60,9 +56,7 @@ Report Export::run() {
         fmt::format("give {} or later, or leave the flag out", leela::version_text(needed)));
   }
   net.min_version = version;
-  outputs().write(
-      output, [&](const std::filesystem::path& path) { leela::save_weights(path, net); }, &ledger);
-  warn(leela::net_warnings(output, net));
+  write_weights(*this, output, net, &ledger);
   Report report = {.text = fmt::format("Wrote the {}weights of step {} to {}\n",
                                        swa ? "averaged " : "", net.step, output),
                    .json = {{"step", net.step}, {"output", output}, {"swa", bool{swa}}}};

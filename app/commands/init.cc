@@ -10,33 +10,23 @@ namespace tabiya::app {
 namespace {
 
 struct Init : ConfigCommand {
-  Text weights{*this,
-               "--weights",
-               "FILE",
+  Text weights{*this, "--weights", "FILE",
                "Start from a net or a .safetensors (default: random weights)",
-               {.alias = "--lczero-model"}};
+               alias("--lczero-model")};
   Integer first_step{*this, "--override-training-steps", integer(0, kMaxStep),
                      "Start at step N (default: the net's, or 0)"};
   Overwrite overwrite{*this, {}, "Move an existing run and its nets to trash/ in its folder"};
-  Switch keep_state{*this,
-                    "--keep-state",
+  Switch keep_state{*this, "--keep-state",
                     "With --overwrite: start from that run's state, its moments included",
-                    {.needs = {&overwrite}}};
+                    needs(overwrite)};
   Integer swa_count{*this, "--swa-initial-nets", integer(0, kMaxStep),
                     "Let the averaged weights count for N updates"};
-  Switch no_copy_swa{*this,
-                     "--no-copy-swa",
-                     "Do not set the averaged weights to those of --weights",
-                     {.needs = {&weights}}};
-  Switch ignore_mismatch{*this,
-                         "--ignore-config-mismatch",
-                         "Take what fits from a net of another model",
-                         {.needs = {&weights}}};
-  Text orbax{*this,
-             "--orbax",
-             "DIR",
-             "Go on from lczero-training's checkpoint in this folder",
-             {.excludes = {&weights, &keep_state, &swa_count, &first_step}}};
+  Switch no_copy_swa{*this, "--no-copy-swa",
+                     "Do not set the averaged weights to those of --weights", needs(weights)};
+  Switch ignore_mismatch{*this, "--ignore-config-mismatch",
+                         "Take what fits from a net of another model", needs(weights)};
+  Text orbax{*this, "--orbax", "DIR", "Go on from lczero-training's checkpoint in this folder",
+             excludes(weights, keep_state, swa_count, first_step)};
   Switch dry_run{*this, "--dry-run", "Check everything, and write nothing"};
 
   Report run() override {

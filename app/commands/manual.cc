@@ -78,11 +78,8 @@ complete -c tabiya -a '(__tabiya_words)'
 }
 
 struct Completion : Command {
-  Choice shell{*this,
-               "SHELL",
-               choice("NAME", {"bash", "zsh", "fish"}),
-               "bash, zsh or fish",
-               {.required = true}};
+  Choice shell{*this, "SHELL", choice("NAME", {"bash", "zsh", "fish"}), "bash, zsh or fish",
+               kRequired};
 
   Report run() override {
     const std::string script = *shell == "bash"  ? for_bash()

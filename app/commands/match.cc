@@ -55,8 +55,8 @@ Report report_of(const leela::MatchScore& score, const Names& names) {
 }
 
 struct Match : Command {
-  Text first{*this, "A", "NET", "The net whose score is reported", {.required = true}};
-  Text second{*this, "B", "NET", "Its opponent", {.required = true}};
+  Text first{*this, "A", "NET", "The net whose score is reported", kRequired};
+  Text second{*this, "B", "NET", "Its opponent", kRequired};
   Integer games{*this, "--games", integer(2, leela::kMaxMatchGames),
                 "An even number (default: 1000)"};
   Choice by{*this, "--by", choice("HEAD", {"policy", "value"}),
@@ -64,7 +64,7 @@ struct Match : Command {
   Integer opening_plies{*this, "--opening-plies", integer(0, 100),
                         "Moves drawn from both policies (default: 8)"};
   Output pgn_file{*this, "--pgn", "FILE", "Write the games there"};
-  Overwrite overwrite{*this, {.needs = {&pgn_file}}};
+  Overwrite overwrite{*this, needs(pgn_file)};
   MachineFlags machine{*this};
 
   Report run() override;

@@ -74,7 +74,7 @@ Json json_of(const Evaluation& evaluation) {
 }
 
 struct ShowPosition : Command {
-  Text file{*this, "--net", "NET", "The net to ask", {.required = true}};
+  Text file{*this, "--net", "NET", "The net to ask", kRequired};
   Value<chess::Position> fen{
       *this,
       "--fen",

@@ -14,37 +14,27 @@ namespace tabiya::app {
 namespace {
 
 struct Train : TrainingCommand {
-  Choice preset{*this,
-                "--preset",
-                choice("NAME", leela::preset_names()),
+  Choice preset{*this, "--preset", choice("NAME", leela::preset_names()),
                 "tiny, medium or bt4, in place of --config; needs --data",
-                {.excludes = {&config_flags.file}}};
-  Text from{*this,
-            "--from",
-            "NET",
-            "Train this net further, in place of --config; needs --data",
-            {.excludes = {&config_flags.file, &preset}}};
+                excludes(config_flags.file)};
+  Text from{*this, "--from", "NET", "Train this net further, in place of --config; needs --data",
+            excludes(config_flags.file, preset)};
   Flag pgn{*this,
            "--pgn",
            "PATH",
            "Games in PGN, in place of --data",
            {.count = Count::kList, .excludes = {&config_flags.file, &config_flags.data}}};
-  Output out{*this,
-             "--out",
-             "DIR",
+  Output out{*this, "--out", "DIR",
              "With --preset or --from: the folder for the config, checkpoints and nets",
-             {.excludes = {&config_flags.file}}};
+             excludes(config_flags.file)};
   Output output{*this, "--output", "NET", "With --config: also write the last weights there"};
   Text batches{*this, "--batches", "FILE", "Train on these batches, in order and cycling",
                instead_of_games()};
   Integer steps{*this, "--steps", integer(1, kMaxStep), "Train N more steps; with --out, N in all"};
-  Number time{*this,
-              "--time",
-              duration(),
-              "Train for this long, as in 90s, 20m or 2h30m",
-              {.excludes = {&steps}}};
-  Integer until{
-      *this, "--until", integer(0, kMaxStep), "Train up to step N", {.excludes = {&steps, &time}}};
+  Number time{*this, "--time", duration(), "Train for this long, as in 90s, 20m or 2h30m",
+              excludes(steps)};
+  Integer until{*this, "--until", integer(0, kMaxStep), "Train up to step N",
+                excludes(steps, time)};
   Switch resume_only{*this, "--resume-only",
                      "Fail if there is no checkpoint, and do not start a run"};
   Overwrite overwrite{*this, {}, "Let --output and --trace replace a file, but never an input"};
@@ -110,9 +100,7 @@ Report Train::write_output(const leela::Config& config, const leela::RunOptions&
   const leela::Net net = leela::load_latest_weights(config, copy, listener);
   leela::require_exportable(config, options.config_flags, net, file);
   leela::RunLedger ledger(config);
-  outputs().write(
-      file, [&](const std::filesystem::path& path) { leela::save_weights(path, net); }, &ledger);
-  warn(leela::net_warnings(file, net));
+  write_weights(*this, file, net, &ledger);
   return {fmt::format("Weights: {}\n", file), {{"output", file}}};
 }
 

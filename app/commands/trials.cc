@@ -7,10 +7,9 @@
 
 #include "tabiya/app/cli/signals.h"
 #include "tabiya/app/training/settings.h"
-#include "tabiya/leela/recipes/overfit.h"
-#include "tabiya/leela/recipes/rate_sweep.h"
-#include "tabiya/leela/run/batches.h"
+#include "tabiya/leela/recipes/trials.h"
 #include "tabiya/leela/run/export.h"
+#include "tabiya/leela/run/run_setup.h"
 #include "tabiya/leela/util/endings.h"
 #include "tabiya/leela/util/subprocess.h"
 
@@ -37,8 +36,7 @@ std::string cells_of(const std::string& batch, const leela::Scores& scores) {
 }
 
 struct Overfit : TrialCommand {
-  Integer steps{
-      *this, "--num-steps", integer(1, kMaxStep), "Steps on each batch", {.required = true}};
+  Integer steps{*this, "--num-steps", integer(1, kMaxStep), "Steps on each batch", kRequired};
   Switch flips{*this, "--coin-flip", "Train on one batch and then a second, and measure the other"};
   Output file{*this, "--csv-file", "FILE", "Write each step's losses there"};
 
@@ -118,13 +116,9 @@ std::string plot_of(std::span<const Row> rows, const std::string& file) {
 }
 
 struct TuneLr : TrialCommand {
-  Integer steps{
-      *this, "--num-steps", integer(1, kMaxSweepSteps), "Steps of the sweep", {.required = true}};
-  Number start{*this,
-               "--start-lr",
-               number("RATE", SweepRates::kMin, SweepRates::kMax),
-               "The first rate",
-               {.required = true}};
+  Integer steps{*this, "--num-steps", integer(1, kMaxSweepSteps), "Steps of the sweep", kRequired};
+  Number start{*this, "--start-lr", number("RATE", SweepRates::kMin, SweepRates::kMax),
+               "The first rate", kRequired};
   Number multiplier{*this, "--multiplier", number("X", 0.001, 1000),
                     "Each rate over the one before (default: 1.01)"};
   Integer warm_up_steps{*this, "--warmup-steps", integer(0, kMaxSweepSteps),

@@ -3,13 +3,11 @@
 
 #include <cstring>
 
-#include "tabiya/app/cli/clock.h"
-#include "tabiya/app/cli/log_file.h"
 #include "tabiya/app/cli/signals.h"
 #include "tabiya/app/daemon/channel.h"
+#include "tabiya/app/dashboard/board.h"
 #include "tabiya/app/dashboard/child.h"
-#include "tabiya/app/dashboard/layout.h"
-#include "tabiya/app/training/run_flags.h"
+#include "tabiya/app/training/run_command.h"
 #include "tabiya/leela/run/export.h"
 
 namespace tabiya::app {
@@ -24,11 +22,8 @@ struct Tui : RunCommand {
   const std::vector<Flag*> shared = flags;
   Output log_file{*this, "--logfile", "FILE", "Append the daemon's log to this file"};
   Output io_dump{*this, "--io-dump", "FILE", "Append each line of the protocol to this file"};
-  Flag more{*this,
-            "--daemon-flag",
-            "ARG",
-            "Pass this on, as in --daemon-flag=--no-upload; repeatable",
-            {.count = Count::kRepeated}};
+  Flag more{*this, "--daemon-flag", "ARG",
+            "Pass this on, as in --daemon-flag=--no-upload; repeatable", kRepeatable};
 
   Report run() override;
 

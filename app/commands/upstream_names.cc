@@ -1,8 +1,13 @@
+// The programs of lczero-training, under their own names and flags. The build links each name to
+// this program.
+
 #include <algorithm>
 #include <filesystem>
 
 #include "tabiya/app/cli/command.h"
 #include "tabiya/engine/base/threads.h"
+#include "tabiya/leela/config/edit.h"
+#include "tabiya/leela/netfile/net_file.h"
 #include "tabiya/leela/util/endings.h"
 
 namespace tabiya::app {
@@ -89,7 +94,7 @@ void num_threads(Command& command) {
 struct PythonOnly : Command {
   Text script{*this, "SCRIPT", "FILE", "Python"};
   Text expression{*this, "--expr", "TEXT", "Python"};
-  Flag inputs{*this, "--input", "NAME=PATH", "A net", {.count = Count::kRepeated}};
+  Flag inputs{*this, "--input", "NAME=PATH", "A net", kRepeatable};
   Text output{*this, "--output", "FILE", "A net"};
   Text encoding{*this, "--encoding", "NAME", "The encoding of the output net"};
   Overwrite overwrite{*this};
@@ -98,6 +103,44 @@ struct PythonOnly : Command {
     throw Error("lc0-weights runs a Python script, and this program has no Python",
                 "install tabiya's Python package, which has it. Without Python, `tabiya weights "
                 "average`, `graft`, `convert` and `diff` do its usual jobs");
+  }
+};
+
+struct Leela2Jax : Command {
+  Text input{*this, "NET", "NET", "The net", kRequired};
+  Switch prints{*this, "--print-model-config", "Print the fields of a config's model section"};
+  Output config_file{*this, "--output-model-config", "FILE", "Write them there"};
+  Choice dtype{*this, "--compute-dtype", choice("TYPE", {"F32", "BF16", "F16"}),
+               "Their compute_dtype (default: F32)"};
+  Choice weights_dtype{*this, "--weights-dtype", choice("TYPE", {"F32"}), "Only F32"};
+  Output net_file{*this, "--output-leela-verification", "FILE",
+                  "Import the net, and export it there"};
+  Text serialized{*this, "--output-serialized-jax", "FILE",
+                  "Refused: use `tabiya weights convert`"};
+  Overwrite overwrite{*this};
+
+  Report run() override {
+    if (serialized) {
+      throw UsageError("--output-serialized-jax is not supported",
+                       "use `tabiya weights convert NET --output FILE.safetensors`");
+    }
+    config_file.claim();
+    net_file.claim();
+    leela::LoadedNet loaded = leela::load_net(*input);
+    warn(loaded.warnings);
+    leela::Net& net = loaded.net;
+    const std::string type = dtype.value_or("F32");
+    net.model.compute_dtype = type == "BF16"  ? DType::kBF16
+                              : type == "F16" ? DType::kF16
+                                              : DType::kF32;
+    net.min_version = loaded.min_version;
+    net.license = loaded.license;
+    const std::string text = leela::model_fields_text(net.model);
+    if (net_file)
+      outputs().write(*net_file,
+                      [&](const std::filesystem::path& file) { leela::save_net(file, net); });
+    if (config_file) outputs().write(*config_file, text);
+    return {prints ? text : "", {{"step", net.step}, {"model_config", text}}};
   }
 };
 
@@ -155,6 +198,11 @@ std::vector<CommandInfo> upstream_names(const std::vector<CommandInfo>& commands
   add("lc0-dataloader-viz", "data graph", config + " --output loader.svg",
       {renamed("--output", "--output", /*required=*/true)});
   return programs;
+}
+
+CommandInfo leela2jax_command() {
+  return {"lc0-leela2jax", "Derive a net's model config, and write the net again",
+          "lc0-leela2jax net.pb.gz --print-model-config", create<Leela2Jax>, /*is_upstream=*/true};
 }
 
 }  // namespace tabiya::app

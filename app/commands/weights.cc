@@ -8,10 +8,8 @@
 
 #include "tabiya/app/training/settings.h"
 #include "tabiya/engine/io/temporary.h"
-#include "tabiya/leela/netfile/layer_statistics.h"
 #include "tabiya/leela/netfile/stored_net.h"
 #include "tabiya/leela/netfile/weights_file.h"
-#include "tabiya/leela/util/endings.h"
 
 namespace tabiya::app {
 namespace {
@@ -20,7 +18,7 @@ using leela::StoredNet;
 
 /// A command that writes a net.
 struct NetCommand : Command {
-  Output file{*this, "--output", "FILE", "The new net: .pb.gz or .pb", {.required = true}};
+  Output file{*this, "--output", "FILE", "The new net: .pb.gz or .pb", kRequired};
   Choice encoding{*this, "--encoding",
                   choice("NAME", {StoredNet::kEncodings.begin(), StoredNet::kEncodings.end()}),
                   "LINEAR16 (default), or for lc0 0.33 on: FLOAT16, BFLOAT16, FLOAT32"};
@@ -53,11 +51,8 @@ std::vector<float> parse_factors(const std::string& list) {
 }
 
 struct Average : NetCommand {
-  Flag nets{*this,
-            "NET",
-            "NET",
-            "The nets; all but the layers comes from the first",
-            {.required = true, .count = Count::kList}};
+  Flag nets{*this, "NET", "NET", "The nets; all but the layers comes from the first",
+            kRequiredList};
   Value<std::vector<float>> given_factors{
       *this,
       "--factors",
@@ -86,8 +81,8 @@ struct Average : NetCommand {
 };
 
 struct Graft : NetCommand {
-  Text base{*this, "NET", "NET", "The net that takes the parts", {.required = true}};
-  Text from{*this, "--from", "NET", "The net that gives them", {.required = true}};
+  Text base{*this, "NET", "NET", "The net that takes the parts", kRequired};
+  Text from{*this, "--from", "NET", "The net that gives them", kRequired};
   Flag fields{*this,
               "--field",
               "FIELD",
@@ -107,10 +102,10 @@ struct Graft : NetCommand {
 };
 
 struct Convert : NetCommand {
-  Text input{*this, "NET", "NET", "The net", {.required = true}};
+  Text input{*this, "NET", "NET", "The net", kRequired};
 
   Report run() override {
-    if (leela::has_ending(*input, ".safetensors")) {
+    if (leela::is_safetensors(*input)) {
       throw UsageError("a .safetensors does not say what its model is, so it needs a config",
                        "use `tabiya init --weights` and then `tabiya export`");
     }
@@ -118,15 +113,13 @@ struct Convert : NetCommand {
     if (leela::names_a_message(*file)) return write(StoredNet(*input));
     if (encoding) throw UsageError("--encoding has no effect on a .safetensors or text");
     const leela::Net net = read_net(*input);
-    outputs().write(*file,
-                    [&](const std::filesystem::path& path) { leela::save_weights(path, net); });
-    warn(leela::net_warnings(*file, net));
+    write_weights(*this, *file, net);
     return {fmt::format("Wrote {}\n", *file), {{"output", *file}}};
   }
 };
 
 struct Diff : Command {
-  Flag nets{*this, "NET", "NET", "One net or two", {.required = true, .count = Count::kList}};
+  Flag nets{*this, "NET", "NET", "One net or two", kRequiredList};
 
   Report run() override {
     if (nets.given.size() > 2) throw UsageError("`weights diff` takes one net or two");

@@ -10,7 +10,6 @@
 #include <csignal>
 #include <utility>
 
-#include "tabiya/app/cli/clock.h"
 #include "tabiya/app/cli/signals.h"
 
 namespace tabiya::app {

@@ -6,10 +6,9 @@
 #include <cmath>
 #include <utility>
 
-#include "tabiya/app/cli/clock.h"
 #include "tabiya/app/cli/signals.h"
-#include "tabiya/app/data/loader_metrics.h"
 #include "tabiya/app/training/settings.h"
+#include "tabiya/leela/loader/metrics_json.h"
 
 namespace tabiya::app {
 namespace {
@@ -17,6 +16,24 @@ namespace {
 constexpr double kPaceSeconds = 5;
 constexpr double kSecondsBetweenLines = 1;
 constexpr double kDataWaitShareThatLimits = 0.1;
+
+/// Converts to protobuf's form of JSON, where integers are strings and empty lists are left out.
+Json restyled(const Json& json) {
+  if (json.is_number_integer()) return json.dump();
+  if (!json.is_structured()) return json;
+  Json result(json.type());
+  for (const auto& [key, value] : json.items()) {
+    if (json.is_array())
+      result.push_back(restyled(value));
+    else if (!value.is_array() || !value.empty())
+      result[key] = restyled(value);
+  }
+  return result;
+}
+
+Json protobuf_json(const leela::LoaderMetrics& metrics) {
+  return restyled({{"stage_metrics", leela::stage_metrics_json(metrics)}});
+}
 
 }  // namespace
 

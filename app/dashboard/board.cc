@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "tabiya/app/cli/terminal.h"
@@ -11,13 +12,108 @@ namespace {
 
 using Value = nlohmann::json;
 
-constexpr size_t kMaxLogLines = 1000;
+constexpr int kIndent = 2;
+constexpr int kQueueBar = 6;
 
-/// Returns 0 if the key is absent, or its value was not finite.
+/// Protobuf writes 64-bit integers as strings, and leaves out what is not set. A number that is
+/// not finite is null.
 double number(const Value& object, const char* key) {
   const auto found = object.find(key);
-  return found != object.end() && found->is_number() ? found->get<double>() : 0;
+  if (found == object.end() || found->is_null()) return 0;
+  return found->is_string() ? std::stod(found->get<std::string>()) : found->get<double>();
 }
+
+std::string total_of(const Value& object, const char* key) {
+  return total_text(static_cast<int64_t>(number(object, key)));
+}
+
+std::string name_of(const Value& object) { return printable(object.value("name", "")); }
+
+const Value& list(const Value& object, const char* key) {
+  static const Value kNone = Value::array();
+  return object.contains(key) ? object.at(key) : kNone;
+}
+
+const Value& item(const Value& object, const char* key, size_t index) {
+  static const Value kNone = Value::object();
+  return index < list(object, key).size() ? list(object, key)[index] : kNone;
+}
+
+double mean_of(const Value& numbers) {
+  return number(numbers, "sum") / std::max(number(numbers, "count"), 1.0);
+}
+
+std::string statistics_text(const Value& numbers) {
+  if (number(numbers, "count") == 0) return "none";
+  return fmt::format("{:.4g} ({:.4g} to {:.4g}, of {})", mean_of(numbers), number(numbers, "min"),
+                     number(numbers, "max"), total_of(numbers, "count"));
+}
+
+Line queue_item(const Value& second, const Value& total) {
+  const double rate = number(second, "get_count");
+  const double length = mean_of(second.value("queue_fullness", Value::object()));
+  Line line = {
+      {fmt::format("→ {} ", name_of(total).empty() ? "output" : name_of(total)), Style::kCyan},
+      {rate_text(rate) + "/s", rate == 0 ? Style::kYellow : Style::kPlain},
+      {fmt::format(" ({}) ", total_of(total, "get_count"))}};
+  for (const Piece& piece : bar(length, number(total, "queue_capacity"), kQueueBar))
+    line.push_back(piece);
+  line.push_back({fmt::format(" {:.1f}/{}", length, total_of(total, "queue_capacity"))});
+  if (number(total, "drop_count") > 0)
+    line.push_back({" dropped " + total_of(total, "drop_count"), Style::kAlarm});
+  return line;
+}
+
+std::vector<Line> items_of(const Value& second, const Value& total) {
+  std::vector<Line> items;
+  const auto add = [&](const std::string& name, const std::string& text) {
+    items.push_back({{name + " ", Style::kDim}, {text}});
+  };
+  const auto each = [&](const char* key, const auto& visit) {
+    for (size_t i = 0; i < list(total, key).size(); ++i)
+      visit(item(second, key, i), item(total, key, i));
+  };
+  each("queue_metrics",
+       [&](const Value& now, const Value& all) { items.push_back(queue_item(now, all)); });
+  each("load_metrics", [&](const Value& now, const Value& all) {
+    add(name_of(all),
+        fmt::format("{:.2f}/{:.1f} s", number(now, "load_seconds"), number(now, "total_seconds")));
+  });
+  each("count_metrics", [&](const Value& now, const Value& all) {
+    add(name_of(all),
+        fmt::format("{}/s ({} total)", rate_text(number(now, "count")), total_of(all, "count")));
+  });
+  each("gauge_metrics", [&](const Value&, const Value& all) {
+    add(name_of(all),
+        total_of(all, "value") + (all.contains("capacity") ? "/" + total_of(all, "capacity") : ""));
+  });
+  each("statistics_metrics", [&](const Value& now, const Value& all) {
+    if (number(all, "count") == 0) return;
+    add(name_of(all), statistics_text(now));
+    add("in total", statistics_text(all));
+  });
+  for (const auto& [label, key] : {std::pair("last", "last_chunk_key"), {"anchor", "anchor"}}) {
+    if (!total.value(key, "").empty()) add(label, printable(total.value(key, "")));
+  }
+  return items;
+}
+
+/// Lays out the stages of two DataLoaderMetricsProto, for the last second and in total.
+std::vector<Line> pipeline_lines(const Value& second, const Value& total, int width) {
+  std::vector<Line> lines;
+  for (size_t i = 0; i < list(total, "stage_metrics").size(); ++i) {
+    const Value& stage = item(total, "stage_metrics", i);
+    lines.push_back({{name_of(stage), Style::kBold}});
+    for (const Line& next : items_of(item(second, "stage_metrics", i), stage)) {
+      if (width_of(lines.back()) + kIndent + width_of(next) > width) lines.emplace_back();
+      lines.back().push_back({std::string(kIndent, ' ')});
+      lines.back().insert(lines.back().end(), next.begin(), next.end());
+    }
+  }
+  return lines;
+}
+
+constexpr size_t kMaxLogLines = 1000;
 
 int64_t integer(const Value& object, const char* key) {
   return static_cast<int64_t>(number(object, key));
@@ -32,17 +128,24 @@ Line gauge(const std::string& label, double value, double total, const std::stri
   return line;
 }
 
-}  // namespace
+/// The rows and columns that a pane's border takes.
+constexpr int kBorderRows = 2;
+constexpr int kBorderColumns = 4;
+/// The schedule's lines with their border.
+constexpr int kMinMiddle = 9;
 
-Board::Board() : status_(std::make_unique<Value>()) {}
-Board::~Board() = default;
+int hidden_lines(const std::vector<Line>& lines, int pane_height) {
+  return std::max(static_cast<int>(lines.size()) - std::max(pane_height - kBorderRows, 0), 0);
+}
+
+}  // namespace
 
 void Board::take_message(const std::string& line) {
   Value message = Value::parse(line, nullptr, /*allow_exceptions=*/false);
   if (!message.is_object() || message["type"] != "training_status") return take_log(line);
   if (!message["payload"].contains("training")) return;
-  *status_ = std::move(message["payload"]);
-  const Value& now = status_->at("training");
+  status_ = std::move(message["payload"]);
+  const Value& now = status_.at("training");
   if (now.contains("loss")) curves_["training"].add(integer(now, "step"), number(now, "loss"));
   for (const Value& stream : now.at("streams")) {
     const std::string name = printable(stream.value("name", ""));
@@ -58,16 +161,16 @@ void Board::take_log(const std::string& line) {
 }
 
 void Board::take_end() {
-  if (status_->is_null()) return;
-  Value& now = status_->at("training");
-  now["stage"] = status_->at("training_schedule")["current_stage"] = "ENDED";
+  if (status_.is_null()) return;
+  Value& now = status_.at("training");
+  now["stage"] = status_.at("training_schedule")["current_stage"] = "ENDED";
   now.erase("positions_per_s");
   now.erase("seconds_left");
 }
 
 Line Board::header() const {
-  if (status_->is_null()) return {{" tabiya  starting", Style::kHeader}};
-  const Value& now = status_->at("training");
+  if (status_.is_null()) return {{" tabiya  starting", Style::kHeader}};
+  const Value& now = status_.at("training");
   std::string text =
       fmt::format(" {}  step {}", now.value("stage", ""), total_text(integer(now, "step")));
   if (now.contains("positions_per_s"))
@@ -78,14 +181,14 @@ Line Board::header() const {
 }
 
 std::vector<Line> Board::pipeline(int width) const {
-  if (status_->is_null()) return {};
-  return pipeline_lines(status_->at("dataloader_1_second"), status_->at("dataloader_total"), width);
+  if (status_.is_null()) return {};
+  return pipeline_lines(status_.at("dataloader_1_second"), status_.at("dataloader_total"), width);
 }
 
 std::vector<Line> Board::schedule(int width) const {
-  if (status_->is_null()) return {};
-  const Value& cycle = status_->at("training_schedule");
-  const Value& now = status_->at("training");
+  if (status_.is_null()) return {};
+  const Value& cycle = status_.at("training_schedule");
+  const Value& now = status_.at("training");
   const auto count = [&](const char* label, int64_t value, int64_t total) {
     return gauge(label, static_cast<double>(value), static_cast<double>(total),
                  total_text(value) + "/" + (total > 0 ? total_text(total) : "--"), width);
@@ -113,7 +216,7 @@ std::vector<Line> Board::schedule(int width) const {
 
 std::vector<Line> Board::training(int width, int height) const {
   if (curves_.empty()) return {{{"No step yet", Style::kDim}}};
-  const Value& now = status_->at("training");
+  const Value& now = status_.at("training");
   std::vector<Line> lines = plot(curves_, width, height - 1);
   lines.push_back({{fmt::format("lr {:.3g}  grad norm {:.3g}  data wait {:.0f}%", number(now, "lr"),
                                 number(now, "grad_norm"), 100 * number(now, "data_wait_share"))}});
@@ -129,6 +232,42 @@ std::vector<Line> Board::log(int width) const {
     for (const std::string& row : wrapped(entry, width)) lines.push_back({{row, style}});
   }
   return lines;
+}
+
+void draw(Screen& screen, const Board& board, Scrolling& scrolling, const Line& footer) {
+  const Screen::Area whole = screen.begin_frame();
+  const int width = whole.width;
+  const int rows = whole.height - 2;
+  const std::vector<Line> stages = board.pipeline(width - kBorderColumns);
+  const int min_middle = std::min(kMinMiddle, rows);
+  const int min_log = std::min(std::max(rows / 5, 5), rows - min_middle);
+  const int top = std::min(static_cast<int>(stages.size()) + kBorderRows,
+                           (rows - min_middle - min_log) * (rows > 30 ? 3 : 4) / 4);
+  const int middle = min_middle + (rows - top - min_middle - min_log) * 2 / 3;
+  const int bottom = rows - top - middle;
+  const int left = std::min(width * 9 / 20, 48);
+
+  screen.put(0, 0, width, board.header());
+  const int hidden_stages = hidden_lines(stages, top);
+  scrolling.pipeline = std::clamp(scrolling.pipeline, 0, hidden_stages);
+  screen.put_pane({1, 0, top, width},
+                  hidden_stages == 0
+                      ? "Data pipeline"
+                      : fmt::format("Data pipeline, {} lines above and {} below",
+                                    scrolling.pipeline, hidden_stages - scrolling.pipeline),
+                  std::span(stages).subspan(scrolling.pipeline));
+  screen.put_pane({1 + top, 0, middle, left}, "Training schedule",
+                  board.schedule(left - kBorderColumns));
+  screen.put_pane({1 + top, left, middle, width - left}, "Loss",
+                  board.training(width - left - kBorderColumns, middle - kBorderRows));
+  const std::vector<Line> log = board.log(width - kBorderColumns);
+  const int hidden_log = hidden_lines(log, bottom);
+  scrolling.log = std::clamp(scrolling.log, 0, hidden_log);
+  screen.put_pane({1 + top + middle, 0, bottom, width},
+                  scrolling.log == 0 ? "Log" : fmt::format("Log, {} lines back", scrolling.log),
+                  std::span(log).subspan(hidden_log - scrolling.log));
+  screen.put(whole.height - 1, 0, width, footer);
+  screen.end_frame();
 }
 
 }  // namespace tabiya::app

@@ -1,21 +1,18 @@
 #pragma once
 
 #include <deque>
-#include <memory>
-#include <nlohmann/json_fwd.hpp>
+#include <nlohmann/json.hpp>
 #include <string>
 #include <vector>
 
 #include "tabiya/app/dashboard/curve.h"
+#include "tabiya/app/dashboard/screen.h"
 
 namespace tabiya::app {
 
 /// What the dashboard knows of its daemon, as the lines of each pane.
 class Board {
  public:
-  Board();
-  ~Board();
-
   /// Takes a line of the daemon's stdout. One that is not a status goes to the log.
   void take_message(const std::string& line);
   void take_log(const std::string& line);
@@ -30,13 +27,18 @@ class Board {
   std::vector<Line> log(int width) const;
 
  private:
-  std::unique_ptr<nlohmann::json> status_;
+  nlohmann::json status_;
   Curves curves_;
   std::deque<std::string> log_;
 };
 
-/// The stages of two DataLoaderMetricsProto, for the last second and in total.
-std::vector<Line> pipeline_lines(const nlohmann::json& second, const nlohmann::json& total,
-                                 int width);
+/// Scroll offsets in lines, from the pipeline's top and from the log's end.
+struct Scrolling {
+  int pipeline = 0;
+  int log = 0;
+};
+
+/// Draws one frame, and brings the scrolling within range.
+void draw(Screen& screen, const Board& board, Scrolling& scrolling, const Line& footer);
 
 }  // namespace tabiya::app

@@ -10,11 +10,7 @@ namespace tabiya::app {
 
 /// A command that walks over the games of its paths.
 struct GamesCommand : Command {
-  Flag paths{*this,
-             "PATH",
-             "PATH",
-             "Games, tars of games, and folders of either",
-             {.required = true, .count = Count::kList}};
+  Flag paths{*this, "PATH", "PATH", "Games, tars of games, and folders of either", kRequiredList};
   Integer threads{*this, "--threads", integer(1, 1024),
                   "Threads to work on (default: all usable cores)"};
 
@@ -39,19 +35,13 @@ struct PgnFlags {
   static Format<leela::Days> date();
 
   Command& command;
-  Flag players{command,
-               "--player",
-               "NAME",
-               "Train only on this player's moves; any letter case; repeatable",
-               {.count = Count::kRepeated}};
+  Flag players{command, "--player", "NAME",
+               "Train only on this player's moves; any letter case; repeatable", kRepeatable};
   Integer min_elo{command, "--min-elo", integer(0, 9999),
                   "The least rating of each side that is trained on"};
   Integer max_elo{command, "--max-elo", integer(0, 9999), "The greatest"};
-  Flag time_controls{command,
-                     "--time-control",
-                     "PACE",
-                     "bullet, blitz, rapid and so on, or as in 180+2; repeatable",
-                     {.count = Count::kRepeated}};
+  Flag time_controls{command, "--time-control", "PACE",
+                     "bullet, blitz, rapid and so on, or as in 180+2; repeatable", kRepeatable};
   Value<leela::Days> min_date{command, "--min-date", date(),
                               "The first day, month or year, as in 2025-05"};
   Value<leela::Days> max_date{command, "--max-date", date(), "The last"};

@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include "tabiya/app/cli/clock.h"
 #include "tabiya/app/cli/signals.h"
 #include "tabiya/leela/util/duration.h"
 

@@ -4,12 +4,11 @@
 
 #include <algorithm>
 
-#include "tabiya/app/cli/clock.h"
 #include "tabiya/app/cli/signals.h"
 #include "tabiya/app/training/progress.h"
+#include "tabiya/leela/netfile/weights_file.h"
 #include "tabiya/leela/run/best_net.h"
 #include "tabiya/leela/run/validation.h"
-#include "tabiya/leela/util/endings.h"
 #include "tabiya/leela/util/shell.h"
 
 namespace tabiya::app {
@@ -222,7 +221,7 @@ Report TrainingCommand::run_preset(leela::PresetRequest& request) {
   if (const std::string net = net_of(result, config); !net.empty()) {
     report.text += fmt::format("Net: {}\n", net);
     report.json.push_back({"net", net});
-    if (leela::has_ending(net, ".safetensors")) return report;
+    if (leela::is_safetensors(net)) return report;
     const bool imitates = leela::PgnOrigin::exists_in(request.data);
     const std::string command = "lc0 --weights=" + shell_word(net) + (imitates ? kLikeAPerson : "");
     report.text += fmt::format(

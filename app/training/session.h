@@ -1,7 +1,7 @@
 #pragma once
 
 #include "tabiya/app/training/profiling.h"
-#include "tabiya/app/training/run_flags.h"
+#include "tabiya/app/training/run_command.h"
 #include "tabiya/leela/recipes/preset_folder.h"
 
 namespace tabiya::app {

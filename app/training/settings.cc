@@ -6,6 +6,7 @@
 
 #include "tabiya/engine/backends/fallbacks.h"
 #include "tabiya/engine/base/threads.h"
+#include "tabiya/leela/netfile/weights_file.h"
 #include "tabiya/leela/util/endings.h"
 #include "tabiya/leela/util/shell.h"
 
@@ -96,6 +97,12 @@ leela::Net read_net(const std::string& file) {
   leela::LoadedNet loaded = leela::load_net(file);
   warn(loaded.warnings);
   return std::move(loaded.net);
+}
+
+void write_weights(Command& command, const std::string& file, const leela::Net& net,
+                   leela::RunLedger* run) {
+  command.outputs().write(file, [&](const auto& path) { leela::save_weights(path, net); }, run);
+  warn(leela::net_warnings(file, net));
 }
 
 Report min_version_report(const leela::Lc0Version& version) {

@@ -47,12 +47,8 @@ struct MachineFlags {
 
 struct ConfigFlags {
   Command& command;
-  Text file{command, "--config", "FILE", "The run's config: textproto or YAML", {.alias = "--cfg"}};
-  Flag set{command,
-           "--set",
-           "PATH=VALUE",
-           "Change a field of the config; repeatable",
-           {.count = Count::kRepeated}};
+  Text file{command, "--config", "FILE", "The run's config: textproto or YAML", alias("--cfg")};
+  Flag set{command, "--set", "PATH=VALUE", "Change a field of the config; repeatable", kRepeatable};
   Text data{command, "--data", "DIR", "The folder of games, in place of the config's"};
   Integer batch_size{command, "--batch-size", integer(1, 1 << 20),
                      "Replace the config's training batch size"};
@@ -72,15 +68,19 @@ struct ConfigCommand : Command {
   MachineFlags machine{*this};
 
   /// Returns the rules of a flag for a batch file, which replaces the config's games.
-  Rules instead_of_games() { return {.excludes = {&config_flags.data, &config_flags.batch_size}}; }
+  Rules instead_of_games() { return excludes(config_flags.data, config_flags.batch_size); }
   /// Returns the rules of a flag for a net, which replaces the config.
   Rules instead_of_config() {
-    return {.excludes = {&config_flags.file, &config_flags.set, &machine.given_seed}};
+    return excludes(config_flags.file, config_flags.set, machine.given_seed);
   }
 };
 
 /// Loads a net, and shows its warnings.
 leela::Net read_net(const std::string& file);
+/// Writes a weights file, and shows its warnings. With a run's ledger, it may replace that run's
+/// file.
+void write_weights(Command& command, const std::string& file, const leela::Net& net,
+                   leela::RunLedger* run = nullptr);
 /// Tells which lc0 reads the net that a command has written.
 Report min_version_report(const leela::Lc0Version& version);
 

@@ -91,31 +91,11 @@ void check_splits(const Config& config, const Field& at) {
               fmt::format("change it, or use a batch size that is a multiple of {}", multiple));
 }
 
-}  // namespace
-
-Config load_config(const std::filesystem::path& path, const ConfigOverrides& overrides,
-                   ModelSection model_section) {
-  return parse_config(read_file(path, kMaxBytes), path.string(), overrides, model_section);
-}
-
-Config parse_config(std::string_view bytes, const std::string& source,
-                    const ConfigOverrides& overrides, ModelSection model_section) {
-  if (std::ssize(bytes) > kMaxBytes) {
-    throw Error(source + ": a config may have at most 1 MiB", "check that this is the config");
-  }
-  TextDecoder decoder(overrides.encoding);
-  const std::string_view text = decoder.decode(bytes, /*is_last=*/true);
-  Diagnostics diagnostics(source);
+Config read_root(schema::RootConfig& root, const std::string& source,
+                 const ConfigOverrides& overrides, ModelSection model_section,
+                 Diagnostics& diagnostics) {
   const Field at(diagnostics);
-  schema::RootConfig root;
-  ConfigOverrides left = overrides;
-  if (is_yaml(text, source)) {
-    left = translate_yaml(text, source, overrides, root, diagnostics);
-  } else {
-    parse_file_text(text, root, diagnostics);
-  }
-  diagnostics.throw_if_refused();
-  apply_overrides(left, root, at);
+  apply_overrides(overrides, root, at);
   check_values(root, at);
 
   Config config;
@@ -147,14 +127,53 @@ Config parse_config(std::string_view bytes, const std::string& source,
 
   check_rescored_targets(config, at);
   config.text = canonical_text(root);
-  // A misread comment does no harm, so only a value that is not ASCII deserves the warning.
-  if (const auto doubt = decoder.doubt();
-      doubt && std::ranges::any_of(config.text, [](unsigned char byte) { return byte > 0x7F; }))
-    at.warn(doubt->cause, doubt->fix);
+  return config;
+}
+
+Config with_warnings(Config config, const schema::RootConfig& root, Diagnostics& diagnostics) {
   config.warnings = std::move(diagnostics.warnings);
   config.training_warnings = std::move(diagnostics.training_warnings);
   if (!root.export_().allow_unplayable()) config.unplayable = std::move(diagnostics.unplayable);
   return config;
+}
+
+}  // namespace
+
+Config load_config(const std::filesystem::path& path, const ConfigOverrides& overrides,
+                   ModelSection model_section) {
+  return parse_config(read_file(path, kMaxBytes), path.string(), overrides, model_section);
+}
+
+Config parse_config(std::string_view bytes, const std::string& source,
+                    const ConfigOverrides& overrides, ModelSection model_section) {
+  if (std::ssize(bytes) > kMaxBytes) {
+    throw Error(source + ": a config may have at most 1 MiB", "check that this is the config");
+  }
+  TextDecoder decoder(overrides.encoding);
+  const std::string_view text = decoder.decode(bytes, /*is_last=*/true);
+  Diagnostics diagnostics(source);
+  const Field at(diagnostics);
+  schema::RootConfig root;
+  ConfigOverrides left = overrides;
+  if (is_yaml(text, source)) {
+    left = translate_yaml(text, source, overrides, root, diagnostics);
+  } else {
+    parse_file_text(text, root, diagnostics);
+  }
+  diagnostics.throw_if_refused();
+  Config config = read_root(root, source, left, model_section, diagnostics);
+  // A misread comment does no harm, so only a value that is not ASCII deserves the warning.
+  if (const auto doubt = decoder.doubt();
+      doubt && std::ranges::any_of(config.text, [](unsigned char byte) { return byte > 0x7F; }))
+    at.warn(doubt->cause, doubt->fix);
+  return with_warnings(std::move(config), root, diagnostics);
+}
+
+Config config_from_message(schema::RootConfig root, const std::string& source,
+                           const ConfigOverrides& overrides) {
+  Diagnostics diagnostics(source);
+  return with_warnings(read_root(root, source, overrides, ModelSection::kRequired, diagnostics),
+                       root, diagnostics);
 }
 
 schema::RootConfig stored_config(const std::string& text) {

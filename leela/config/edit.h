@@ -7,10 +7,15 @@
 
 namespace tabiya::leela {
 
+struct ModelSpec;
+
 /// Whether a config's strings may hold this: UTF-8 without control characters.
 bool config_can_hold(const std::string& value);
 /// Quotes such a value as a textproto string literal.
 std::string config_literal(const std::string& value);
+
+/// Returns the fields of a config's model section, without the enclosing `model {` and `}`.
+std::string model_fields_text(const ModelSpec& model);
 
 /// Escapes a path for use in an export destination's template.
 std::string as_template(const std::string& path);

@@ -1,5 +1,6 @@
 // Writes a model as a config's `model` section, without the fields that only affect training.
 
+#include "tabiya/leela/config/edit.h"
 #include "tabiya/leela/config/sections.h"
 #include "tabiya/leela/config/text_format.h"
 #include "tabiya/leela/spec/model_fields.h"
@@ -58,9 +59,19 @@ struct FieldWriter {
 
 }  // namespace
 
+void write_model(const ModelSpec& model, schema::ModelConfig& config) {
+  visit_fields(model, FieldWriter{config});
+}
+
+std::string model_fields_text(const ModelSpec& model) {
+  schema::ModelConfig config;
+  write_model(model, config);
+  return canonical_text(config);
+}
+
 std::string model_config_text(const ModelSpec& model) {
   schema::RootConfig root;
-  visit_fields(model, FieldWriter{*root.mutable_model()});
+  write_model(model, *root.mutable_model());
   return canonical_text(root);
 }
 

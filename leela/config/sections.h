@@ -1,6 +1,6 @@
 #pragma once
 
-// Converts each section of a parsed config to its spec. Internal to leela/config.
+// Converts each section of a parsed config to its spec. Internal to leela/config and presets.
 //
 // Each function reports every problem through `at`, the section's field, and goes on. Its result
 // is good only if it refused nothing.
@@ -26,6 +26,12 @@ void assign(const std::string& assignment, google::protobuf::Message& root, Fiel
 /// `at` is the whole config.
 void apply_overrides(const ConfigOverrides& overrides, schema::RootConfig& root, const Field& at);
 
+/// Validates a message that a program has made, as parse_config() does a text.
+Config config_from_message(schema::RootConfig root, const std::string& source,
+                           const ConfigOverrides& overrides);
+
+/// Sets the fields of a `model` section, except those that only affect training.
+void write_model(const ModelSpec& model, schema::ModelConfig& config);
 ModelSpec read_model(const schema::ModelConfig& config, const Field& at);
 
 LoaderSpec read_loader(const schema::DataLoaderConfig& config, const Field& at,

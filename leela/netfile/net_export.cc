@@ -16,6 +16,7 @@
 #include "tabiya/leela/netfile/net_file.h"
 #include "tabiya/leela/netfile/net_problems.h"
 #include "tabiya/leela/netfile/net_reading.h"
+#include "tabiya/leela/netfile/weights_file.h"
 #include "tabiya/leela/records/input_format.h"
 #include "tabiya/leela/util/endings.h"
 #include "tabiya/leela/util/gzip.h"
@@ -162,7 +163,7 @@ Tensor parameter_of(const Net& net, const std::string& path) {
 }
 
 bool names_text(const std::filesystem::path& path) {
-  return has_ending(path.native(), ".txt") || has_ending(path.native(), ".txt.gz");
+  return weights_kind(path) == WeightsKind::kText;
 }
 
 }  // namespace
@@ -184,7 +185,7 @@ std::optional<std::string> fp16_warning(const std::filesystem::path& file, const
 }
 
 std::vector<std::string> net_warnings(const std::filesystem::path& file, const Net& net) {
-  if (has_ending(file.native(), ".safetensors")) {
+  if (is_safetensors(file)) {
     if (!net.model.has_signed_gate()) return {};
     return {file.string() +
             ": the file does not record that the multiplying gate is signed\n  fix: load it with a "

@@ -21,16 +21,6 @@ namespace {
 
 constexpr size_t kMaxListed = 12;
 
-bool names_a_net(const std::filesystem::path& path) {
-  const std::string& name = path.native();
-  for (const char* ending : {".pb.gz", ".pb", ".txt.gz", ".txt"}) {
-    if (has_ending(name, ending)) return true;
-  }
-  if (has_ending(name, ".safetensors")) return false;
-  throw Error(name + ": not the name of a weights file",
-              "end the name in .pb.gz or .pb for an lc0 net, or in .safetensors");
-}
-
 std::string setting_text(auto value) { return fmt::format("{}", value); }
 
 std::string setting_text(DType type) { return std::string(name_of(type)); }
@@ -151,20 +141,22 @@ std::vector<std::string> differing_settings(Settings first, const std::string& f
   return lines;
 }
 
-bool names_a_message(const std::filesystem::path& path) {
+WeightsKind weights_kind(const std::filesystem::path& path) {
   const std::string& name = path.native();
-  return !has_ending(name, ".safetensors") && !has_ending(name, ".txt") &&
-         !has_ending(name, ".txt.gz");
+  if (has_ending(name, ".safetensors")) return WeightsKind::kSafetensors;
+  if (has_ending(name, ".txt") || has_ending(name, ".txt.gz")) return WeightsKind::kText;
+  return has_ending(name, ".pb") ? WeightsKind::kNet : WeightsKind::kGzippedNet;
 }
 
-void require_weights_name(const std::filesystem::path& path) { names_a_net(path); }
+void require_weights_name(const std::filesystem::path& path) {
+  if (weights_kind(path) != WeightsKind::kGzippedNet || has_ending(path.native(), ".pb.gz")) return;
+  throw Error(path.string() + ": not the name of a weights file",
+              "end the name in .pb.gz or .pb for an lc0 net, or in .safetensors");
+}
 
 void save_weights(const std::filesystem::path& path, const Net& net) {
-  if (names_a_net(path)) {
-    save_net(path, net);
-  } else {
-    save_safetensors(path, net.parameters);
-  }
+  require_weights_name(path);
+  is_safetensors(path) ? save_safetensors(path, net.parameters) : save_net(path, net);
 }
 
 void complete_for(const ModelSpec& model, Net& net) {
@@ -179,7 +171,7 @@ void complete_for(const ModelSpec& model, Net& net) {
 }
 
 LoadedNet load_weights(const std::filesystem::path& path, const ModelSpec& model) {
-  if (has_ending(path.native(), ".safetensors"))
+  if (is_safetensors(path))
     return {.net = {.model = model, .parameters = load_parameters(path, model)}};
   LoadedNet loaded = load_net(path);
   complete_for(model, loaded.net);

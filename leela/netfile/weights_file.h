@@ -12,8 +12,21 @@
 
 namespace tabiya::leela {
 
-/// Whether the name is neither that of text weights nor that of a .safetensors.
-bool names_a_message(const std::filesystem::path& path);
+enum class WeightsKind : uint8_t {
+  kGzippedNet,  ///< A name with no known ending is taken for this too.
+  kNet,
+  kText,
+  kSafetensors,
+};
+WeightsKind weights_kind(const std::filesystem::path& path);
+inline bool is_safetensors(const std::filesystem::path& path) {
+  return weights_kind(path) == WeightsKind::kSafetensors;
+}
+/// Whether the file is lc0's protobuf message, gzipped or not.
+inline bool names_a_message(const std::filesystem::path& path) {
+  return !is_safetensors(path) && weights_kind(path) != WeightsKind::kText;
+}
+
 void require_weights_name(const std::filesystem::path& path);
 void save_weights(const std::filesystem::path& path, const Net& net);
 

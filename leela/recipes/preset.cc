@@ -1,18 +1,19 @@
 #include "tabiya/leela/recipes/preset.h"
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <array>
 #include <bit>
-#include <charconv>
 #include <cmath>
 #include <numeric>
+#include <regex>
 #include <stdexcept>
 #include <string_view>
 
 #include "tabiya/leela/config/edit.h"
+#include "tabiya/leela/config/sections.h"
+#include "tabiya/leela/config/text_format.h"
 #include "tabiya/leela/model/parameters.h"
 
 namespace tabiya::leela {
@@ -35,53 +36,6 @@ constexpr double kUsualBatch = 64;
 constexpr double kFineTuningRate = 1e-4;
 constexpr int64_t kMinFineTuningEpoch = 20;
 
-constexpr std::string_view kTemplate =
-    R"(# The {name} preset, for {games} games. Edit it as you like: a repeated command reads this file.
-name: "{name}"
-data_loader {{
-  stage {{ name: "files" file_path_provider {{ directory: {data} }} }}
-  stage {{ name: "sources" input: "files" chunk_source_loader {{}} }}
-{stages}}}
-{model}training {{
-  schedule {{ steps_per_network: {epoch} }}
-  {start}{decay}
-  checkpoint {{ path: {checkpoints} max_to_keep: 5 }}
-  optimizer {{
-    nadamw {{
-      beta_1: 0.9 beta_2: 0.98 epsilon: 1e-7 weight_decay: {weight_decay:.3g}
-      decay_selector {{ {decayed} }}
-    }}
-{muon}  }}
-  max_grad_norm: 10
-  losses {{
-{losses}  }}
-}}
-metrics {{
-  tensorboard_path: {metrics}
-  metric {{ name: "train" period: {metric_period} after_epoch: true training_batch {{}} }}
-}}
-export {{ destination_filename: {nets} }}
-)";
-
-constexpr std::string_view kSplitter = R"(  stage {{
-    name: "split" input: "sources"
-    chunk_source_splitter {{
-      output {{ name: "train" }} {}weight: [{}] by_content: true
-    }}
-  }}
-)";
-
-/// The window is larger than any folder.
-constexpr std::string_view kChain = R"(
-  stage {{ name: "{0}pool" input: "{1}" shuffling_chunk_pool {{ chunk_pool_size: 1000000000 }} }}{6}
-  stage {{ name: "{0}unpacker" input: "{0}{7}" chunk_unpacker {{ position_sampling_rate: {2} }} }}
-  stage {{ name: "{0}sampler" input: "{0}unpacker" shuffling_frame_sampler {{ reservoir_size_per_thread: {3} }} }}
-  stage {{ name: "{0}batches" input: "{0}sampler" tensor_generator {{ batch_size: {4} }} }}
-  output: "{5}{0}batches"
-)";
-constexpr std::string_view kRescorer = R"(
-  stage {{ name: "{0}rescorer" input: "{0}pool" chunk_rescorer {{}} }})";
-
 Config base_config(const std::string& name) {
   const auto preset = std::ranges::find(kPresets, name, &Preset::name);
   if (preset == kPresets.end()) throw std::invalid_argument("no preset is named " + name);
@@ -96,12 +50,31 @@ float peak_of(const RateSchedule& schedule) {
   return peak;
 }
 
-std::string decay_line(double peak, int64_t from, int64_t to) {
+/// Rounds to three significant digits, so that the config is easy to read.
+float rounded(double value) {
+  if (value <= 0) return 0;
+  const double scale = std::pow(10, 2 - std::floor(std::log10(value)));
+  return static_cast<float>(std::nearbyint(value * scale) / scale);
+}
+
+/// Adds a rule that warms up to `peak` from step `from`, and decays to 0 at `to`.
+void add_decay(double peak, int64_t from, int64_t to, schema::TrainingConfig& training) {
   const int64_t warm_up = std::min<int64_t>((to - from) / 10, 1000);
-  return fmt::format(
-      "lr_schedule {{ starting_step: {} duration_steps: [{}, {}] lr: [0, {:.3g}, 0] "
-      "transition: [LINEAR, LINEAR] }}",
-      from, warm_up, to - from - warm_up, peak);
+  schema::LrSchedule& rule = *training.add_lr_schedule();
+  rule.set_starting_step(static_cast<int32_t>(from));
+  for (const float rate : {0.0F, rounded(peak), 0.0F}) rule.add_lr(rate);
+  for (const int64_t steps : {warm_up, to - from - warm_up}) {
+    rule.add_duration_steps(steps);
+    rule.add_transition(schema::LrSchedule::LINEAR);
+  }
+}
+
+void include(const std::vector<std::string>& patterns, schema::WeightsSelector& selector) {
+  for (const std::string& pattern : patterns) {
+    schema::WeightsSelectorRule& rule = *selector.add_rule();
+    rule.set_match(pattern);
+    rule.set_include(true);
+  }
 }
 
 /// The settings that keep a run from overfitting. The numbers are fitted to the held-out loss of
@@ -109,7 +82,7 @@ std::string decay_line(double peak, int64_t from, int64_t to) {
 struct Regularization {
   double peak = 0;
   double weight_decay = 0.01;
-  std::string_view decayed = R"(rule { match: "**/kernel" include: true })";
+  std::vector<std::string> decayed = {"**/kernel"};
 };
 
 Regularization regularization_of(const PresetPlan& plan, double peak) {
@@ -122,9 +95,9 @@ Regularization regularization_of(const PresetPlan& plan, double peak) {
   // Only the layers that see the whole board at once can tell one game from another, so only they
   // decay, and much faster.
   const double lower = peak * std::clamp(4 / passes, 0.25, 1.0);
-  return {lower, std::max(0.01, std::min(20 / steps_per_pass, 0.06) / lower),
-          R"(rule { match: "**/preprocess/kernel" include: true } )"
-          R"(rule { match: "**/dense1/kernel" include: true })"};
+  return {lower,
+          std::max(0.01, std::min(20 / steps_per_pass, 0.06) / lower),
+          {"**/preprocess/kernel", "**/dense1/kernel"}};
 }
 
 Regularization regularization_of(const PresetPlan& plan) {
@@ -133,16 +106,16 @@ Regularization regularization_of(const PresetPlan& plan) {
   return regularization_of(plan, peak_of(base_config(plan.name).training.schedule) * batch);
 }
 
-/// Returns the config's Muon block. It is empty where the Newton-Schulz iterations, whose cost does
-/// not depend on the batch size, would cost more than they gain. Fine-tuning keeps the gentler
-/// optimizer.
-std::string muon_of(const PresetPlan& plan, const ModelSpec& model) {
+/// Returns the patterns of the weights that Muon trains. There are none where the Newton-Schulz
+/// iterations, whose cost does not depend on the batch size, would cost more than they gain.
+/// Fine-tuning keeps the gentler optimizer.
+std::vector<std::string> muon_patterns(const PresetPlan& plan, const ModelSpec& model) {
   constexpr double kMaxShareOfAStep = 0.25;
-  const Selector selector = {{{"embedding/embedding/kernel", true},
-                              {"**/ffn/*/kernel", true},
-                              {"**/mha/*/kernel", true},
-                              {"policy_heads/*/[qkt]*/kernel", true}}};
-  if (plan.start) return "";
+  std::vector<std::string> patterns = {"embedding/embedding/kernel", "**/ffn/*/kernel",
+                                       "**/mha/*/kernel", "policy_heads/*/[qkt]*/kernel"};
+  Selector selector;
+  for (const std::string& pattern : patterns) selector.rules.push_back({pattern, true});
+  if (plan.start) return {};
   int64_t flops = 0;
   for (const auto& [path, weight] : parameter_outline(model)) {
     if (!selector.selects(path)) continue;
@@ -151,73 +124,106 @@ std::string muon_of(const PresetPlan& plan, const ModelSpec& model) {
     flops += 10 * shorter * (2 * weight.size() + shorter * shorter) * (is_half(plan.dtype) ? 2 : 1);
   }
   const int64_t step = training_flops_per_position(model) * plan.batch_size;
-  if (static_cast<double>(flops) > kMaxShareOfAStep * static_cast<double>(step)) return "";
-  std::string text = "    muon {\n      lr_factor: 1.5\n      selector {\n";
-  for (const auto& rule : selector.rules)
-    text += fmt::format("        rule {{ match: \"{}\" include: true }}\n", rule.match);
-  return text + "      }\n    }\n";
+  if (static_cast<double>(flops) > kMaxShareOfAStep * static_cast<double>(step)) return {};
+  return patterns;
 }
 
-/// A line for the head that lc0 plays with, or else for the first.
-std::string loss_line(const char* kind, const auto& heads, const char* usual,
-                      const std::string& rest) {
-  if (heads.empty()) return "";
+/// Adds a loss for the head that lc0 plays with, or else for the first.
+auto& add_loss(auto* losses, const auto& heads, const char* usual, float weight) {
   const bool has_usual =
       std::ranges::any_of(heads, [&](const auto& head) { return head.name == usual; });
-  return fmt::format("    {} {{ head_name: {} weight: {} }}\n", kind,
-                     config_literal(has_usual ? usual : heads[0].name), rest);
+  auto& loss = *losses->Add();
+  loss.set_head_name(has_usual ? std::string(usual) : heads[0].name);
+  loss.set_weight(weight);
+  return loss;
 }
 
 /// All positions of a game share its outcome and its length, so a net that sees them again overfits
 /// to those. The search's value differs from position to position.
-std::string losses_of(const PresetPlan& plan, const ModelSpec& model) {
-  const bool repeats = plan.steps * plan.batch_size > plan.positions();
-  const bool searches = (repeats || plan.start) && plan.has_search_values;
-  return loss_line("policy", model.policy_heads, "vanilla",
-                   "1 illegal_moves: MASK type: CROSS_ENTROPY") +
-         loss_line(
-             "value", model.value_heads, "winner",
-             fmt::format("{} value_type: {}", plan.start ? 0.1 : 1, searches ? "BEST" : "RESULT")) +
-         loss_line("movesleft", model.movesleft_heads, "main", repeats || plan.start ? "0.1" : "1");
+void add_losses(const PresetPlan& plan, const ModelSpec& model, schema::LossConfig& losses) {
+  const bool may_overfit = plan.start || plan.steps * plan.batch_size > plan.positions();
+  if (!model.policy_heads.empty()) {
+    auto& policy = add_loss(losses.mutable_policy(), model.policy_heads, "vanilla", 1);
+    policy.set_illegal_moves(schema::PolicyLossConfig::MASK);
+    policy.set_type(schema::PolicyLossConfig::CROSS_ENTROPY);
+  }
+  if (!model.value_heads.empty()) {
+    add_loss(losses.mutable_value(), model.value_heads, "winner", plan.start ? 0.1F : 1)
+        .set_value_type(may_overfit && plan.has_search_values ? schema::BEST : schema::RESULT);
+  }
+  if (!model.movesleft_heads.empty())
+    add_loss(losses.mutable_movesleft(), model.movesleft_heads, "main", may_overfit ? 0.1F : 1);
 }
 
-std::string stages_of(const PresetPlan& plan) {
-  // With many games, a batch can afford to take fewer positions of each.
-  const double rate = plan.games < 10'000 ? 0.25 : 0.125;
-  const int64_t reservoir = std::min(plan.positions() / 4, 256 * plan.batch_size);
-  const auto chain = [&](const std::string& prefix, const std::string& input,
-                         const std::string& alias) {
-    return fmt::format(kChain, prefix, input, rate, reservoir, plan.batch_size, alias,
-                       plan.rescores ? fmt::format(kRescorer, prefix) : "",
-                       plan.rescores ? "rescorer" : "pool");
+void add_training(const PresetPlan& plan, const ModelSpec& model,
+                  schema::TrainingConfig& training) {
+  const Regularization regularization = regularization_of(plan);
+  const int64_t epoch =
+      std::max((plan.steps + 9) / 10, plan.start ? kMinFineTuningEpoch : kMinEpoch);
+  training.mutable_schedule()->set_steps_per_network(static_cast<int32_t>(epoch));
+  if (plan.start) training.set_initial_weights(plan.start->net.string());
+  add_decay(regularization.peak, 0, plan.steps, training);
+  training.mutable_checkpoint()->set_path((plan.out / "checkpoints").string());
+  training.mutable_checkpoint()->set_max_to_keep(5);
+  training.set_max_grad_norm(10);
+  add_losses(plan, model, *training.mutable_losses());
+
+  schema::NadamwOptimizerConfig& nadamw = *training.mutable_optimizer()->mutable_nadamw();
+  nadamw.set_beta_1(0.9F);
+  nadamw.set_beta_2(0.98F);
+  nadamw.set_epsilon(1e-7F);
+  nadamw.set_weight_decay(rounded(regularization.weight_decay));
+  include(regularization.decayed, *nadamw.mutable_decay_selector());
+  if (const std::vector<std::string> patterns = muon_patterns(plan, model); !patterns.empty()) {
+    training.mutable_optimizer()->mutable_muon()->set_lr_factor(1.5);
+    include(patterns, *training.mutable_optimizer()->mutable_muon()->mutable_selector());
+  }
+}
+
+void add_stages(const PresetPlan& plan, schema::DataLoaderConfig& loader) {
+  std::string last;
+  const auto add = [&](const std::string& name) -> schema::StageConfig& {
+    schema::StageConfig& stage = *loader.add_stage();
+    if (!last.empty()) stage.add_input(last);
+    stage.set_name(last = name);
+    return stage;
   };
-  std::string chains = chain("", plan.holds_out ? "split.train" : "sources", "");
-  if (!plan.holds_out) return chains;
+  const auto add_chain = [&](const std::string& alias) {
+    constexpr int64_t kAllGames = 1'000'000'000;
+    const std::string prefix = alias.empty() ? "" : alias + "_";
+    add(prefix + "pool").mutable_shuffling_chunk_pool()->set_chunk_pool_size(kAllGames);
+    if (plan.rescores) add(prefix + "rescorer").mutable_chunk_rescorer();
+    // With many games, a batch can afford to take fewer positions of each.
+    add(prefix + "unpacker")
+        .mutable_chunk_unpacker()
+        ->set_position_sampling_rate(plan.games < 10'000 ? 0.25 : 0.125);
+    add(prefix + "sampler")
+        .mutable_shuffling_frame_sampler()
+        ->set_reservoir_size_per_thread(std::min(plan.positions() / 4, 256 * plan.batch_size));
+    add(prefix + "batches").mutable_tensor_generator()->set_batch_size(plan.batch_size);
+    loader.add_output(alias.empty() ? last : alias + ":" + last);
+  };
+  add("files").mutable_file_path_provider()->set_directory(plan.data.string());
+  add("sources").mutable_chunk_source_loader();
+  if (!plan.holds_out) return add_chain("");
+
   // The held-out share is in thousandths. About 200 games give stable metrics. They are found by
   // reading games, so a share below 2% would slow the start.
   const int64_t held = plan.games < (plan.start ? 4000 : 500)
                            ? 100
                            : std::clamp<int64_t>(200'000 / plan.games, 20, 50);
-  std::vector<int64_t> weights = {1000};
-  std::string outputs;
-  const auto add_share = [&](const std::string& alias, int64_t weight) {
-    weights[0] -= weights.emplace_back(weight);
-    outputs += fmt::format("output {{ name: \"{}\" }} ", alias);
-    chains += chain(alias + "_", "split." + alias, alias + ":");
+  const int64_t selection = plan.has_selection_set ? std::min<int64_t>(held, 50) : 0;
+  schema::ChunkSourceSplitterConfig& splitter = *add("split").mutable_chunk_source_splitter();
+  splitter.set_by_content(true);
+  const auto add_share = [&](const std::string& name, const std::string& alias, int64_t weight) {
+    splitter.add_output()->set_name(name);
+    splitter.add_weight(weight);
+    last = "split." + name;
+    add_chain(alias);
   };
-  if (plan.has_selection_set) add_share(kSelectionAlias, std::min<int64_t>(held, 50));
-  add_share(kHeldOutAlias, held);
-  return fmt::format(kSplitter, outputs, fmt::join(weights, ", ")) + chains;
-}
-
-/// Returns the number of games in the template's first line, if that line is still there.
-std::optional<int64_t> planned_games(std::string_view text) {
-  constexpr std::string_view kBefore = " preset, for ";
-  const size_t at = text.substr(0, text.find('\n')).find(kBefore);
-  if (at == std::string_view::npos) return std::nullopt;
-  int64_t games = 0;
-  std::from_chars(text.data() + at + kBefore.size(), text.data() + text.size(), games);
-  return games > 0 ? std::optional(games) : std::nullopt;
+  add_share("train", "", 1000 - held - selection);
+  if (selection > 0) add_share(kSelectionAlias, kSelectionAlias, selection);
+  add_share(kHeldOutAlias, kHeldOutAlias, held);
 }
 
 /// What a preset fits to the games and to the length of the run.
@@ -277,45 +283,50 @@ int64_t preset_default_steps(const PresetPlan& plan) {
                              plan.start ? kMinFineTuningEpoch : 100, 100'000);
 }
 
-std::string preset_config_text(const PresetPlan& plan) {
+Config preset_config(const PresetPlan& plan, const ConfigOverrides& overrides) {
   ModelSpec model = plan.start ? plan.start->model : base_config(plan.name).model;
   model.compute_dtype = plan.dtype;
-  const Regularization regularization = regularization_of(plan);
-  const std::string nets = as_template(plan.out / "nets" / plan.name) + "-{step:08d}.pb.gz";
-  return fmt::format(
-      kTemplate, fmt::arg("name", plan.name), fmt::arg("games", plan.games),
-      fmt::arg("data", config_literal(plan.data)), fmt::arg("stages", stages_of(plan)),
-      fmt::arg("model", model_config_text(model)),
-      fmt::arg("epoch",
-               std::max((plan.steps + 9) / 10, plan.start ? kMinFineTuningEpoch : kMinEpoch)),
-      fmt::arg("start",
-               plan.start ? "initial_weights: " + config_literal(plan.start->net) + "\n  " : ""),
-      fmt::arg("decay", decay_line(regularization.peak, 0, plan.steps)),
-      fmt::arg("checkpoints", config_literal(plan.out / "checkpoints")),
-      fmt::arg("weight_decay", regularization.weight_decay),
-      fmt::arg("decayed", regularization.decayed), fmt::arg("muon", muon_of(plan, model)),
-      fmt::arg("losses", losses_of(plan, model)), fmt::arg("nets", config_literal(nets)),
-      fmt::arg("metrics", config_literal(plan.out / "metrics")),
-      fmt::arg("metric_period", std::clamp<int64_t>(plan.steps / 1000, 1, 100)));
+  schema::RootConfig root;
+  root.set_name(plan.name);
+  add_stages(plan, *root.mutable_data_loader());
+  write_model(model, *root.mutable_model());
+  add_training(plan, model, *root.mutable_training());
+  root.mutable_metrics()->set_tensorboard_path((plan.out / "metrics").string());
+  schema::MetricConfig& metric = *root.mutable_metrics()->add_metric();
+  metric.set_name("train");
+  metric.set_period(static_cast<int32_t>(std::clamp<int64_t>(plan.steps / 1000, 1, 100)));
+  metric.set_after_epoch(true);
+  metric.mutable_training_batch();
+  root.mutable_export_()->add_destination_filename(as_template(plan.out / "nets" / plan.name) +
+                                                   "-{step:08d}.pb.gz");
+  return config_from_message(root, plan.out / kPresetConfigName, overrides);
 }
 
-std::vector<std::string> large_differences(const std::string& text, const Config& config,
-                                           const PresetPlan& plan) {
+std::string preset_config_text(const PresetPlan& plan, const ConfigOverrides& overrides) {
+  // The run may be resumed from another working folder, and an override may be a relative path.
+  return fmt::format(
+      "# The {} preset, for {} games. Edit it as you like: a repeated command reads this file.\n{}",
+      plan.name, plan.games,
+      overrides.assignments.empty() ? preset_config(plan).text
+                                    : with_absolute_paths(preset_config(plan, overrides).text));
+}
+
+std::vector<std::string> large_differences(const Config& config, const PresetPlan& plan) {
   constexpr int kLargeFactor = 3;
   const Recipe has = recipe_of(config);
-  const Recipe fresh = recipe_of(parse_config(preset_config_text(plan), plan.name));
+  const Recipe fresh = recipe_of(preset_config(plan));
   std::vector<std::string> lines;
   const auto compare = [&](const char* field, auto now, auto wanted) {
     if (std::max(now, wanted) <= kLargeFactor * std::min(now, wanted)) return;
-    lines.push_back(fmt::format("{}: {:.7g}, not {:.7g}", field, static_cast<double>(wanted),
-                                static_cast<double>(now)));
+    lines.push_back(fmt::format("{}: {:.7g}, where this run has {:.7g}", field,
+                                static_cast<double>(wanted), static_cast<double>(now)));
   };
-  compare("games planned for", planned_games(text).value_or(plan.games), plan.games);
   compare("share of games held out", has.held_out_share, fresh.held_out_share);
   compare("reservoir_size_per_thread", has.reservoir, fresh.reservoir);
   if (has.value_type != fresh.value_type) {
-    lines.emplace_back(fresh.value_type == ValueType::kBest ? "value_type: BEST, not the run's"
-                                                            : "value_type: RESULT, not the run's");
+    lines.emplace_back(fresh.value_type == ValueType::kBest
+                           ? "value_type: BEST, unlike this run's"
+                           : "value_type: RESULT, unlike this run's");
   }
   compare("weight_decay", has.weight_decay, fresh.weight_decay);
   return lines;
@@ -323,7 +334,11 @@ std::vector<std::string> large_differences(const std::string& text, const Config
 
 std::optional<std::string> with_further_decay(const std::string& text, const RateSchedule& schedule,
                                               int64_t from, int64_t to) {
-  return with_last_rule(text, decay_line(peak_of(schedule), from, to));
+  schema::TrainingConfig training;
+  add_decay(peak_of(schedule), from, to, training);
+  std::string rule = std::regex_replace(canonical_text(training), std::regex(R"(\s+)"), " ");
+  rule.pop_back();
+  return with_last_rule(text, rule);
 }
 
 }  // namespace tabiya::leela

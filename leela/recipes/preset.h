@@ -18,6 +18,9 @@ namespace tabiya::leela {
 /// A schedule holds its steps in 31 bits.
 inline constexpr int64_t kMaxPresetSteps = 2'000'000'000;
 
+/// The name of the config in a preset's folder.
+inline constexpr const char* kPresetConfigName = "config.textproto";
+
 std::vector<std::string> preset_names();
 
 /// The name of the preset that fine-tunes a given net.
@@ -53,12 +56,12 @@ int64_t preset_gpu_batch_size(const PresetPlan& plan);
 /// Returns the length of a run that is given none: a few passes over the plan's games.
 int64_t preset_default_steps(const PresetPlan& plan);
 
-std::string preset_config_text(const PresetPlan& plan);
+Config preset_config(const PresetPlan& plan, const ConfigOverrides& overrides = {});
+/// Returns that config as the file of a preset's folder.
+std::string preset_config_text(const PresetPlan& plan, const ConfigOverrides& overrides = {});
 
-/// Returns a line for each field in which `config`, parsed from `text`, is far from what `plan`
-/// would give.
-std::vector<std::string> large_differences(const std::string& text, const Config& config,
-                                           const PresetPlan& plan);
+/// Returns a line for each field in which `config` is far from what `plan` would give.
+std::vector<std::string> large_differences(const Config& config, const PresetPlan& plan);
 
 /// Returns `text`, whose schedule is `schedule`, with one more line: a last rule that warms up to
 /// the same peak learning rate from step `from`, and decays to 0 at `to`. Returns nothing if the

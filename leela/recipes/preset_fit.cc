@@ -10,7 +10,7 @@
 #include "tabiya/engine/base/threads.h"
 #include "tabiya/leela/run/stopwatch.h"
 #include "tabiya/leela/tools/all_games.h"
-#include "tabiya/leela/tools/step_timing.h"
+#include "tabiya/leela/tools/run_tools.h"
 #include "tabiya/leela/train/trainer.h"
 
 namespace tabiya::leela {
@@ -99,10 +99,6 @@ int64_t positions_per_game(const Trial& trial, int64_t games) {
 DType fastest_dtype(Device device) {
   if (multiplies_natively(device, DType::kBF16)) return DType::kBF16;
   return effective_dtype(DType::kF16, device);
-}
-
-Config preset_config(const PresetPlan& plan, const ConfigOverrides& overrides) {
-  return parse_config(preset_config_text(plan), plan.out / kPresetConfigName, overrides);
 }
 
 void fit_to_games(PresetPlan& plan, const ConfigOverrides& overrides, RunListener& listener) {

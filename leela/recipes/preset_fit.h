@@ -11,11 +11,6 @@
 
 namespace tabiya::leela {
 
-/// The name of the config in a preset's folder.
-inline constexpr const char* kPresetConfigName = "config.textproto";
-
-Config preset_config(const PresetPlan& plan, const ConfigOverrides& overrides);
-
 DType fastest_dtype(Device device);
 
 /// Looks at the plan's folder of games, and sets how many there are, what they hold, and which

@@ -53,17 +53,16 @@ PresetFolder::PresetFolder(PresetRequest request, OutputOwner& outputs, RunListe
   if (request_.from) request_.from = resolved("--from", *request_.from);
   outputs_.lock(out);
   stored_ = read();
-  overrides_.assignments = request_.overrides.assignments;
+  overrides_ = stored_ ? request_.overrides : ConfigOverrides();
+  overrides_.data_directory = request_.data;
   if (stored_) {
-    overrides_ = request_.overrides;
     text_ = *stored_;
+    parse();
   } else {
     // A draft has the model and the outputs, which are all that the checks need.
-    text_ = preset_config(new_plan(request_.batch_size), overrides_).text;
-    overrides_ = {};
+    config_ = preset_config(new_plan(request_.batch_size),
+                            {request_.overrides.assignments, request_.data});
   }
-  overrides_.data_directory = request_.data;
-  parse();
   check_belongs();
   check_outputs();
 }
@@ -184,12 +183,7 @@ void PresetFolder::plan_run() {
   if (request_.seconds) plan.steps = timed_steps(plan);
   listener_.notice(fmt::format("planned {} steps of {} positions on {} game{}", plan.steps,
                                plan.batch_size, plan.games, plan.games == 1 ? "" : "s"));
-  text_ = preset_config_text(plan);
-  if (!overrides.assignments.empty()) {
-    // The run may be resumed from another working folder.
-    const std::string absolute = with_absolute_paths(preset_config(plan, overrides).text);
-    text_ = text_.substr(0, text_.find('\n') + 1) + parse_config(absolute, file_).text;
-  }
+  text_ = preset_config_text(plan, overrides);
   changes_.push_back("wrote the config " + file_.string());
   parse();
 }
@@ -221,7 +215,7 @@ void PresetFolder::lengthen(int64_t steps) {
   PresetPlan plan = new_plan(config_.loader.batch_size());
   fit_to_games(plan, {}, listener_);
   plan.steps = steps;
-  if (const auto differences = large_differences(text_, config_, plan); !differences.empty()) {
+  if (const auto differences = large_differences(config_, plan); !differences.empty()) {
     listener_.warning(
         fmt::format("{}: a new run of {} steps on these games would be set up otherwise:\n    {}\n"
                     "  fix: unless you chose the old values, train afresh with another --out",

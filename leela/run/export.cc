@@ -12,7 +12,6 @@
 #include "tabiya/leela/run/changes.h"
 #include "tabiya/leela/run/destinations.h"
 #include "tabiya/leela/run/run_outputs.h"
-#include "tabiya/leela/util/endings.h"
 #include "tabiya/leela/util/gzip.h"
 #include "tabiya/leela/util/shell.h"
 
@@ -22,7 +21,7 @@ namespace {
 namespace fs = std::filesystem;
 
 bool holds_later_step(const fs::path& file, const Config& config, int64_t step) {
-  if (has_ending(file.native(), ".safetensors")) {
+  if (is_safetensors(file)) {
     // Such a file has no step, so it is compared with the checkpoint by their times.
     const fs::path checkpoint = fs::path(config.training.checkpoint_path) / std::to_string(step);
     std::error_code ignored;
@@ -91,7 +90,7 @@ void Export::write(RunOutputs& outputs, RunListener& listener) {
   // `zipped` is made once: a large net takes seconds.
   const auto write_to = [&](const fs::path& file, const Net& weights, std::string& zipped) {
     const auto save = [&](const fs::path& path) {
-      if (has_ending(path.native(), ".safetensors") || has_ending(path.native(), ".pb"))
+      if (is_safetensors(path) || weights_kind(path) == WeightsKind::kNet)
         return save_weights(path, weights);
       if (zipped.empty()) zipped = gzip(encode_net(weights));
       write_file(path, zipped);

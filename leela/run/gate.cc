@@ -15,9 +15,9 @@
 #include "tabiya/leela/model/parameters.h"
 #include "tabiya/leela/model/training_pass.h"
 #include "tabiya/leela/netfile/net_problems.h"
+#include "tabiya/leela/netfile/weights_file.h"
 #include "tabiya/leela/run/changes.h"
 #include "tabiya/leela/run/resume.h"
-#include "tabiya/leela/util/endings.h"
 #include "tabiya/leela/util/shell.h"
 
 namespace tabiya::leela {
@@ -226,7 +226,7 @@ bool exports_average(const ExportSpec& exports) {
 }
 
 bool is_written_as_net(const Config& config, const std::filesystem::path& file) {
-  return !has_ending(file.native(), ".safetensors") && fits_net_format(config.model);
+  return !is_safetensors(file) && fits_net_format(config.model);
 }
 
 void refuse_unplayable(const Config& config) {

@@ -13,7 +13,6 @@
 #include "tabiya/leela/run/game_history.h"
 #include "tabiya/leela/run/resume.h"
 #include "tabiya/leela/run/run_outputs.h"
-#include "tabiya/leela/util/endings.h"
 
 namespace tabiya::leela {
 namespace {
@@ -32,8 +31,7 @@ void take_fitting(NamedTensors& parameters, const NamedTensors& given, RunListen
 
 void take_weights(const Config& config, const InitOptions& options, TrainingState& state,
                   RunListener& listener) {
-  const bool is_lenient =
-      options.ignores_mismatch && !has_ending(options.weights->native(), ".safetensors");
+  const bool is_lenient = options.ignores_mismatch && !is_safetensors(*options.weights);
   LoadedNet loaded =
       is_lenient ? load_net(*options.weights) : load_weights(*options.weights, config.model);
   if (is_lenient) complete_for(config.model, loaded.net);

@@ -19,7 +19,6 @@
 #include "tabiya/leela/run/changes.h"
 #include "tabiya/leela/run/outputs.h"
 #include "tabiya/leela/util/checksum.h"
-#include "tabiya/leela/util/endings.h"
 
 namespace tabiya::leela {
 namespace {
@@ -92,8 +91,6 @@ std::string line_for(const fs::path& file) {
   return fmt::format("{}{} {}", kFilePrefix, text_checksum(file.filename().native()),
                      file_checksum(file));
 }
-
-bool is_safetensors(const fs::path& file) { return has_ending(file.native(), ".safetensors"); }
 
 bool holds_weights(const fs::path& file, const Net& net) {
   if (net.parameters.empty()) return false;

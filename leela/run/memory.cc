@@ -10,9 +10,9 @@
 #include "tabiya/engine/base/error.h"
 #include "tabiya/leela/model/parameters.h"
 #include "tabiya/leela/model/shards.h"
+#include "tabiya/leela/netfile/weights_file.h"
 #include "tabiya/leela/records/game.h"
 #include "tabiya/leela/train/trainer.h"
-#include "tabiya/leela/util/endings.h"
 
 namespace tabiya::leela {
 namespace {
@@ -121,7 +121,7 @@ DiskNeeds estimate_disk(const Config& config, double steps_per_day) {
                                 checkpoint};
   const auto parameters = static_cast<double>(count_parameters(parameter_outline(config.model)));
   for (const std::string& pattern : config.exports.all_destinations()) {
-    const double net = parameters * (has_ending(pattern, ".safetensors") ? 4 : 2);
+    const double net = parameters * (is_safetensors(pattern) ? 4 : 2);
     if (has_changing_name(pattern)) {
       needs.per_day += saves * net;
     } else {

@@ -11,8 +11,8 @@
 #include "tabiya/engine/io/descriptor.h"
 #include "tabiya/engine/ops/transfer.h"
 #include "tabiya/leela/checkpoint/folder.h"
+#include "tabiya/leela/netfile/weights_file.h"
 #include "tabiya/leela/run/run_outputs.h"
-#include "tabiya/leela/util/endings.h"
 
 namespace tabiya::leela {
 
@@ -100,7 +100,7 @@ void Saver::begin_export(Checkpoint checkpoint, const std::optional<NetFigures>&
              uploads ? upload_file(config_.training.checkpoint_path, state.step) : ""};
   const auto warn_of = [&](const std::vector<std::string>& patterns, const NamedTensors& weights) {
     const auto net = std::ranges::find_if(
-        patterns, [](const std::string& pattern) { return !has_ending(pattern, ".safetensors"); });
+        patterns, [](const std::string& pattern) { return !is_safetensors(pattern); });
     if (net == patterns.end()) return;
     const auto warning =
         fp16_warning(expand_destination(*net, state.step), {config_.model, weights});

@@ -43,6 +43,7 @@ TEST_F(Usage, BadUsageIsStatus2AndStartsNothing) {
       {train + Words{"--steps", "0x10"}, "is not a whole number"},
       {train + Words{"--seed", "99999999999999999999"}, "is not a whole number"},
       {{"data", "weights", "games", "--q-weight", "nan"}, "is not a number"},
+      {{"trian", "--help"}, "did you mean train?"},
       {{"data"}, "a command is required"},
       {{"data", "chekc"}, "did you mean check?"},
       {{"stray", "train"}, "unknown command \"stray\""},

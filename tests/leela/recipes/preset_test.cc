@@ -8,7 +8,6 @@ namespace tabiya::leela {
 namespace {
 
 using ::testing::ElementsAre;
-using ::testing::HasSubstr;
 using ::testing::IsEmpty;
 using ::testing::StartsWith;
 
@@ -66,19 +65,18 @@ TEST(Preset, AFurtherDecayReachesTheSamePeak) {
 
 TEST(Preset, NamesWhatAFreshPlanWouldChange) {
   PresetPlan plan = {.name = "tiny", .data = "d", .games = 2, .batch_size = 64, .steps = 2};
-  const std::string text = preset_config_text(plan);
-  const Config config = parse_config(text, "c");
+  const Config config = preset_config(plan);
   plan.steps = 3;
-  EXPECT_THAT(large_differences(text, config, plan), IsEmpty());
+  EXPECT_THAT(large_differences(config, plan), IsEmpty());
   plan.games = 200;
   plan.holds_out = true;
   plan.steps = 5000;
-  EXPECT_THAT(large_differences(text, config, plan),
-              ElementsAre("games planned for: 200, not 2", "share of games held out: 0.1, not 0",
-                          StartsWith("reservoir"), "value_type: BEST, not the run's",
-                          StartsWith("weight_decay")));
+  EXPECT_THAT(
+      large_differences(config, plan),
+      ElementsAre("share of games held out: 0.1, where this run has 0", StartsWith("reservoir"),
+                  "value_type: BEST, unlike this run's", StartsWith("weight_decay")));
   plan.has_search_values = false;
-  EXPECT_THAT(preset_config_text(plan), HasSubstr("value_type: RESULT"));
+  EXPECT_EQ(preset_config(plan).training.losses.heads.at(1).value_type, ValueType::kResult);
 }
 
 TEST(ConfigEdit, AddsARuleAfterTheLastInAnyLayout) {

@@ -1,4 +1,4 @@
-#include "tabiya/leela/recipes/rate_sweep.h"
+#include "tabiya/leela/recipes/trials.h"
 
 #include <gmock/gmock.h>
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// Tries a series of learning rates on a checkpoint, one for each step, and saves nothing.
+// Trials that train without saving: a series of learning rates, and overfitting to one batch.
 
 #include <atomic>
 #include <cstdint>
@@ -10,8 +10,10 @@
 #include <vector>
 
 #include "tabiya/leela/config/config.h"
+#include "tabiya/leela/records/batch.h"
 #include "tabiya/leela/records/batch_source.h"
 #include "tabiya/leela/train/listener.h"
+#include "tabiya/leela/train/scores.h"
 #include "tabiya/leela/train/trainer.h"
 
 namespace tabiya::leela {
@@ -53,5 +55,25 @@ struct SweepOptions {
 /// finite, or when it is stopped.
 std::vector<SweepRow> sweep_rates(Config config, BatchSource& batches, const SweepOptions& options,
                                   RunListener& listener);
+
+struct OverfitOptions {
+  int64_t steps_per_batch = 0;
+  Device device;
+  uint64_t seed = 0;
+  Batch first;
+  std::optional<Batch> second;  ///< It is trained on after the first.
+  const std::atomic<bool>* stop = nullptr;
+};
+
+struct OverfitStep {
+  bool is_on_second = false;
+  Scores trained;
+  std::optional<Scores>
+      other;  ///< With two batches, the scores of the one that was not trained on.
+};
+
+/// Trains fresh weights on fixed batches, and saves nothing. It takes at least one step.
+void overfit(Config config, const OverfitOptions& options,
+             const std::function<void(const OverfitStep&)>& on_step);
 
 }  // namespace tabiya::leela

@@ -1,7 +1,7 @@
 #pragma once
 
-// Tools that write games into a folder. Each locks the folder and commits its files. A walk without
-// a good game is an Error.
+// Tools that choose among games and rewrite them. One that writes into a folder locks it and
+// commits its files, and for it a walk without a good game is an Error.
 
 #include <array>
 #include <filesystem>
@@ -51,5 +51,10 @@ int64_t rescore_games(GameWalk& walk, OutputOwner& outputs, const std::filesyste
 
 /// Returns a gzipped game in that record version. V7 needs the fields of V7.
 std::string game_file(Game game, uint32_t version);
+
+/// Returns the files that are older than the newest `window` games, oldest first, and deletes
+/// nothing. Only good games fill the window, and a file that is not all good games is never listed.
+std::vector<std::string> files_to_prune(std::vector<InputFile> files, int64_t window,
+                                        const WalkOptions& options, RunListener& listener);
 
 }  // namespace tabiya::leela

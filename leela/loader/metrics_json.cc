@@ -1,12 +1,14 @@
-#include "tabiya/app/data/loader_metrics.h"
+#include "tabiya/leela/loader/metrics_json.h"
 
 #include <utility>
 
-namespace tabiya::app {
+namespace tabiya::leela {
 namespace {
 
+using Json = nlohmann::ordered_json;
+
 template <class Number>
-Json statistics_json(const leela::Statistics& numbers) {
+Json statistics_json(const Statistics& numbers) {
   if (numbers.count == 0) return {{"count", 0}};
   return {{"min", static_cast<Number>(numbers.min)},
           {"max", static_cast<Number>(numbers.max)},
@@ -23,9 +25,9 @@ Json::array_t named_list(const auto& map, const auto& fields_of) {
   return list;
 }
 
-Json stage_json(const leela::StageMetrics& stage) {
+Json stage_json(const StageMetrics& stage) {
   Json::array_t queues;
-  for (const leela::QueueMetric& queue : stage.queues) {
+  for (const QueueMetric& queue : stage.queues) {
     queues.emplace_back(Json{{"name", queue.name},
                              {"put_count", queue.put_count},
                              {"get_count", queue.get_count},
@@ -33,11 +35,11 @@ Json stage_json(const leela::StageMetrics& stage) {
                              {"queue_fullness", statistics_json<int64_t>(queue.fullness)},
                              {"queue_capacity", queue.capacity}});
   }
-  const auto load = [](const leela::LoadMetric& metric) {
+  const auto load = [](const LoadMetric& metric) {
     return Json{{"load_seconds", metric.load_seconds}, {"total_seconds", metric.total_seconds}};
   };
   const auto count = [](int64_t number) { return Json{{"count", number}}; };
-  const auto gauge = [](const leela::Gauge& level) {
+  const auto gauge = [](const Gauge& level) {
     Json fields = {{"value", level.value}};
     if (level.capacity) fields.push_back({"capacity", *level.capacity});
     return fields;
@@ -53,29 +55,12 @@ Json stage_json(const leela::StageMetrics& stage) {
   return json;
 }
 
-Json restyled(const Json& json) {
-  if (json.is_number_integer()) return json.dump();
-  if (!json.is_structured()) return json;
-  Json result(json.type());
-  for (const auto& [key, value] : json.items()) {
-    if (json.is_array())
-      result.push_back(restyled(value));
-    else if (!value.is_array() || !value.empty())
-      result[key] = restyled(value);
-  }
-  return result;
-}
-
 }  // namespace
 
-Json protobuf_json(const leela::LoaderMetrics& metrics) {
-  return restyled({{"stage_metrics", stage_metrics_json(metrics)}});
-}
-
-Json::array_t stage_metrics_json(const leela::LoaderMetrics& metrics) {
+Json stage_metrics_json(const LoaderMetrics& metrics) {
   Json::array_t stages;
-  for (const leela::StageMetrics& stage : metrics.stages) stages.emplace_back(stage_json(stage));
+  for (const StageMetrics& stage : metrics.stages) stages.emplace_back(stage_json(stage));
   return stages;
 }
 
-}  // namespace tabiya::app
+}  // namespace tabiya::leela

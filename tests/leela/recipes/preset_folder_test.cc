@@ -1,0 +1,70 @@
+#include "tabiya/leela/recipes/preset_folder.h"
+
+#include "tabiya/leela/recipes/trials.h"
+#include "tabiya/leela/tools/run_tools.h"
+#include "tabiya/leela/train/devices.h"
+#include "tabiya/leela/util/duration.h"
+#include "tests/leela/loader/fixture.h"
+#include "tests/leela/run/helpers.h"
+
+namespace tabiya::leela::testing {
+namespace {
+
+class PresetFolderTest : public LoaderTest {
+ protected:
+  /// Returns the config of a run of that length, as a command would leave it.
+  Config stored(int64_t steps, const std::string& name = "tiny") {
+    OutputOwner outputs(OutputOwner::Existing::kRefuse);
+    PresetFolder preset(
+        {.name = name, .data = folder, .out = dir / "out", .steps = steps, .batch_size = 4},
+        outputs, heard);
+    preset.prepare();
+    preset.store();
+    return load_config(dir / "out" / kPresetConfigName);
+  }
+
+  run_testing::Recorder heard;
+};
+
+TEST_F(PresetFolderTest, ALongerRunKeepsTheFileAndAddsADecay) {
+  write_games(0, 2, 4);
+  EXPECT_EQ(end_of(stored(10).training.schedule), 10);
+  const std::filesystem::path file = dir / "out" / kPresetConfigName;
+  write_file(file, run_testing::bytes_of(file) + "# Mine.\n");
+  const Config longer = stored(30);
+  EXPECT_EQ(longer.training.schedule.rules.size(), 2);
+  EXPECT_EQ(end_of(longer.training.schedule), 30);
+  EXPECT_TRUE(run_testing::bytes_of(file).ends_with("# Mine.\n"));
+  EXPECT_EQ(check_run(longer, heard), std::nullopt);
+  EXPECT_THROW(stored(30, "medium"), Error);
+}
+
+TEST(Trials, TimingAndOverfittingTakeTheStepsAskedFor) {
+  const Config config = preset_config({.name = "tiny", .data = "d", .out = "o", .steps = 9});
+  int batches = 0;
+  const auto next = [&] { return synthetic_batch(2, ++batches); };
+  EXPECT_EQ(time_steps(config, next, {.min_steps = 2}).seconds.size(), 2);
+  EXPECT_EQ(batches, 3);
+
+  std::vector<OverfitStep> steps;
+  overfit(config, {.steps_per_batch = 2, .first = next(), .second = next()},
+          [&](const OverfitStep& step) { steps.push_back(step); });
+  ASSERT_EQ(steps.size(), 4);
+  EXPECT_TRUE(!steps[1].is_on_second && steps[2].is_on_second);
+  // The second batch's first loss is the one that was measured just before.
+  EXPECT_NEAR(steps[2].trained.loss, steps[1].other->loss, 1e-4);
+}
+
+TEST(Requests, DevicesAndDurationsAreReadOrRefused) {
+  for (const char* text : {"auto", "cpu", "cuda", "cuda:2,0"})
+    EXPECT_EQ(DeviceChoice::parse(text).text(), text);
+  for (const char* text : {"gpu", "cuda:", "cuda:1,1", "cuda:1,", "cuda:-1"})
+    EXPECT_THROW(DeviceChoice::parse(text), Error) << text;
+  EXPECT_EQ(parse_duration("2h30m"), 9000);
+  EXPECT_EQ(format_duration(9000), "2h30m");
+  for (const char* text : {"0", "5m2h", "1h30", "nan"})
+    EXPECT_THROW(parse_duration(text), Error) << text;
+}
+
+}  // namespace
+}  // namespace tabiya::leela::testing
