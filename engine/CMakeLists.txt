@@ -41,7 +41,7 @@ endif()
 target_compile_definitions(tabiya_engine PRIVATE "${TABIYA_VECTOR_TARGETS}")
 
 # The general kernels are plain loops that rely on the compiler's vectorizer.
-file(GLOB plain_kernels CONFIGURE_DEPENDS backends/cpu/*.cc)
+file(GLOB plain_kernels CONFIGURE_DEPENDS backends/cpu/*.cc plan/compiler.cc)
 set_source_files_properties(${plain_kernels} PROPERTIES COMPILE_OPTIONS
   "$<$<CONFIG:Release>:-O3;-fno-trapping-math>")
 
@@ -53,6 +53,7 @@ set_source_files_properties(backends/cpu/simd/activation.cc backends/cpu/simd/el
 
 # Small structs that are written field by field and copied as vectors stall until the writes land.
 set_source_files_properties(backends/cpu/simd/gemm.cc backends/cpu/simd/attention.cc
+  backends/cpu/simd/packed_matmul.cc backends/cpu/simd/approximate.cc
   PROPERTIES COMPILE_OPTIONS -fno-tree-slp-vectorize)
 
 # The fuzzer's targets are parsers, and the vector kernels would take most of its build.

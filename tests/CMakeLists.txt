@@ -72,6 +72,8 @@ endforeach()
 endfunction()
 
 tabiya_tests(engine LINK tabiya::engine GOLDEN_LABEL golden-engine EACH_ISA "*-StandIn*:Cuda*")
+add_test(NAME engine_tests.avx-vnni COMMAND engine_tests --gtest_filter=*IntegerMatmul*:Plan.*)
+set_tests_properties(engine_tests.avx-vnni PROPERTIES ENVIRONMENT TABIYA_MAX_ISA=avx-vnni TIMEOUT ${timeout})
 tabiya_tests(chess LINK tabiya::chess)
 tabiya_tests(leela LINK tabiya::leela tabiya_schemas EACH_ISA "*Golden*.*-StandIn*:Cuda*")
 # For the test that makes each of these calls fail.

@@ -6,6 +6,7 @@
 
 #include "tabiya/engine/backends/fallbacks.h"
 #include "tabiya/engine/base/threads.h"
+#include "tabiya/leela/model/compute_type.h"
 #include "tabiya/leela/netfile/weights_file.h"
 #include "tabiya/leela/util/endings.h"
 #include "tabiya/leela/util/shell.h"
@@ -56,6 +57,9 @@ DType DeviceFlags::announce(DType wanted) const {
     line += fmt::format(" with {} thread{}", thread_count(), thread_count() == 1 ? "" : "s");
   } else if (used == DType::kF32) {
     line += strict_f32 ? " with strict f32 matmuls" : " with TF32 matmuls allowed";
+  }
+  if (leela::uses_integer_matmuls(used, first)) {
+    line += "; it has no bf16 instructions, so matmuls take 16-bit integers and the rest is f32";
   }
   if (used != wanted) line += fmt::format("; it has no faster way to multiply {}", name_of(wanted));
   log(line);

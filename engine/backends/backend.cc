@@ -1,19 +1,30 @@
 #include "tabiya/engine/backends/backend.h"
 
+#include <utility>
+
 #include "tabiya/engine/backends/cpu/cpu_backend.h"
+#include "tabiya/engine/backends/cpu_override.h"
 #include "tabiya/engine/backends/cuda/discovery.h"
 #include "tabiya/engine/backends/shape_only.h"
 #include "tabiya/engine/tensor/check.h"
 
 namespace tabiya {
+namespace {
+
+thread_local Backend* cpu_override = nullptr;
+
+}  // namespace
 
 Backend& backend_of(Device device) {
   if (device.kind == Device::Kind::kCuda) return cuda::backend_at(device.index);
   if (device == kShapeOnlyDevice) return shape_only_backend();
   require(device == Device{}, "Device: the CPU has the index 0, found {}", device.index);
   static cpu::CpuBackend backend;
-  return backend;
+  return cpu_override != nullptr ? *cpu_override : backend;
 }
+
+CpuOverride::CpuOverride(Backend& backend) : previous_(std::exchange(cpu_override, &backend)) {}
+CpuOverride::~CpuOverride() { cpu_override = previous_; }
 
 std::string describe(Device device) { return backend_of(device).description(); }
 

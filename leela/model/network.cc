@@ -4,6 +4,7 @@
 
 #include "tabiya/engine/ops/transfer.h"
 #include "tabiya/engine/tree/statistics.h"
+#include "tabiya/leela/model/compute_type.h"
 
 namespace tabiya::leela {
 namespace {
@@ -162,11 +163,13 @@ void Network::fold_batch_norms() {
 }
 
 Outputs Network::operator()(const Batch& batch, Keep keep, TrainingPass* pass) const {
+  const IntegerMatmuls integers(uses_integer_matmuls(spec.compute_dtype, device()));
+  const DType activations = activation_dtype(spec.compute_dtype, device());
   Outputs outputs;
   Dict<Tensor>* kept = keep == Keep::kBodyToo ? &outputs.body : nullptr;
   const Tensor x = std::visit(
       [&](const auto& held) {
-        return run_body(held, batch.tokens(spec.compute_dtype), spec.activation, pass, kept);
+        return run_body(held, batch.tokens(activations), spec.activation, pass, kept);
       },
       body);
   std::visit([&](const auto& held) { run_heads(held, spec, x, pass, outputs); }, heads);

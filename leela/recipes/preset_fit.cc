@@ -97,7 +97,7 @@ int64_t positions_per_game(const Trial& trial, int64_t games) {
 }  // namespace
 
 DType fastest_dtype(Device device) {
-  if (multiplies_natively(device, DType::kBF16)) return DType::kBF16;
+  if (effective_dtype(DType::kBF16, device) == DType::kBF16) return DType::kBF16;
   return effective_dtype(DType::kF16, device);
 }
 

@@ -8,6 +8,7 @@
 
 #include "tabiya/engine/base/cgroup.h"
 #include "tabiya/engine/base/error.h"
+#include "tabiya/leela/model/compute_type.h"
 #include "tabiya/leela/model/parameters.h"
 #include "tabiya/leela/model/shards.h"
 #include "tabiya/leela/netfile/weights_file.h"
@@ -76,6 +77,7 @@ MemoryNeeds estimate_memory(const Config& config, Device device, int threads, in
           : ShardPlan(batch_size, threads, {weight_bytes(model), model.compute_dtype});
   const int64_t shard = (batch_size + plan.shards() - 1) / plan.shards();
   needs.gradients = plan.workers() * weight_bytes(model);
+  model.compute_dtype = activation_dtype(model.compute_dtype, device);
   needs.activations = plan.workers() * shard * training_bytes_per_position(model);
   needs.snapshot = needs.state;
   return needs;

@@ -5,6 +5,7 @@
 #include "tabiya/engine/ops/arithmetic.h"
 #include "tabiya/engine/ops/layout.h"
 #include "tabiya/engine/ops/reduce.h"
+#include "tabiya/leela/model/compute_type.h"
 #include "tabiya/leela/model/shards.h"
 
 namespace tabiya::leela {
@@ -61,6 +62,9 @@ std::vector<ShardSums> BatchGradient::compute(const Network& network, const Batc
   statistics_.clear();
   plan.run(batch, [&](int worker, int64_t index, const Batch& positions) {
     const Batch shard = positions.on(network.device());
+    // The network enables these for its forward pass alone.
+    const IntegerMatmuls integers(
+        uses_integer_matmuls(network.spec.compute_dtype, network.device()));
     const auto share_of_mean_loss = [&](const Network& traced) {
       TrainingPass pass(network.spec.dropout_rate, dropout_seed,
                         portion.first + plan.first_position(batch, index));

@@ -8,6 +8,7 @@
 
 #include "tabiya/engine/ops/transfer.h"
 #include "tabiya/engine/optim/loss_scale.h"
+#include "tabiya/leela/model/compute_type.h"
 #include "tabiya/leela/train/corrections.h"
 #include "tabiya/leela/train/objective.h"
 #include "tabiya/leela/train/teacher.h"
@@ -90,7 +91,8 @@ std::vector<std::string> clamped_heads(const LossSpec& losses,
 }  // namespace
 
 DType effective_dtype(DType wanted, Device device) {
-  return multiplies_natively(device, wanted) ? wanted : DType::kF32;
+  return multiplies_natively(device, wanted) || uses_integer_matmuls(wanted, device) ? wanted
+                                                                                     : DType::kF32;
 }
 
 struct Trainer::Parts {

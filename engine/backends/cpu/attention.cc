@@ -1,6 +1,8 @@
 // Attention runs one head at a time, so that its scores never leave the cache. Heads of whole tiles
 // have a routine of their own, and all others use the general matmul.
 
+#include "tabiya/engine/backends/cpu/attention.h"
+
 #include "tabiya/engine/backends/cpu/cpu_backend.h"
 #include "tabiya/engine/backends/cpu/product.h"
 #include "tabiya/engine/backends/cpu/staging.h"
@@ -127,6 +129,14 @@ void attend_all(const Kernel& args) {
 }
 
 }  // namespace
+
+simd::AttentionHead attention_head(const kernel::Attention& args, int64_t index) {
+  return head_of(args, index);
+}
+
+void attend_by_matmuls(const simd::AttentionHead& head, const Matrix<float>& scores) {
+  attend<float>(head, scores, Tile::of(scores));
+}
 
 void CpuBackend::execute(const kernel::Attention& args) { attend_all(args); }
 void CpuBackend::execute(const kernel::AttentionBackward& args) { attend_all(args); }

@@ -10,6 +10,7 @@
 #include "tabiya/engine/backends/cpu/shared_items.h"
 #include "tabiya/engine/backends/cpu/simd/images.h"
 #include "tabiya/engine/backends/cpu/staging.h"
+#include "tabiya/engine/backends/integer_matmuls.h"
 #include "tabiya/engine/backends/patches.h"
 #include "tabiya/engine/tensor/views.h"
 
@@ -30,6 +31,11 @@ constexpr int64_t kMinWeightsPerThread = 1024;
 bool takes_winograd(const Tensor& x, const Tensor& weights) {
   return weights.dim(0) == 3 && x.dtype() != DType::kF64 &&
          !(x.dtype() == DType::kBF16 && bf16_matmuls() == Bf16Matmuls::kOneDnn);
+}
+
+bool takes_integers(const Tensor& weights) {
+  return IntegerMatmuls::are_enabled() &&
+         std::min(weights.dim(2), weights.dim(3)) >= min_integer_side();
 }
 
 /// A matrix for each term.
@@ -198,7 +204,7 @@ void finish(const Matrix<float>& sums, const Tensor& biases, Activation activati
 /// that is wanted. That is a sum, whose order must not vary, so other threads can steal only the
 /// work on the input's gradient.
 Terms pull_back(const kernel::ConvolutionBackward& args, const Terms& turned, const Groups& groups,
-                SharedItems& shared, int64_t begin, int64_t end) {
+                bool integers, SharedItems& shared, int64_t begin, int64_t end) {
   const Canvas output(args.dz, Side::kOutput, groups);
   const Canvas input(args.x, Side::kInput, groups);
   const Canvas input_gradient(args.x, Side::kInput, groups);
@@ -223,12 +229,14 @@ Terms pull_back(const kernel::ConvolutionBackward& args, const Terms& turned, co
                              .b = of_dz,
                              .c = dweights.matrix(term),
                              .mode = group == begin ? Write::kOverwrite : Write::kAdd,
+                             .integers = integers,
                              .wanted_next = weights});
       }
       // The input's terms are no longer needed, and still cached, so their gradient overwrites
       // them.
       if (to_input)
-        simd::run(simd::Gemm{.a = of_dz, .b = {weights}, .c = of_x, .wanted_next = next});
+        simd::run(simd::Gemm{
+            .a = of_dz, .b = {weights}, .c = of_x, .integers = integers, .wanted_next = next});
     }
     for (int64_t i = 0; to_input && i < count; ++i) {
       store(input_gradient.leave(x, i), input.lines_of(args.dx.tensor, first + i), args.dx.mode);
@@ -250,6 +258,7 @@ void CpuBackend::execute(const kernel::Convolution& args) {
           ? views::dense(views::broadcast(args.bias, {args.y.dim(2), args.y.dim(3)}))
           : Tensor();
   const Groups groups(args.x);
+  const bool integers = takes_integers(args.weights);
   SharedItems shared(groups.count(), 1);
   shared.owners().run([&](int, int64_t begin, int64_t end) {
     const Canvas input(args.x, Side::kInput, groups);
@@ -264,7 +273,8 @@ void CpuBackend::execute(const kernel::Convolution& args) {
       for (int64_t term = 0; term < kTerms; ++term) {
         simd::run(simd::Gemm{.a = {x.first_rows(term, rows)},
                              .b = {weights.matrix(term)},
-                             .c = sums.first_rows(term, rows)});
+                             .c = sums.first_rows(term, rows),
+                             .integers = integers});
       }
       for (int64_t i = 0; i < count; ++i) {
         finish(output.leave(sums, i), biases, args.activation, output.lines_of(args.y, first + i),
@@ -278,10 +288,11 @@ void CpuBackend::execute(const kernel::ConvolutionBackward& args) {
   if (!takes_winograd(args.x, args.weights)) return run_on_patches(*this, args);
   const Terms turned = args.dx ? terms_of(views::transpose(args.weights)) : Terms();
   const Groups groups(args.x);
+  const bool integers = takes_integers(args.weights);
   SharedItems shared(groups.count(), 1);
   std::vector<Terms> parts(shared.owners().parts());
   shared.owners().run([&](int part, int64_t begin, int64_t end) {
-    parts[part] = pull_back(args, turned, groups, shared, begin, end);
+    parts[part] = pull_back(args, turned, groups, integers, shared, begin, end);
   });
   if (!args.dweights) return;
   const Tensor total = Tensor::empty(args.weights.shape());

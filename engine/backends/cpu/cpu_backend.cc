@@ -10,6 +10,7 @@
 #include "tabiya/engine/backends/cpu/amx.h"
 #include "tabiya/engine/backends/cpu/onednn.h"
 #include "tabiya/engine/backends/cpu/simd/simd.h"
+#include "tabiya/engine/backends/integer_matmuls.h"
 #include "tabiya/engine/base/error.h"
 #include "tabiya/engine/base/threads.h"
 
@@ -19,11 +20,13 @@ CpuBackend::CpuBackend() {
   const char* setting = std::getenv("TABIYA_MAX_ISA");
   const std::string_view cap = setting != nullptr ? setting : "";
   if (cap.empty()) return;
-  if (cap != "avx2" && cap != "portable") {
+  if (cap != "avx-vnni" && cap != "avx2" && cap != "portable") {
     throw Error("TABIYA_MAX_ISA names no instruction set that can be a cap",
-                "set it to avx2 or portable, or unset it");
+                "set it to avx-vnni, avx2 or portable, or unset it");
   }
-  simd::cap_instruction_set(cap == "avx2" ? simd::Isa::kAvx2 : simd::Isa::kPortable);
+  simd::cap_instruction_set(cap == "avx-vnni" ? simd::Isa::kAvxVnni
+                            : cap == "avx2"   ? simd::Isa::kAvx2
+                                              : simd::Isa::kPortable);
   onednn::cap_at_avx2();
 }
 
@@ -38,9 +41,16 @@ bool CpuBackend::multiplies_natively(DType dtype) const {
 
 double CpuBackend::measure_peak_flops(DType dtype) {
   const bool bf16 = dtype == DType::kBF16 && simd::has_bf16();
-  const auto burst = !bf16               ? simd::multiply_add_burst
+  const bool integers = dtype == DType::kBF16 && prefers_integer_matmuls({});
+  const auto burst = integers            ? simd::int16_multiply_add_burst
+                     : !bf16             ? simd::multiply_add_burst
                      : onednn::has_amx() ? amx_multiply_add_burst
                                          : simd::bf16_multiply_add_burst;
+  const double best = peak_flops_of(burst);
+  return dtype == DType::kF64 ? best / 2 : best;
+}
+
+double peak_flops_of(double (*burst)(int64_t rounds)) {
   std::vector<double> flops(team_size());
   double best = 0;
   for (int attempt = 0; attempt < 20; ++attempt) {
@@ -49,7 +59,7 @@ double CpuBackend::measure_peak_flops(DType dtype) {
     const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
     best = std::max(best, std::reduce(flops.begin(), flops.end()) / taken.count());
   }
-  return dtype == DType::kF64 ? best / 2 : best;
+  return best;
 }
 
 Block CpuBackend::allocate(int64_t bytes) { return allocate_host(bytes); }

@@ -24,4 +24,7 @@ class CpuBackend final : public Backend {
 #undef TABIYA_DECLARE
 };
 
+/// The best FLOP/s of one of the bursts in simd.h, on the threads of team_size().
+double peak_flops_of(double (*burst)(int64_t rounds));
+
 }  // namespace tabiya::cpu

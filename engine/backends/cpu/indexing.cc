@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "tabiya/engine/backends/cpu/cpu_backend.h"
+#include "tabiya/engine/backends/cpu/expand_bits.h"
 #include "tabiya/engine/backends/cpu/staging.h"
 
 namespace tabiya::cpu {
@@ -69,6 +70,16 @@ void CpuBackend::execute(const kernel::ScatterAdd& args) {
   });
 }
 
+void expand_bits(const uint64_t* masks, const float* values, int64_t planes, float* to) {
+  std::fill_n(to, 64 * planes, 0.0F);
+  for (int64_t plane = 0; plane < planes; ++plane) {
+    const float value = values[plane];
+    for (uint64_t bits = masks[plane]; bits != 0; bits &= bits - 1) {
+      to[std::countr_zero(bits) * planes + plane] = value;
+    }
+  }
+}
+
 void CpuBackend::execute(const kernel::ExpandBits& args) {
   const int64_t planes = args.masks.dim(1);
   const auto* masks = elements<const uint64_t>(args.masks);
@@ -76,14 +87,7 @@ void CpuBackend::execute(const kernel::ExpandBits& args) {
   parallel_for(args.masks.dim(0), grain_for(64 * planes), [&](int64_t begin, int64_t end) {
     for (int64_t row = begin; row < end; ++row) {
       const Output<float> out(tile_of(args.out).row_range(64 * row, 64 * (row + 1)));
-      float* to = out.matrix().data;
-      std::fill_n(to, 64 * planes, 0.0F);
-      for (int64_t plane = 0; plane < planes; ++plane) {
-        const float value = values[row * planes + plane];
-        for (uint64_t bits = masks[row * planes + plane]; bits != 0; bits &= bits - 1) {
-          to[std::countr_zero(bits) * planes + plane] = value;
-        }
-      }
+      expand_bits(masks + row * planes, values + row * planes, planes, out.matrix().data);
     }
   });
 }

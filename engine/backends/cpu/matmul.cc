@@ -5,6 +5,7 @@
 #include "tabiya/engine/backends/cpu/cpu_backend.h"
 #include "tabiya/engine/backends/cpu/product.h"
 #include "tabiya/engine/backends/cpu/staging.h"
+#include "tabiya/engine/backends/integer_matmuls.h"
 #include "tabiya/engine/base/denormals.h"
 #include "tabiya/engine/base/work_stealing.h"
 #include "tabiya/engine/tensor/storage.h"
@@ -105,6 +106,9 @@ void CpuBackend::execute(const kernel::Matmul& args) {
 
   const int64_t m = args.a.dim(-2);
   const int64_t n = args.b.dim(-1);
+  const bool integers = IntegerMatmuls::are_enabled() && args.a.dtype() == DType::kF32 &&
+                        args.out.tensor.dtype() == DType::kF32 &&
+                        std::min({m, args.a.dim(-1), n}) >= min_integer_side();
   const auto product = [&](int64_t index) {
     return simd::Gemm{.a = factor_of(args.a, run_of(args.a), index),
                       .b = factor_of(args.b, b, index),
@@ -114,7 +118,8 @@ void CpuBackend::execute(const kernel::Matmul& args) {
                       .c = tile_of(args.out.tensor).row_range(index * m, (index + 1) * m),
                       .mode = args.out.mode,
                       .derivative = tile_of(args.derivative).row_range(index * m, (index + 1) * m),
-                      .sparse_a = args.sparse_a};
+                      .sparse_a = args.sparse_a,
+                      .integers = integers};
   };
   const int64_t count = args.out.tensor.size() / (m * n);
   if (count == 1 || count < team_size()) {

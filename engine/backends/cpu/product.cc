@@ -57,6 +57,11 @@ bool rounds_weights(DType a, DType c) {
   return a == DType::kBF16 && c != DType::kF16 && bf16_matmuls() == Bf16Matmuls::kOwnTiles;
 }
 
+int64_t& min_integer_side() {
+  static int64_t side = 48;
+  return side;
+}
+
 void multiply(const simd::Gemm& gemm) {
   if (gemm.c.rows == 0 || gemm.c.cols == 0) return;
   const DType a = gemm.a.tile.dtype;

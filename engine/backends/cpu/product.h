@@ -17,6 +17,9 @@ Bf16Matmuls& bf16_matmuls();
 /// Whether multiply() accepts an f32 `b` with these types of a and c, and rounds it as it packs.
 bool rounds_weights(DType a, DType c);
 
+/// A matmul with a smaller m, k or n does not repay quantizing its operands. Tests lower it.
+int64_t& min_integer_side();
+
 /// Runs a simd::Gemm of any float type.
 void multiply(const simd::Gemm& gemm);
 

@@ -18,6 +18,7 @@
 #include "tests/leela/on_device.h"
 #include "tests/leela/train/tolerances.h"
 #include "tests/support/shared_data.h"
+#include "tests/support/small_integer_matmuls.h"
 #include "tests/support/temp_dir.h"
 #include "tests/support/tensors.h"
 
@@ -158,6 +159,8 @@ TEST_P(ModelGolden, AnEpochOfSteps) {
 }
 
 TEST_P(ModelGolden, HalfPrecision) {
+  // On a CPU without bf16 this tests the integer matmuls, though the cases are small.
+  const testing::SmallIntegerMatmuls any_size;
   for_each_case([](Case& golden) {
     for (const DType dtype : {DType::kBF16, DType::kF16}) {
       SCOPED_TRACE(name_of(dtype));

@@ -63,7 +63,7 @@ class FetchQueue {
   std::array<Walk, 32> walks_;
 };
 
-/// The left operand as words (see gemm_tile-inl.h), with strides in bytes.
+/// The left operand as words (see words-inl.h), with strides in bytes.
 struct Words {
   const std::byte* data;
   int64_t rows;

@@ -8,7 +8,7 @@
 
 #include <stdexcept>
 
-#include "tabiya/engine/backends/cpu/simd/gemm_pack-inl.h"
+#include "tabiya/engine/backends/cpu/simd/gemm_quantize-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tabiya::cpu::simd::HWY_NAMESPACE {
@@ -23,8 +23,13 @@ constexpr bool kNarrowPanels = kPanelCols<float> * sizeof(float) <= kCacheLine;
 constexpr int64_t kDeepBlockWords = kNarrowPanels ? 1024 : kBlockWords;
 /// Rows of `a` that are fetched and packed at once: whole strips, and whole vectors.
 constexpr int64_t kGroupRows = 96;
+/// The words of a quantized group lie this far apart: an odd number of cache lines.
+constexpr int64_t kQuantizedGroupWidth = kGroupRows + 16;
 /// Rows that lie further apart than this crowd into few cache sets, and are packed.
 constexpr int64_t kCompactBytes = 512;
+
+/// The most columns in a quantized block. That many floats also hold a vector's worth of its rows.
+constexpr int64_t kMaxQuantizedCols = 4096;
 
 constexpr int64_t count_of(int64_t total, int64_t step) { return (total + step - 1) / step; }
 
@@ -47,6 +52,9 @@ class Multiplication {
         block_words_(even_block(std::max<int64_t>(words_of(terms_), 1), max_words(), 4)),
         block_cols_(even_block(gemm.c.cols, max_cols(), panel_cols_)),
         space_(allocate_host(kBlockBytes + kGroupRows * kBlockWords * int64_t{sizeof(double)})) {
+    if constexpr (kIsInteger<S>) {
+      scales_ = allocate_host((kQuantizedGroupWidth + 2 * kMaxQuantizedCols) * int64_t{sizeof(T)});
+    }
     // Partial sums and an activation's argument must not be rounded to a half type.
     const bool split = block_words_ < words_of(terms_);
     if (is_half(gemm.c.dtype) && (split || gemm.activation != Activation::kIdentity)) {
@@ -76,9 +84,14 @@ class Multiplication {
   }
 
   int64_t max_cols() const {
-    return std::max<int64_t>(1, kBlockBytes / int64_t{sizeof(T)} / block_words_ / panel_cols_) *
-           panel_cols_;
+    int64_t cols = kBlockBytes / int64_t{sizeof(T)} / block_words_;
+    if constexpr (kIsInteger<S>) cols = std::min(cols, kMaxQuantizedCols);
+    return std::max<int64_t>(1, cols / panel_cols_) * panel_cols_;
   }
+
+  T* scratch() const { return reinterpret_cast<T*>(scales_.data()); }
+  T* column_scales() const { return scratch() + kMaxQuantizedCols; }
+  T* row_scales() const { return column_scales() + kMaxQuantizedCols; }
 
   /// The block of b that starts here. Past b's last column, the block has no columns.
   Region block_at(int64_t term, int64_t col) const {
@@ -96,8 +109,27 @@ class Multiplication {
     return kTermsPerWord<S> == 1 && x.stride * int64_t{sizeof(S)} <= kCompactBytes;
   }
 
+  /// These rows of a, quantized.
+  Strips take_rows(const Factor& a, TileJob<T>& job) const
+    requires kIsInteger<S>
+  {
+    constexpr int64_t kWord = sizeof(T);
+    T* const words = reinterpret_cast<T*>(space_.data()) + block_cols_ * block_words_;
+    const auto from = a.tile.as<const T>();
+    if (a.transposed) {
+      quantize_columns(from, {words, job.words, kQuantizedGroupWidth}, row_scales(), scratch());
+    } else {
+      quantize_rows(from, {words, from.rows, job.words, job.words}, row_scales());
+    }
+    job.a_row_step = a.transposed ? kWord : job.words * kWord;
+    job.a_word_step = a.transposed ? kQuantizedGroupWidth * kWord : kWord;
+    return {reinterpret_cast<std::byte*>(words), strip_rows_ * job.a_row_step};
+  }
+
   /// These rows of a, which are packed if they must be.
-  Strips take_rows(const Factor& a, TileJob<T>& job) const {
+  Strips take_rows(const Factor& a, TileJob<T>& job) const
+    requires(!kIsInteger<S>)
+  {
     constexpr int64_t kWord = sizeof(T);
     std::byte* const space = space_.data() + block_cols_ * block_words_ * kWord;
     const int64_t stride = a.tile.stride * int64_t{sizeof(S)};
@@ -144,7 +176,12 @@ class Multiplication {
     // Unpacked, a deep block would crowd into few sets of the second-level cache.
     const bool packs =
         b.transposed || block.cols % kLanes<T> != 0 || !is_compact(b.tile) || words > kBlockWords;
-    if (packs) pack<S>(b, {reinterpret_cast<T*>(space_.data()), words, panel_cols_});
+    const Panels<T> packed{reinterpret_cast<T*>(space_.data()), words, panel_cols_};
+    if constexpr (kIsInteger<S>) {
+      quantize_panels(b, packed, column_scales(), scratch());
+    } else if (packs) {
+      pack<S>(b, packed);
+    }
     const std::byte* const panels = packs ? space_.data() : b.tile.data;
     const int64_t b_col_step = (packs ? words : 1) * int64_t{sizeof(T)};
 
@@ -171,6 +208,11 @@ class Multiplication {
                       strip_steps * count_of(m, kTallStripRows));
     for (int64_t group = 0; group < m; group += kGroupRows) {
       auto [a, strip_step] = take_rows(a_part(group, block), job);
+      if constexpr (kIsInteger<S>) {
+        job.column_scales = column_scales();
+        job.row_scales = row_scales();
+        job.first_scaled_row = group;
+      }
       const int64_t end = std::min(m, group + kGroupRows);
       const int64_t steps = strip_steps * count_of(end - group, kTallStripRows);
       if (end < m) {
@@ -210,13 +252,15 @@ class Multiplication {
   int64_t panel_cols_;
   int64_t block_words_;
   int64_t block_cols_;
-  Block space_;  ///< The block of b, then a group of a's rows. One size keeps it in the cache.
-  Block spare_;  ///< The f32 sums for a half result.
+  Block space_;   ///< The block of b, then a group of a's rows. One size keeps it in the cache.
+  Block spare_;   ///< The f32 sums for a half result.
+  Block scales_;  ///< For integer words: scratch(), column_scales() and row_scales().
   int64_t spare_rows_ = 0;
 };
 
 void multiply(const Gemm& gemm) {
   if (gemm.c.rows == 0 || gemm.c.cols == 0) return;
+  if (gemm.integers) return with_int16_pair([&]<class S>(S) { Multiplication<S>(gemm).run(); });
   const DType dtype = gemm.a.tile.dtype;
   if (dtype == DType::kF64) return Multiplication<double>(gemm).run();
   if (dtype == DType::kF32) return Multiplication<float>(gemm).run();

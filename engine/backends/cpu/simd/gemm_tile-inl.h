@@ -1,8 +1,5 @@
 // The innermost loop of a matmul: a tile of the result, summed in registers.
-//
-// K is the axis that is summed over, and a "term" is one index along it. The loop works on words. A
-// word is one float or double, or a pair of bf16 that are neighbours along K, which is what the
-// CPU's dot product takes. All else is the same for the three types.
+// The loop works on the words of words-inl.h, and is the same for every type of word.
 #if defined(TABIYA_GEMM_TILE_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef TABIYA_GEMM_TILE_INL_H
 #undef TABIYA_GEMM_TILE_INL_H
@@ -11,22 +8,13 @@
 #endif
 
 #include <algorithm>
-#include <cstring>
 #include <utility>
 
-#include "tabiya/engine/backends/cpu/simd/lanes-inl.h"
+#include "tabiya/engine/backends/cpu/simd/words-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tabiya::cpu::simd::HWY_NAMESPACE {
 
-template <class S>
-inline constexpr int64_t kTermsPerWord = std::is_same_v<S, BFloat16> ? 2 : 1;
-
-/// Six rows of this many vectors make 12 accumulators for AVX2's 16 registers, or 24 for 32.
-inline constexpr int kPanelVectors = HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_SCALAR ? 2 : 4;
-template <class T>
-inline constexpr int64_t kPanelCols = kPanelVectors * kLanes<T>;
-inline constexpr int kStripRows = 6;
 /// The strip height for panels of half the width or less.
 inline constexpr int kTallStripRows = 8;
 
@@ -110,27 +98,11 @@ struct TileJob {
   Tile addend;    ///< Optional.
   Tile out;
   Lookaheads ahead;
+  // Integer words have a scale for each column, and for each row from `first_scaled_row` on.
+  const T* column_scales;
+  const T* row_scales;
+  int64_t first_scaled_row;
 };
-
-/// Returns sum + (the word at `a`) * b. The word is multiplied by kUses vectors in all.
-template <class S, int kUses, class D>
-HWY_INLINE hn::Vec<D> multiply_add(D d, const std::byte* a, hn::Vec<D> b, hn::Vec<D> sum) {
-  hn::TFromD<D> word;
-  std::memcpy(&word, a, sizeof word);
-#if HWY_TARGET == HWY_AVX3
-  if constexpr (kTermsPerWord<S> == 2 && kUses == 1) {
-    // A separate load for each multiplication would be the bottleneck.
-    asm("vdpbf16ps %2%{1to16%}, %1, %0"
-        : "+v"(sum.raw)
-        : "v"(b.raw), "m"(*reinterpret_cast<const std::byte(*)[sizeof word]>(a)));
-    return sum;
-  } else if constexpr (kTermsPerWord<S> == 2) {
-    asm("vdpbf16ps %2, %1, %0" : "+v"(sum.raw) : "v"(hn::Set(d, word).raw), "v"(b.raw));
-    return sum;
-  }
-#endif
-  return hn::MulAdd(hn::Set(d, word), b, sum);
-}
 
 template <class S, int kRows, int kVectors>
 HWY_NOINLINE void multiply_tile(TileJob<Wide<S>>& job, const std::byte* a, const std::byte* b,
@@ -173,6 +145,13 @@ HWY_NOINLINE void multiply_tile(TileJob<Wide<S>>& job, const std::byte* a, const
     }
   }
 
+  if constexpr (kIsInteger<S>) {
+    const T* const row_scales = job.row_scales + (row - job.first_scaled_row);
+    each_sum([&](auto& sum, int i, int64_t j) TABIYA_INLINE {
+      sum =
+          value_of_integers(sum) * hn::Set(d, row_scales[i]) * get(d, job.column_scales + col + j);
+    });
+  }
   if (job.scale != 1) {
     each_sum([&](auto& sum, int, int64_t) TABIYA_INLINE { sum = sum * hn::Set(d, job.scale); });
   }
@@ -228,7 +207,12 @@ HWY_NOINLINE void multiply_ragged(TileJob<Wide<S>>& job, const std::byte* a, con
   const Tile addend = std::exchange(job.addend, {});
   const Tile out =
       std::exchange(job.out, Tile::of(Matrix<T>{sums, place.rows, place.cols, kPanelCols<T>}));
+  const T* const column_scales = job.column_scales;
+  if constexpr (kIsInteger<S>) job.column_scales += place.col;
+  job.first_scaled_row -= place.row;
   multiply_vectors<S>(job, a, b, {0, place.rows, 0, place.cols});
+  job.first_scaled_row += place.row;
+  job.column_scales = column_scales;
   job.bias = bias;
   job.addend = addend;
   job.out = out;

@@ -2,7 +2,10 @@
 
 // The vector code of convolutional nets. The conventions of simd.h apply.
 
-#include "tabiya/engine/backends/cpu/simd/simd.h"
+#include <array>
+#include <span>
+
+#include "tabiya/engine/backends/cpu/simd/packed.h"
 
 namespace tabiya::cpu::simd {
 
@@ -28,6 +31,31 @@ struct WinogradTransform {
   Write mode = Write::kOverwrite;
 };
 void run(const WinogradTransform& args);
+
+/// The input's transform of all tiles of an image. It takes half the operations of a
+/// WinogradTransform, and rounds differently.
+struct ImageToTerms {
+  Matrix<const float> pixels;  ///< Dense, with a row for each pixel.
+  /// For each tile, the offsets of its 36 pixels. A pixel at -1 is read from `zeros`.
+  std::span<const std::array<int64_t, 36>> tiles;
+  const float* zeros;
+  /// A row for each tile and term, in kF32 or kInt16. The scales come from a bound on the terms, so
+  /// that they can be rounded as they are made. That costs about three of the 16 bits.
+  PackedRows terms;
+};
+void run(const ImageToTerms& args);
+
+/// The output's transform of one tile, with a bias and an optional ReLU.
+struct TermsToTile {
+  const float* terms;  ///< [36, channels]
+  int64_t channels;
+  const float* bias;
+  bool relu;
+  float* image;
+  const int64_t* offsets;  ///< Those of the 16 pixels. A pixel at -1 is written to `discarded`.
+  float* discarded;
+};
+void run(const TermsToTile& args);
 
 // These mirror the kernels of the same names, for one image.
 

@@ -30,6 +30,14 @@ struct PerRow {
   }
 };
 
+/// The greater of two magnitudes. They are compared as integers, so a NaN is greater than all.
+template <class V>
+HWY_INLINE V max_magnitude(V a, V b) {
+  const hn::DFromV<V> d;
+  const hn::RebindToSigned<decltype(d)> bits;
+  return hn::BitCast(d, hn::Max(hn::BitCast(bits, a), hn::BitCast(bits, b)));
+}
+
 /// A few vectors' worth of columns, from `col` on.
 template <class D, int kCount>
 struct Strip {
@@ -75,6 +83,25 @@ struct Strip {
     }
   }
 };
+
+/// Joins the lanes of each of a vector's worth of totals, which it overwrites, into one lane.
+template <class T, class Join>
+HWY_INLINE hn::Vec<hn::ScalableTag<T>> fold_lanes(hn::Vec<hn::ScalableTag<T>>* totals,
+                                                  [[maybe_unused]] const Join& join) {
+  // Joining even lanes with odd ones halves the lanes of two rows, and puts them in one vector.
+#if HWY_TARGET != HWY_SCALAR
+  const hn::ScalableTag<T> d;
+#pragma GCC unroll 4
+  for (int count = kLanes<T>; count > 1; count /= 2) {
+#pragma GCC unroll 8
+    for (int r = 0; r < count; r += 2) {
+      totals[r / 2] = join(hn::ConcatEven(d, totals[r + 1], totals[r]),
+                           hn::ConcatOdd(d, totals[r + 1], totals[r]));
+    }
+  }
+#endif
+  return totals[0];
+}
 
 /// Up to as many rows as a vector has lanes. A `body(d, r, i)` gives the vector at column i of the
 /// group's row r, and a statistic has that row's value in lane r.
@@ -130,6 +157,14 @@ struct RowGroup {
         [](auto a, auto b) TABIYA_INLINE { return hn::Max(a, b); }, body);
   }
 
+  /// The greatest absolute value, or a NaN if there is one.
+  template <class Body>
+  HWY_INLINE Vector magnitudes(const Body& body) const {
+    return fold(
+        0, [](auto a, auto b) TABIYA_INLINE { return max_magnitude(a, b); },
+        [&](auto d, int64_t r, int64_t i) TABIYA_INLINE { return hn::Abs(body(d, r, i)); });
+  }
+
  private:
   template <class Join, class Body>
   HWY_INLINE Vector fold(T start, const Join& join, const Body& body) const {
@@ -152,20 +187,49 @@ struct RowGroup {
       }
     });
 
-    // Joining even lanes with odd ones halves the lanes of two rows, and puts them in one vector.
-#if HWY_TARGET != HWY_SCALAR
-#pragma GCC unroll 4
-    for (int count = kStep; count > 1; count /= 2) {
-#pragma GCC unroll 8
-      for (int r = 0; r < count; r += 2) {
-        totals[r / 2] = join(hn::ConcatEven(d, totals[r + 1], totals[r]),
-                             hn::ConcatOdd(d, totals[r + 1], totals[r]));
-      }
-    }
-#endif
-    return join(totals[0], get(d, ends.values));
+    return join(fold_lanes<T>(totals, join), get(d, ends.values));
   }
 };
+
+/// Folds each of up to a vector's worth of rows into its lane: `add` takes in an element, and
+/// `join` another total. Unlike RowGroup, it keeps the totals in registers, which short rows need.
+template <class Add, class Join>
+HWY_INLINE hn::Vec<hn::ScalableTag<float>> fold_rows(const Matrix<const float> x, float start,
+                                                     const Add& add, const Join& join) {
+  const hn::ScalableTag<float> d;
+  using Floats = hn::Vec<decltype(d)>;
+  constexpr int64_t kStep = kLanes<float>;
+  constexpr int kAtOnce = std::min<int>(kStep, 4);
+  const int64_t whole = x.cols / kStep * kStep;
+  Floats totals[kStep];
+#pragma GCC unroll 4
+  for (int first = 0; first < kStep; first += kAtOnce) {
+    const auto each = [&](const auto& visit) TABIYA_INLINE {
+#pragma GCC unroll 4
+      for (int r = first; r < first + kAtOnce; ++r)
+        visit(totals[r], x.row(std::min<int64_t>(r, x.rows - 1)));
+    };
+    each([&](Floats& total, const float*) TABIYA_INLINE { total = hn::Set(d, start); });
+    for (int64_t col = 0; first < x.rows && col < whole; col += kStep) {
+      each([&](Floats& total, const float* row)
+               TABIYA_INLINE { total = add(total, get(d, row + col)); });
+    }
+  }
+  Floats all = fold_lanes<float>(totals, join);
+  for (int64_t col = whole; col < x.cols; ++col) {
+    PerRow<float> column(hn::Zero(d));
+    for (int64_t r = 0; r < x.rows; ++r) column.values[r] = x.row(r)[col];
+    all = add(all, get(d, column.values));
+  }
+  return all;
+}
+
+/// The sum of squares of each of up to a vector's worth of rows.
+HWY_INLINE hn::Vec<hn::ScalableTag<float>> squares_of_rows(const Matrix<const float> x) {
+  return fold_rows(
+      x, 0, [](auto sum, auto value) TABIYA_INLINE { return hn::MulAdd(value, value, sum); },
+      [](auto a, auto b) TABIYA_INLINE { return a + b; });
+}
 
 /// Calls `body(group)` for groups that cover the rows, and that fit the first-level cache.
 template <class T, class Body>

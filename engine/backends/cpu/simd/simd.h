@@ -14,15 +14,22 @@
 
 namespace tabiya::cpu::simd {
 
-enum class Isa : uint8_t { kPortable, kAvx2, kBest };
+enum class Isa : uint8_t { kPortable, kAvx2, kAvxVnni, kBest };
 /// Keeps every routine from using an instruction set above `most`. Call it before any of them.
 void cap_instruction_set(Isa most);
 std::string instruction_set();
+/// Whether an instruction multiplies more 16-bit integers than floats, as on x86. NEON's does not.
+bool has_fast_int16();
 /// Whether the routines use AVX-512's bf16 instructions.
 bool has_bf16();
+/// Whether the routines use VNNI, or Arm's dot products. Tests may turn it off.
+bool& has_integer_dot();
 
 /// Runs `rounds` rounds of independent multiply-adds in registers, and returns their FLOPs.
 double multiply_add_burst(int64_t rounds);
+/// Like multiply_add_burst(), with integers. The second needs has_integer_dot().
+double int16_multiply_add_burst(int64_t rounds);
+double int8_multiply_add_burst(int64_t rounds);
 /// Like multiply_add_burst(), with AVX-512's bf16 dot products, which the CPU must have.
 double bf16_multiply_add_burst(int64_t rounds);
 
@@ -49,7 +56,8 @@ struct Gemm {
   Write mode = Write::kOverwrite;
   Tile derivative;
   bool sparse_a = false;
-  Tile wanted_next;  ///< Optional. It is fetched into the cache during the last block of b.
+  bool integers = false;  ///< Multiplies as IntegerMatmuls says. All the matrices must be f32.
+  Tile wanted_next;       ///< Optional. It is fetched into the cache during the last block of b.
 };
 void run(const Gemm& gemm);
 /// Like run(), but skips the zeros of a. It takes no f64, activation or transposed b.

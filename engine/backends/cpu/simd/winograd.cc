@@ -5,7 +5,7 @@
 #include <array>
 
 #include "tabiya/engine/backends/cpu/simd/images.h"
-#include "tabiya/engine/backends/cpu/simd/lanes-inl.h"
+#include "tabiya/engine/backends/cpu/simd/words-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tabiya::cpu::simd::HWY_NAMESPACE {
@@ -103,6 +103,163 @@ void winograd_transform(const WinogradTransform& args) {
   transform_side<Side::kInput>(args);
 }
 
+// The next transforms use that the points are ±a and ±b: each such pair shares the even and the odd
+// part of its polynomial.
+constexpr double kA = kPoints[1];
+constexpr double kB = kPoints[3];
+
+template <class D>
+HWY_INLINE std::array<hn::Vec<D>, kTerms> enter_line(D d, const std::array<hn::Vec<D>, kTerms>& x) {
+  const auto plus = [&](auto y, double factor, auto z)
+                        TABIYA_INLINE { return hn::MulAdd(splat(d, factor), z, y); };
+  const auto end = [&](int i) TABIYA_INLINE {
+    return plus(plus(x[i + 4], -kA * kA - kB * kB, x[i + 2]), kA * kA * kB * kB, x[i]);
+  };
+  const auto even_a = plus(x[4], -kB * kB, x[2]), odd_a = plus(x[3], -kB * kB, x[1]);
+  const auto even_b = plus(x[4], -kA * kA, x[2]), odd_b = plus(x[3], -kA * kA, x[1]);
+  return {end(0),
+          plus(even_a, kA, odd_a),
+          plus(even_a, -kA, odd_a),
+          plus(even_b, kB, odd_b),
+          plus(even_b, -kB, odd_b),
+          end(1)};
+}
+
+template <class D>
+HWY_INLINE std::array<hn::Vec<D>, 4> leave_line(D d, const std::array<hn::Vec<D>, kTerms>& x) {
+  const auto even_a = x[1] + x[2], odd_a = x[1] - x[2];
+  const auto even_b = x[3] + x[4], odd_b = x[3] - x[4];
+  return {
+      x[0] + even_a + even_b, hn::MulAdd(splat(d, kA), odd_a, splat(d, kB) * odd_b),
+      hn::MulAdd(splat(d, kA * kA), even_a, splat(d, kB * kB) * even_b),
+      hn::MulAdd(splat(d, kA * kA * kA), odd_a, hn::MulAdd(splat(d, kB * kB * kB), odd_b, x[5]))};
+}
+
+/// Applies `line` down the columns of a 6×6 grid, and then along the rows of the result.
+template <int kTo, class Line, class Get, class Put>
+HWY_INLINE void transform_grid(const Line& line, const Get& get_one, const Put& put_one) {
+  std::array<decltype(get_one(0)), kTerms> half_way[kTo], column;
+#pragma GCC unroll 6
+  for (int col = 0; col < kTerms; ++col) {
+#pragma GCC unroll 6
+    for (int row = 0; row < kTerms; ++row) column[row] = get_one(row * kTerms + col);
+    const auto done = line(column);
+#pragma GCC unroll 6
+    for (int row = 0; row < kTo; ++row) half_way[row][col] = done[row];
+  }
+#pragma GCC unroll 6
+  for (int row = 0; row < kTo; ++row) {
+    const auto done = line(half_way[row]);
+#pragma GCC unroll 6
+    for (int col = 0; col < kTo; ++col) put_one(row * kTo + col, done[col]);
+  }
+}
+
+/// Each pixel's distance from `image` in bytes, where `outside` stands in for those at -1.
+template <size_t kCount>
+HWY_INLINE std::array<int64_t, kCount> distances_of(const int64_t* offsets, const float* image,
+                                                    const float* outside) {
+  std::array<int64_t, kCount> distances;
+  const int64_t other = reinterpret_cast<intptr_t>(outside) - reinterpret_cast<intptr_t>(image);
+  const hn::CappedTag<int64_t, 4> d;
+  for (size_t i = 0; i < kCount; i += hn::Lanes(d)) {
+    const auto offset = get(d, offsets + i);
+    put(hn::IfThenElse(offset < hn::Zero(d), hn::Set(d, other), hn::ShiftLeft<2>(offset)), d,
+        &distances[i]);
+  }
+  return distances;
+}
+
+template <class T>
+HWY_INLINE T* moved(T* x, int64_t bytes) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): the result may lie in another array.
+  return reinterpret_cast<T*>(reinterpret_cast<intptr_t>(x) + bytes);
+}
+
+/// No term's row is longer than this many times the longest pixel.
+constexpr auto kGains = [] {
+  const auto matrix = matrix_of(Side::kInput);
+  std::array<double, kTerms> sums{};
+  for (size_t term = 0; term < kTerms; ++term) {
+    for (const double factor : matrix[term]) sums[term] += std::max(factor, -factor);
+  }
+  std::array<float, kTerms * kTerms> gains{};
+  for (size_t i = 0; i < gains.size(); ++i)
+    gains[i] = static_cast<float>(sums[i / kTerms] * sums[i % kTerms]);
+  return gains;
+}();
+
+/// The Euclidean length of the longest row, or a NaN if there is one.
+HWY_INLINE float max_length(const Matrix<const float> x) {
+  const hn::ScalableTag<float> d;
+  const hn::RebindToSigned<decltype(d)> bits;
+  Words32 most = splat(d, kMinMagnitude * kMinMagnitude);
+  for (int64_t row = 0; row < x.rows; row += kLanes<float>) {
+    const int64_t rows = std::min(kLanes<float>, x.rows - row);
+    most = max_magnitude(most, hn::Abs(squares_of_rows({x.row(row), rows, x.cols, x.stride})));
+  }
+  return std::sqrt(hn::GetLane(hn::BitCast(d, hn::MaxOfLanes(bits, hn::BitCast(bits, most)))));
+}
+
+/// Calls `store(d, term, index, row, col)` for each vector of terms.
+template <class Store>
+HWY_INLINE void enter_tiles(const ImageToTerms args, const Store& store) {
+  std::byte* first_row = args.terms.words;
+  for (const auto& offsets : args.tiles) {
+    const auto distances = distances_of<36>(offsets.data(), args.pixels.data, args.zeros);
+    for_lanes<float>(args.pixels.cols, [&](auto d, int64_t at) TABIYA_INLINE {
+      const float* const from = args.pixels.data + at;
+      std::byte* row = first_row;
+      transform_grid<kTerms>([&](const auto& x) TABIYA_INLINE { return enter_line(d, x); },
+                             [&](int i) TABIYA_INLINE { return get(d, moved(from, distances[i])); },
+                             [&](int i, auto term) TABIYA_INLINE {
+                               store(d, term, i, row, at);
+                               row += args.terms.stride;
+                             });
+    });
+    first_row += kGains.size() * args.terms.stride;
+  }
+}
+
+void image_to_terms(const ImageToTerms& args) {
+  if (args.terms.type == WordType::kF32) {
+    return enter_tiles(args, [](auto d, auto term, int, std::byte* row, int64_t col) TABIYA_INLINE {
+      put(term, d, reinterpret_cast<float*>(row) + col);
+    });
+  }
+  const float step = max_length(args.pixels) / kInt16RowLength;
+  float factors[kGains.size()];
+  const hn::CappedTag<float, 4> four;
+  for (size_t i = 0; i < kGains.size(); i += hn::Lanes(four)) {
+    const auto scales = get(four, &kGains[i]) * hn::Set(four, step);
+    put(splat(four, 1) / scales, four, factors + i);
+    for (size_t tile = 0; tile < args.tiles.size(); ++tile) {
+      put(scales, four, args.terms.scales + tile * kGains.size() + i);
+    }
+  }
+  enter_tiles(args, [&]<class D>(D d, auto term, int i, std::byte* row, int64_t col) TABIYA_INLINE {
+    store_terms(Strip<D, 1>{col},
+                {hn::MulAdd(term, hn::Set(d, factors[i]), hn::Set(d, kRoundingShift))},
+                reinterpret_cast<uint16_t*>(row));
+  });
+}
+
+void terms_to_tile(const TermsToTile& args) {
+  const int64_t channels = args.channels;
+  const auto distances = distances_of<16>(args.offsets, args.image, args.discarded);
+  const double min = args.relu ? 0 : -std::numeric_limits<double>::infinity();
+  for_lanes<float>(channels, [&](auto d, int64_t at) TABIYA_INLINE {
+    const float* terms = args.terms + at;
+    float* const to = args.image + at;
+    const auto bias = get(d, args.bias + at);
+    transform_grid<4>([&](const auto& x) TABIYA_INLINE { return leave_line(d, x); },
+                      [&](int i) TABIYA_INLINE { return get(d, terms + i * channels); },
+                      [&](int i, auto sum) TABIYA_INLINE {
+                        put(at_least(d, sum + bias, min), d, moved(to, distances[i]));
+                      });
+  });
+}
+
 }  // namespace
 }  // namespace tabiya::cpu::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -112,6 +269,12 @@ namespace tabiya::cpu::simd {
 
 HWY_EXPORT(winograd_transform);
 void run(const WinogradTransform& args) { HWY_DYNAMIC_DISPATCH(winograd_transform)(args); }
+
+HWY_EXPORT(image_to_terms);
+void run(const ImageToTerms& args) { HWY_DYNAMIC_DISPATCH(image_to_terms)(args); }
+
+HWY_EXPORT(terms_to_tile);
+void run(const TermsToTile& args) { HWY_DYNAMIC_DISPATCH(terms_to_tile)(args); }
 
 }  // namespace tabiya::cpu::simd
 #endif
