@@ -5,31 +5,14 @@
 #include <algorithm>
 #include <cmath>
 
-#include "tabiya/chess/moves.h"
+#include "tabiya/engine/base/threads.h"
 #include "tabiya/engine/ops/transfer.h"
-#include "tabiya/leela/netfile/layers.h"
+#include "tabiya/leela/infer/batch_evaluator.h"
+#include "tabiya/leela/infer/net_input.h"
 #include "tabiya/leela/netfile/net_problems.h"
-#include "tabiya/leela/records/planes.h"
-#include "tabiya/leela/records/policy_index.h"
 
 namespace tabiya::leela {
 namespace {
-
-/// Builds a batch that has only inputs. Its targets are empty.
-Batch batch_of(std::span<const chess::History> games, InputFormat format) {
-  std::vector<int64_t> masks;
-  std::vector<float> values;
-  for (const chess::History& game : games) {
-    InputPlanes planes = encode_planes(game, game.plies(), format, HistoryFill::kFenOnly);
-    if (!format.scales_rule50()) planes.values[kCounterRow] /= kCounterScale;
-    masks.insert(masks.end(), planes.masks.begin(), planes.masks.end());
-    values.insert(values.end(), planes.values.begin(), planes.values.end());
-  }
-  const int64_t size = std::ssize(games);
-  return {CompactPositions{.plane_masks = Tensor::from(masks, {size, kPlanes}),
-                           .plane_values = Tensor::from(values, {size, kPlanes})},
-          Tensor::zeros({size, kValueRows, 3})};
-}
 
 std::vector<double> softmax_of(std::vector<double> logits) {
   if (logits.empty()) return logits;
@@ -40,32 +23,50 @@ std::vector<double> softmax_of(std::vector<double> logits) {
   return logits;
 }
 
-std::vector<Evaluation::Choice> policy_of(const chess::Position& position, InputFormat format,
-                                          const float* all_logits) {
-  const Transform transform =
-      format.is_canonical() ? Transform::canonical_for(position) : Transform();
-  const auto index_of = [&](chess::Move move) { return policy_index(move, position.to_move()); };
-  const chess::MoveList legal = chess::legal_moves(position);
-  std::vector<chess::Move> moves(legal.begin(), legal.end());
-  std::ranges::sort(moves, {}, index_of);
-  std::vector<double> logits(moves.size());
-  for (size_t i = 0; i < moves.size(); ++i)
-    logits[i] = all_logits[policy_index(moves[i], position.to_move(), transform)];
-
+std::vector<Evaluation::Choice> policy_of(const NetInput& input,
+                                          const std::vector<double>& logits) {
   const std::vector<double> p = softmax_of(logits);
-  std::vector<Evaluation::Choice> policy(moves.size());
-  for (size_t i = 0; i < moves.size(); ++i) policy[i] = {moves[i], logits[i], p[i]};
+  std::vector<Evaluation::Choice> policy(logits.size());
+  for (size_t i = 0; i < logits.size(); ++i) policy[i] = {input.moves[i], logits[i], p[i]};
   return policy;
+}
+
+/// Runs the predictor's plan, on all threads.
+std::vector<Evaluation> evaluate_by_plan(const Predictor& predictor,
+                                         const std::vector<NetInput>& inputs) {
+  const ModelSpec& model = predictor.model();
+  std::vector<Evaluation> evaluations(inputs.size());
+  parallel_for(std::ssize(inputs), 1, [&](int64_t begin, int64_t end) {
+    BatchEvaluator evaluator(predictor, static_cast<int>(end - begin));
+    for (int64_t i = begin; i < end; ++i) evaluator.add(inputs[i].planes, inputs[i].indices);
+    evaluator.run();
+    for (int64_t i = begin; i < end; ++i) {
+      const auto [q, d, moves_left, logits] = evaluator.result(static_cast<int>(i - begin));
+      Evaluation& evaluation = evaluations[i];
+      if (!model.policy_heads.empty())
+        evaluation.policy = policy_of(inputs[i], {logits.begin(), logits.end()});
+      if (!model.value_heads.empty()) evaluation.value = {.q = q, .d = d};
+      if (!model.movesleft_heads.empty()) evaluation.moves_left = moves_left;
+    }
+  });
+  return evaluations;
 }
 
 }  // namespace
 
 std::vector<Evaluation> evaluate(const Predictor& predictor,
                                  std::span<const chess::History> games) {
-  std::vector<Evaluation> evaluations(games.size());
-  if (games.empty()) return evaluations;
+  if (games.empty()) return {};
   const InputFormat format = {predictor.model().input_format};
-  const Prediction outputs = to_device(predictor.predict(batch_of(games, format)), Device{});
+  std::vector<NetInput> inputs;
+  for (const chess::History& game : games) inputs.push_back(NetInput::of(game, format));
+  if (predictor.precision() == Precision::kAuto && predictor.plan() != nullptr) {
+    return evaluate_by_plan(predictor, inputs);
+  }
+  PlaneRows rows(format, std::ssize(inputs));
+  for (const NetInput& input : inputs) rows.add(input.planes);
+  const Prediction outputs = to_device(predictor.predict(rows.batch()), Device{});
+  std::vector<Evaluation> evaluations(games.size());
   const auto floats = [](const Tensor& x) {
     return x.defined() ? x.to_vector<float>() : std::vector<float>();
   };
@@ -73,8 +74,11 @@ std::vector<Evaluation> evaluate(const Predictor& predictor,
   const std::vector<float> scores = floats(outputs.score), plies = floats(outputs.moves_left);
   for (size_t i = 0; i < games.size(); ++i) {
     Evaluation& evaluation = evaluations[i];
-    if (!policy.empty())
-      evaluation.policy = policy_of(games[i].current(), format, &policy[i * kMoves]);
+    if (!policy.empty()) {
+      std::vector<double> legal;
+      for (const uint16_t index : inputs[i].indices) legal.push_back(policy[i * kMoves + index]);
+      evaluation.policy = policy_of(inputs[i], legal);
+    }
     if (!scores.empty()) evaluation.value = {.q = scores[i], .d = 0};
     if (!logits.empty()) {
       const auto wdl = softmax_of({logits[3 * i], logits[3 * i + 1], logits[3 * i + 2]});

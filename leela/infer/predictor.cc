@@ -1,17 +1,24 @@
 #include "tabiya/leela/infer/predictor.h"
 
 #include <algorithm>
+#include <mutex>
 #include <vector>
 
 #include "tabiya/engine/base/threads.h"
 #include "tabiya/engine/ops/layout.h"
+#include "tabiya/leela/infer/calibration.h"
 #include "tabiya/leela/model/shards.h"
 
 namespace tabiya::leela {
 namespace {
 
-ModelSpec computed_in(ModelSpec model, DType dtype) {
-  model.compute_dtype = dtype;
+ModelSpec computed_in(ModelSpec model, const PredictorOptions& options) {
+  model.compute_dtype = options.dtype;
+  if (options.precision == Precision::kAuto) {
+    // f16 has three more bits than bf16. A CPU's plan starts from f32.
+    const bool has_f16 = multiplies_natively(options.device, DType::kF16);
+    model.compute_dtype = has_f16 ? DType::kF16 : DType::kF32;
+  }
   return model;
 }
 
@@ -63,15 +70,48 @@ Prediction prediction_of(const Outputs& outputs) {
   return prediction;
 }
 
+Plan plan_of(const Network& network, Arithmetic arithmetic) {
+  const CompactPositions planes = {.plane_masks = Tensor::zeros({1, kPlanes}, DType::kI64),
+                                   .plane_values = Tensor::zeros({1, kPlanes})};
+  const auto outputs = [&] {
+    const Prediction all = prediction_of(network({planes, Tensor::zeros({1, kValueRows, 3})}));
+    return std::vector{all.policy, all.wdl, all.score, all.moves_left};
+  };
+  return {{planes.plane_masks, planes.plane_values}, outputs, arithmetic};
+}
+
 }  // namespace
+
+struct Predictor::LazyPlan {
+  std::once_flag once;
+  std::optional<Plan> plan;
+};
 
 Predictor::Predictor(const ModelSpec& model, const NamedTensors& parameters,
                      const PredictorOptions& options)
-    : budget_(checked_budget(computed_in(model, options.dtype), options.device)),
-      network_(
-          prepared(Network::from(computed_in(model, options.dtype), parameters, options.device),
-                   options.heads)),
-      weight_bytes_(count_parameters(parameters) * size_of(DType::kF32)) {}
+    : budget_(checked_budget(computed_in(model, options), options.device)),
+      network_(prepared(Network::from(computed_in(model, options), parameters, options.device),
+                        options.heads)),
+      weight_bytes_(count_parameters(parameters) * size_of(DType::kF32)),
+      precision_(options.precision) {
+  if (options.device != Device{} || network_.spec.compute_dtype != DType::kF32) return;
+  plan_ = std::make_shared<LazyPlan>();
+  if (precision_ == Precision::kAuto) plan();
+}
+
+const Plan* Predictor::plan() const {
+  if (!plan_) return nullptr;
+  std::call_once(plan_->once, [&] {
+    const auto make = [&](Arithmetic arithmetic) { return plan_of(network_, arithmetic); };
+    plan_->plan = precision_ == Precision::kAuto ? fastest_accurate_plan(*this, make)
+                                                 : make(Arithmetic::kF32);
+  });
+  return &*plan_->plan;
+}
+
+std::string_view Predictor::arithmetic() const {
+  return plan() != nullptr ? plan()->type_name() : name_of(model().compute_dtype);
+}
 
 Prediction Predictor::predict(const Batch& batch) const {
   const ShardPlan plan = budget_ ? ShardPlan::in_turn(batch.size(), budget_->max_positions())

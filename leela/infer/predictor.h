@@ -1,7 +1,10 @@
 #pragma once
 
+#include <memory>
 #include <optional>
+#include <string_view>
 
+#include "tabiya/engine/plan/plan.h"
 #include "tabiya/leela/model/gpu_budget.h"
 #include "tabiya/leela/model/network.h"
 
@@ -30,10 +33,17 @@ struct WantedHeads {
   bool moves_left = true;
 };
 
+/// How a BatchEvaluator and evaluate() compute.
+enum class Precision : uint8_t {
+  kF32,   ///< In PredictorOptions::dtype, which is f32 by default.
+  kAuto,  ///< In the fastest arithmetic of the device that keeps the net's choices.
+};
+
 struct PredictorOptions {
   Device device;
   DType dtype = DType::kF32;  ///< The type of the matmuls and activations.
   WantedHeads heads;
+  Precision precision = Precision::kF32;
 };
 
 /// A net that has been prepared once for evaluation: its weights are on the device, its batch norms
@@ -47,15 +57,27 @@ class Predictor {
 
   /// The model as it is computed, with only the wanted heads.
   const ModelSpec& model() const { return network_.spec; }
+  Device device() const { return network_.device(); }
 
   /// Takes a batch of any size, and reads only its input planes. The outputs stay on the device,
   /// and a GPU is not waited for.
   Prediction predict(const Batch& batch) const;
 
+  Precision precision() const { return precision_; }
+  /// What BatchEvaluators run on a CPU in f32 or with Precision::kAuto. Otherwise it is null, and
+  /// they call predict(). With Precision::kF32, the first call makes it.
+  const Plan* plan() const;
+  /// The narrowest type that BatchEvaluators multiply: "f32", "int16", "int8", "f16" or "bf16".
+  std::string_view arithmetic() const;
+
  private:
+  struct LazyPlan;
+
   std::optional<GpuBudget> budget_;
   Network network_;
   int64_t weight_bytes_;
+  Precision precision_;
+  std::shared_ptr<LazyPlan> plan_;
 };
 
 }  // namespace tabiya::leela

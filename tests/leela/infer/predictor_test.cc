@@ -7,11 +7,8 @@
 #include "tabiya/engine/base/profile.h"
 #include "tabiya/engine/base/threads.h"
 #include "tabiya/engine/ops/transfer.h"
-#include "tabiya/engine/tensor/random.h"
-#include "tabiya/leela/model/parameters.h"
 #include "tabiya/leela/train/evaluator.h"
-#include "tests/leela/older_models.h"
-#include "tests/leela/small_model.h"
+#include "tests/leela/infer/models.h"
 #include "tests/support/gpu.h"
 #include "tests/support/tensors.h"
 
@@ -19,25 +16,6 @@ namespace tabiya::leela {
 namespace {
 
 using testing::identical;
-
-std::vector<ModelSpec> every_kind_of_model() {
-  ModelSpec many_heads = testing::small_model();
-  many_heads.policy_heads.push_back({.name = "soft", .embedding_size = 8, .d_model = 8});
-  many_heads.value_heads.push_back({.name = "q", .num_channels = 1});
-  std::vector<ModelSpec> models = {many_heads};
-  for (const std::string& text : kOlderModels) models.push_back(older_config(text).model);
-  return models;
-}
-
-/// No batch norm of these is the identity.
-NamedTensors random_parameters(const ModelSpec& model) {
-  NamedTensors parameters = initial_parameters(model, 1);
-  for (auto& [path, tensor] : parameters) {
-    if (tensor.rank() == 1)
-      tensor = random_uniform(RandomKey(1).split(path), tensor.shape(), 0.5, 1.5);
-  }
-  return parameters;
-}
 
 int64_t flops_of(const Predictor& predictor) {
   start_profile();
