@@ -39,7 +39,7 @@ THREADED_TESTS = Queue.*:Cpu/QueueOn.*:Cpu/RequestOn.*:SharedModel.*:Threads.*:W
 
 .PHONY: build demo install test sanitize sanitize-threads bench bench-engine bench-kernels bundle
 .PHONY: bench-loader bench-pgn fuzz soak lint lint-python format clean deb wheel test-arm config-reference
-.PHONY: bench-deflate test-bundle
+.PHONY: bench-deflate bench-inference test-bundle
 # The targets share one build folder, and Ninja does the parallel work.
 .NOTPARALLEL:
 
@@ -100,7 +100,7 @@ sanitize-threads:
 	$(CONFIGURE) sanitize-threads
 	cmake --build build/sanitize-threads --parallel $(JOBS) --target engine_tests leela_tests
 	build/sanitize-threads/bin/engine_tests --gtest_filter='$(THREADED_TESTS)'
-	build/sanitize-threads/bin/leela_tests --gtest_filter='Loader*:Predictor.*:Workers.*:RunTest.*:Upload*'
+	build/sanitize-threads/bin/leela_tests --gtest_filter='Loader*:Predictor.*:BatchEvaluator.*:Workers.*:RunTest.*:Upload*'
 
 fuzz:
 	@scripts/setup build data fuzz
@@ -127,6 +127,13 @@ bench-engine:
 	$(CONFIGURE) release $(WITHOUT_TESTS) -DTABIYA_BUILD_BENCHMARKS=ON
 	$(COMPILE) --target engine_bench
 	python3 bench/compare_engine.py $(if $(PEER_PYTHON),--peer-python "$(PEER_PYTHON)") $(BENCH_ARGS)
+
+bench-inference:
+	@scripts/setup build data bench python peers
+	$(if $(PEER_PYTHON),,@scripts/venv peers)
+	$(CONFIGURE) release $(WITHOUT_TESTS) -DTABIYA_BUILD_BENCHMARKS=ON
+	$(COMPILE) --target tabiya mlp_bench
+	python3 bench/compare_inference.py $(if $(PEER_PYTHON),--peer-python "$(PEER_PYTHON)") $(BENCH_ARGS)
 
 bench-pgn:
 	@scripts/setup build python peers

@@ -87,6 +87,11 @@ def plan(
     def series(peers: list[str]) -> dict[str, Series]:
         return {name: Series() for name in [US, *peers]}
 
+    # Where tabiya takes integers for bf16, the peers would emulate it, and are faster in f32.
+    peer_dtypes = {
+        dtype: "f32" if programs.probe(config_path("tiny"), dtype).get("integer_matmuls") else dtype
+        for dtype in dtypes
+    }
     cases: list[tuple[Case, Measure]] = []
     for name in options.configs:
         if name == MLP:
@@ -99,7 +104,7 @@ def plan(
         flops = programs.probe(config, "f32")["matmul_flops_per_position"]
         for dtype in dtypes:
             case = Case(config.stem, dtype, flops, series(options.peers))
-            cases.append((case, partial(programs.training, config, dtype)))
+            cases.append((case, partial(programs.training, config, dtype, peer_dtypes[dtype])))
     return cases
 
 

@@ -1,9 +1,12 @@
 #include <fmt/core.h>
 
+#include "tabiya/app/play/precision_flag.h"
 #include "tabiya/app/training/profiling.h"
 #include "tabiya/app/training/settings.h"
 #include "tabiya/engine/base/threads.h"
 #include "tabiya/engine/io/file.h"
+#include "tabiya/leela/infer/benchmark.h"
+#include "tabiya/leela/model/compute_type.h"
 #include "tabiya/leela/model/parameters.h"
 #include "tabiya/leela/tools/run_tools.h"
 #include "tabiya/leela/train/dry_run.h"
@@ -34,12 +37,43 @@ struct Bench : ConfigCommand {
   Output calls{*this, "--calls", "FILE",
                "With --dry-run: write the step's distinct calls, for gpu_probe", needs(dry_run)};
   Overwrite overwrite{*this};
+  Text net{*this, "--net", "NET",
+           "Time this net's evaluation as a search calls it, by default in batches of 16",
+           excludes(config_flags.file, config_flags.set, machine.given_seed, dry_run, profile.table,
+                    profile.trace)};
+  PrecisionFlag precision{*this, leela::Precision::kAuto, needs(net)};
 
   Bench() { hide({&config_flags.data}); }
-  Report run() override { return dry_run ? count_step() : time_steps(); }
+  Report run() override { return net ? time_net() : dry_run ? count_step() : time_steps(); }
+  Report time_net();
   Report count_step();
   Report time_steps();
 };
+
+Report Bench::time_net() {
+  const Device device = machine.apply();
+  const leela::Net loaded = read_net(*net);
+  const leela::Predictor predictor(loaded.model, loaded.parameters,
+                                   {.device = device, .precision = precision.get()});
+  const auto batch_size = static_cast<int>(config_flags.batch_size.value_or(16));
+  const leela::EvaluationSpeed speed =
+      leela::time_evaluation(predictor, batch_size, seconds.value_or(10));
+  warn_of_fallbacks(device);
+  return {
+      .text = fmt::format("speed        {:.1f} positions/s (batch {}, {} thread{})\n"
+                          "arithmetic   {} on {}, {:.1f}% of the measured peak of {:.0f} GFLOP/s\n",
+                          speed.positions_per_second, batch_size, speed.threads,
+                          speed.threads == 1 ? "" : "s", predictor.arithmetic(), describe(device),
+                          100 * speed.share_of_peak(), speed.peak_flops / 1e9),
+      .json = {{"positions_per_s", speed.positions_per_second},
+               {"dtype", predictor.arithmetic()},
+               {"matmul_flops_per_position", speed.flops_per_position},
+               {"share_of_peak", speed.share_of_peak()},
+               {"peak_gflops", speed.peak_flops / 1e9},
+               {"device", describe(device)},
+               {"threads", speed.threads},
+               {"batch", batch_size}}};
+}
 
 Report Bench::count_step() {
   if (machine.devices.choice().text() != "cuda") {
@@ -117,6 +151,7 @@ Report Bench::time_steps() {
                {"share_of_peak", share},
                {"peak_gflops", peak / 1e9},
                {"dtype", std::string(name_of(dtype))},
+               {"integer_matmuls", leela::uses_integer_matmuls(dtype, device)},
                {"device", describe(device)},
                {"threads", thread_count()},
                {"batch", batch.size()},
@@ -128,7 +163,7 @@ Report Bench::time_steps() {
 }  // namespace
 
 CommandInfo bench_command() {
-  return {"bench", "Time the training step on a fixed batch",
+  return {"bench", "Time the training step on a fixed batch, or a net's evaluation",
           "tabiya bench --config configs/tiny.textproto --seconds 5", create<Bench>};
 }
 

@@ -80,9 +80,9 @@ class Programs:
         """A short `tabiya bench`, for the peak, the FLOPs of a position and the dtype in use."""
         return self._tabiya("bench", config, dtype, ["--batch-size=1", "--seconds=0.01"])
 
-    def training(self, config: Path, dtype: str, program: str) -> Report:
+    def training(self, config: Path, dtype: str, peer_dtype: str, program: str) -> Report:
         if program != US:
-            return self._peer(program, "step", [f"--config={config}", f"--dtype={dtype}"])
+            return self._peer(program, "step", [f"--config={config}", f"--dtype={peer_dtype}"])
         # A run of one step reports that step, which finds memory cold. No peer counts it.
         seconds = self.seconds
         while (report := self._train(config, dtype, [f"--time={seconds:g}s"]))["steps"] <= 1:

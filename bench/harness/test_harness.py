@@ -116,7 +116,7 @@ class TrainingTest(unittest.TestCase):
         reports = [{"steps": 1, "positions_per_s": 1.6}, {"steps": 3, "positions_per_s": 6.0}]
         programs = Programs(Path(), Path(), "", 1, 4, "native")
         with mock.patch("harness.programs.run_json", side_effect=reports) as started:
-            report = programs.training(ROOT / "configs/bt4.textproto", "f32", US)
+            report = programs.training(ROOT / "configs/bt4.textproto", "f32", "f32", US)
         self.assertEqual(report["positions_per_s"], 6.0)
         self.assertIn("--time=8s", started.call_args.args[0])
 

@@ -1,5 +1,5 @@
-// Preloaded into a peer, this makes CPUID deny AVX-512 and AMX. JAX needs it: XLA's own cap covers
-// the code that it generates, and its matrix library asks the CPU.
+// Preloaded into a peer, this makes CPUID deny AVX-512, VNNI and AMX. JAX needs it: XLA's own cap
+// covers the code that it generates, and its matrix library asks the CPU.
 
 #include <asm/prctl.h>
 #include <cpuid.h>
@@ -39,7 +39,7 @@ void answer_cpuid(int, siginfo_t* fault, void* context) {
            bit_AVX512VPOPCNTDQ);
     d &= ~(0b1111U << 22);  // AMX, and AVX-512's f16.
   }
-  if (leaf == 7 && subleaf == 1) a &= ~bit_AVX512BF16;
+  if (leaf == 7 && subleaf == 1) a &= ~(bit_AVX512BF16 | bit_AVXVNNI);
   registers[REG_RAX] = a;
   registers[REG_RBX] = b;
   registers[REG_RCX] = c;
@@ -55,7 +55,7 @@ __attribute__((constructor)) void hide_avx512() {
   action.sa_flags = SA_SIGINFO;
   sigaction(SIGSEGV, &action, nullptr);
   if (allow_cpuid(false)) return;
-  std::fputs("JAX cannot be kept to AVX2: /proc/cpuinfo has no cpuid_fault\n", stderr);
+  std::fputs("a peer cannot be kept to AVX2: /proc/cpuinfo has no cpuid_fault\n", stderr);
   std::_Exit(1);
 }
 

@@ -9,8 +9,10 @@ from common.tower import NORM_EPSILON, STATISTICS_RATE, residual_blocks
 from torch_model import ACTIVATIONS, Tensors
 
 
-def forward(model: Config, p: Tensors, planes: Tensor, moves: Tensor) -> Tensors:
-    """Updates the moving statistics in `p` in place."""
+def forward(
+    model: Config, p: Tensors, planes: Tensor, moves: Tensor, *, training: bool = True
+) -> Tensors:
+    """In training, it updates the moving statistics in `p` in place."""
     act = ACTIVATIONS[get(model, "defaults.activation")]
 
     def convolve(path: str, x: Tensor) -> Tensor:
@@ -23,7 +25,7 @@ def forward(model: Config, p: Tensors, planes: Tensor, moves: Tensor) -> Tensors
         )
         gamma = p.get(f"{path}/bn/gamma", torch.ones_like(beta))
         y = convolve(f"{path}/conv2d", x)
-        return F.batch_norm(y, mean, variance, gamma, beta, True, STATISTICS_RATE, NORM_EPSILON)
+        return F.batch_norm(y, mean, variance, gamma, beta, training, STATISTICS_RATE, NORM_EPSILON)
 
     def dense(path: str, x: Tensor) -> Tensor:
         return F.linear(x, p[f"{path}/kernel"].T, p[f"{path}/bias"])

@@ -1,5 +1,6 @@
 #include <fstream>
 
+#include "tabiya/engine/backends/cpu/simd/simd.h"
 #include "tabiya/leela/model/network.h"
 #include "tabiya/leela/netfile/net_file.h"
 #include "tests/app/program.h"
@@ -45,6 +46,18 @@ TEST_F(Position, GivesAValueAndAPolicyOverTheLegalMoves) {
   }
   EXPECT_NEAR(sum, 1, 1e-9);
   EXPECT_THAT(run(position).out, HasSubstr("logit\n" + best["move"].get<std::string>()));
+}
+
+TEST_F(Position, BenchTimesTheNetInEitherPrecision) {
+  const Words bench = {"bench", "--net", "n.pb", "--seconds", "0.01", "--threads", "2"};
+  const nlohmann::json exact = json_of(bench + Words{"--precision", "f32", "--batch-size", "3"});
+  EXPECT_EQ(exact["dtype"], "f32");
+  EXPECT_EQ(exact["batch"], 3);
+  EXPECT_EQ(exact["threads"], 2);
+  const nlohmann::json fast = json_of(bench);
+  EXPECT_EQ(fast["dtype"] != "f32", cpu::simd::has_fast_int16() || cpu::simd::has_integer_dot());
+  EXPECT_GT(fast["positions_per_s"], 0);
+  EXPECT_THAT(refusal(2, {"bench", "--precision", "f32"}), HasSubstr("--net"));
 }
 
 TEST_F(Position, MovesAreHistoryAndMayBeWrittenInSeveralWays) {
