@@ -19,7 +19,9 @@ namespace fs = std::filesystem;
 using Json = nlohmann::json;
 
 constexpr int64_t kFormat = 2;
-constexpr int64_t kMaxManifestBytes = 64 << 20;
+/// Nearly all of a manifest is its config. It has about 100 values.
+constexpr int64_t kMaxManifestBytes = 16 << 20;
+constexpr int kMaxManifestValues = 10'000;
 constexpr std::array kHealthNames = {"good", "suspect", "lagging", "diverged"};
 
 /// A part has two names, so that a new version can be written while the manifest lists the old.
@@ -59,9 +61,14 @@ int64_t size_of_file(const fs::path& file) {
 
 Json parse_checked(const fs::path& file) {
   if (size_of_file(file) > kMaxManifestBytes) throw DamagedCheckpoint("its manifest is too large");
-  // Printing recurses, so the depth needs a limit.
-  const auto limit_depth = [](int depth, Json::parse_event_t, const Json&) { return depth < 16; };
-  Json json = Json::parse(read_file(file, kMaxManifestBytes), limit_depth);
+  int values = 0;
+  const auto check_limits = [&](int depth, Json::parse_event_t, const Json&) {
+    // Printing recurses, so the depth needs a limit too.
+    if (++values > kMaxManifestValues || depth >= 16)
+      throw DamagedCheckpoint("its manifest has too many values");
+    return true;
+  };
+  Json json = Json::parse(read_file(file, kMaxManifestBytes), check_limits);
 
   // The version comes first: a later format may be checked in another way.
   if (const auto format = json.at("format").get<int64_t>(); format > kFormat) {

@@ -85,7 +85,12 @@ void Field::refuse_at(const std::string& place, const std::string& cause,
 }
 
 void Field::warn(const std::string& cause, const std::string& fix) const {
-  diagnostics_->warnings.push_back(message(place(), diagnostics_->name_of(path_), cause, fix));
+  warn_at(place(), cause, fix);
+}
+
+void Field::warn_at(const std::string& place, const std::string& cause,
+                    const std::string& fix) const {
+  diagnostics_->warnings.push_back(message(place, diagnostics_->name_of(path_), cause, fix));
 }
 
 void Field::warn_training(const std::string& cause, const std::string& fix) const {

@@ -78,6 +78,7 @@ class Field {
   void refuse(const std::string& cause, const std::string& fix) const;
   void refuse_at(const std::string& place, const std::string& cause, const std::string& fix) const;
   void warn(const std::string& cause, const std::string& fix) const;
+  void warn_at(const std::string& place, const std::string& cause, const std::string& fix) const;
   /// Adds a warning that only the commands that train show.
   void warn_training(const std::string& cause, const std::string& fix) const;
   /// A warning that also forbids writing a net.

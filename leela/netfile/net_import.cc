@@ -277,6 +277,7 @@ pblczero::Net read_net_message(const std::filesystem::path& path) {
   if (bytes.empty()) refuse_damaged(name, "the file is empty");
   if (is_text_weights(bytes)) return parse_text_weights(bytes, name);
 
+  check_field_counts(bytes, name);
   pblczero::Net message;
   const bool parsed = message.ParsePartialFromArray(bytes.data(), static_cast<int>(bytes.size()));
   if (!parsed && bytes.starts_with(kMagicBytes)) {

@@ -16,6 +16,9 @@ inline constexpr int kMaxBlocks = 4096;
 [[noreturn]] void refuse_damaged(const std::string& name, const std::string& cause);
 [[noreturn]] void refuse_kind(const std::string& name, const std::string& cause);
 
+/// Throws an Error if a serialized net has more blocks or fields than any real one.
+void check_field_counts(std::string_view message, const std::string& name);
+
 /// Infers a model's sizes from the lengths of its layers.
 class Measure {
  public:

@@ -145,11 +145,15 @@ pb::Message& mutable_message_at(pb::Message& root, std::string_view path) {
   return mutable_message_at(*reflection.MutableRepeatedMessage(&root, field, index), path);
 }
 
-std::string field_suggestion(std::string_view name, const pb::Descriptor& type) {
+std::vector<std::string> field_names(const pb::Descriptor& type) {
   std::vector<std::string> names;
   names.reserve(static_cast<size_t>(type.field_count()));
   for (int i = 0; i < type.field_count(); ++i) names.emplace_back(type.field(i)->name());
-  return names.empty() ? "leave the block empty" : suggestion(name, names);
+  return names;
+}
+
+std::string field_suggestion(std::string_view name, const pb::Descriptor& type) {
+  return type.field_count() == 0 ? "leave the block empty" : suggestion(name, field_names(type));
 }
 
 }  // namespace tabiya::leela

@@ -55,6 +55,7 @@ const google::protobuf::Message* message_at(const google::protobuf::Message& roo
 google::protobuf::Message& mutable_message_at(google::protobuf::Message& root,
                                               std::string_view path);
 
+std::vector<std::string> field_names(const google::protobuf::Descriptor& type);
 /// The fix for a field name that `type` lacks.
 std::string field_suggestion(std::string_view name, const google::protobuf::Descriptor& type);
 

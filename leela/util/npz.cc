@@ -3,7 +3,7 @@
 #include <archive.h>
 #include <archive_entry.h>
 
-#include <array>
+#include <algorithm>
 #include <memory>
 
 #include "tabiya/engine/base/error.h"
@@ -16,79 +16,109 @@ namespace {
 constexpr int64_t kMaxBytes = int64_t{4} << 30;
 constexpr const char* kCheckFile = "check that this is the right file, and that it is whole";
 
-std::optional<std::string> read_member(const std::filesystem::path& path, const std::string& member,
-                                       const std::string& name) {
-  const std::string file = read_file(path, kMaxBytes);
-  const std::unique_ptr<archive, int (*)(archive*)> zip(archive_read_new(), archive_read_free);
-  const auto refuse_zip = [&] {
-    const char* cause = archive_error_string(zip.get());
-    return Error(name + ": not a whole .npz file: " + (cause ? cause : "cannot unzip it"),
-                 kCheckFile);
-  };
-  const auto check_size = [&](int64_t size) {
-    if (size <= kMaxBytes) return;
-    throw Error(name + ": unpacks to more than the limit of 4 GiB", "save fewer batches");
-  };
-  archive_read_support_format_zip(zip.get());
-  if (archive_read_open_memory(zip.get(), file.data(), file.size()) != ARCHIVE_OK) {
-    throw refuse_zip();
+/// One array of an .npz file. It is unpacked only as far as it is read.
+class Member {
+ public:
+  Member(const std::filesystem::path& path, const std::string& member)
+      : name_(path), place_(name_ + ": " + member + ".npy"), file_(read_file(path, kMaxBytes)) {
+    archive_read_support_format_zip(zip_.get());
+    if (archive_read_open_memory(zip_.get(), file_.data(), file_.size()) != ARCHIVE_OK)
+      refuse_zip();
+    archive_entry* entry = nullptr;
+    while (!exists_) {
+      const int status = archive_read_next_header(zip_.get(), &entry);
+      if (status == ARCHIVE_EOF) return;
+      if (status != ARCHIVE_OK && status != ARCHIVE_WARN) refuse_zip();
+      const char* found = archive_entry_pathname(entry);
+      exists_ = found != nullptr && found == member + ".npy";
+    }
+    check_size(archive_entry_size(entry));
   }
 
-  archive_entry* entry = nullptr;
-  while (true) {
-    const int status = archive_read_next_header(zip.get(), &entry);
-    if (status == ARCHIVE_EOF) return std::nullopt;
-    if (status != ARCHIVE_OK && status != ARCHIVE_WARN) throw refuse_zip();
-    const char* found = archive_entry_pathname(entry);
-    if (found != nullptr && found == member) break;
-  }
-  check_size(archive_entry_size(entry));
+  bool exists() const { return exists_; }
+  const std::string& place() const { return place_; }
 
-  std::string bytes;
-  std::array<char, 1 << 16> buffer;
-  while (const la_ssize_t count = archive_read_data(zip.get(), buffer.data(), buffer.size())) {
-    if (count < 0) throw refuse_zip();
-    check_size(std::ssize(bytes) + count);
-    bytes.append(buffer.data(), count);
+  /// Returns the next `count` bytes, or fewer at the end.
+  std::string read(size_t count) {
+    constexpr size_t kPieceBytes = 1 << 20;
+    std::string bytes;
+    while (bytes.size() < count) {
+      const size_t size = bytes.size();
+      bytes.resize(std::min(count, size + kPieceBytes));
+      const la_ssize_t added =
+          archive_read_data(zip_.get(), bytes.data() + size, bytes.size() - size);
+      if (added < 0) refuse_zip();
+      check_size(unpacked_ += added);
+      bytes.resize(size + added);
+      if (added == 0) break;
+    }
+    return bytes;
   }
-  return bytes;
-}
 
-/// What follows the header of an .npy file of objects: a magic string, two bytes of version, the
-/// length of a line of text, and that line.
-std::string_view pickle_in(std::string_view npy, const std::string& place) {
-  constexpr std::string_view kMagic = "\x93NUMPY";
-  // This is the latest start; version 1's length field is shorter.
-  constexpr size_t kTextStart = 12;
-  const size_t end = npy.find('\n', kTextStart);
-  if (!npy.starts_with(kMagic) || end == std::string_view::npos) {
-    throw Error(place + ": not a NumPy array", kCheckFile);
+  /// Reads what precedes the data: a magic string, two bytes of version, the length of a line of
+  /// text, and that line.
+  std::string read_header() {
+    constexpr size_t kTextStart = 12;  // This is the latest start; version 1's length is shorter.
+    constexpr size_t kMaxHeaderBytes = 1 << 16;
+    std::string header = read(kTextStart);
+    for (std::string next; next != "\n"; header += next) {
+      next = read(1);
+      if (!header.starts_with("\x93NUMPY") || next.empty() || header.size() > kMaxHeaderBytes)
+        throw Error(place_ + ": not a NumPy array", kCheckFile);
+    }
+    return header;
   }
-  if (npy.substr(0, end).find("'|O'") == std::string_view::npos) {
-    throw Error(place + ": not an array of objects", kCheckFile);
+
+  /// The checksum is verified on reaching the end.
+  void require_end() {
+    if (!read(1).empty()) throw Error(place_ + ": other bytes follow the array", kCheckFile);
   }
-  return npy.substr(end + 1);
-}
+
+ private:
+  [[noreturn]] void refuse_zip() const {
+    const char* cause = archive_error_string(zip_.get());
+    throw Error(name_ + ": not a whole .npz file: " + (cause ? cause : "cannot unzip it"),
+                kCheckFile);
+  }
+  void check_size(int64_t size) const {
+    if (size > kMaxBytes)
+      throw Error(name_ + ": unpacks to more than the limit of 4 GiB", "save fewer batches");
+  }
+
+  std::string name_;
+  std::string place_;
+  std::string file_;
+  std::unique_ptr<archive, int (*)(archive*)> zip_{archive_read_new(), archive_read_free};
+  bool exists_ = false;
+  int64_t unpacked_ = 0;
+};
 
 }  // namespace
 
 std::vector<std::vector<Tensor>> load_npz_tuples(const std::filesystem::path& path,
                                                  const std::string& member) {
-  const std::string& name = path.native();
-  const std::optional<std::string> npy = read_member(path, member + ".npy", name);
-  if (!npy) throw Error(name + ": has no member " + member + ".npy", kCheckFile);
-  const std::string place = name + ": " + member + ".npy";
-  return parse_pickled_tuples(pickle_in(*npy, place), place);
+  Member npy(path, member);
+  if (!npy.exists()) throw Error(path.native() + ": has no member " + member + ".npy", kCheckFile);
+  if (npy.read_header().find("'|O'") == std::string::npos)
+    throw Error(npy.place() + ": not an array of objects", kCheckFile);
+  auto tuples = parse_pickled_tuples([&](size_t count) { return npy.read(count); }, npy.place());
+  npy.require_end();
+  return tuples;
 }
 
 std::optional<int32_t> load_npz_number(const std::filesystem::path& path,
                                        const std::string& member) {
-  const std::optional<std::string> npy = read_member(path, member + ".npy", path);
-  if (!npy) return std::nullopt;
+  Member npy(path, member);
+  if (!npy.exists()) return std::nullopt;
+  const std::string header = npy.read_header();
   int32_t number = 0;
-  if (npy->find("'<i4'") == std::string::npos || npy->find("'shape': ()") == std::string::npos)
-    throw Error(path.native() + ": " + member + ".npy: not one int32", kCheckFile);
-  npy->copy(reinterpret_cast<char*>(&number), sizeof number, npy->size() - sizeof number);
+  if (header.find("'<i4'") == std::string::npos ||
+      header.find("'shape': ()") == std::string::npos ||
+      npy.read(sizeof number).copy(reinterpret_cast<char*>(&number), sizeof number) <
+          sizeof number) {
+    throw Error(npy.place() + ": not one int32", kCheckFile);
+  }
+  npy.require_end();
   return number;
 }
 

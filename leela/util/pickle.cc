@@ -65,7 +65,7 @@ enum class Kind : uint8_t {
 struct Value {
   Kind kind = Kind::kNone;
   int64_t number = 0;
-  std::string_view string;
+  std::string string;
   std::vector<const Value*> items;
   const Value* state = nullptr;
 };
@@ -73,7 +73,7 @@ struct Value {
 /// Interprets the opcodes as a graph of plain values, in which a call is only a kind of value.
 class Reader {
  public:
-  Reader(std::string_view pickle, const std::string& place) : rest_(pickle), place_(place) {}
+  Reader(ByteSource pickle, const std::string& place) : source_(pickle), place_(place) {}
 
   std::vector<std::vector<Tensor>> tuples() {
     const Value& objects = parse();
@@ -144,10 +144,9 @@ class Reader {
     return flat.view(shape, row_major_strides(shape));
   }
 
-  std::string_view take(size_t count) {
-    if (count > rest_.size()) refuse("the pickle is cut short");
-    const std::string_view taken = rest_.substr(0, count);
-    rest_.remove_prefix(count);
+  std::string take(size_t count) {
+    std::string taken = source_(count);
+    if (taken.size() < count) refuse("the pickle is cut short");
     return taken;
   }
   uint32_t take_unsigned(size_t width) {
@@ -155,10 +154,22 @@ class Reader {
     std::memcpy(&number, take(width).data(), width);
     return number;
   }
-  std::string_view take_line() {
-    const std::string_view line = take(rest_.find('\n'));
-    take(1);
+  std::string take_line() {
+    constexpr size_t kMaxBytes = 256;
+    std::string line;
+    for (std::string next = take(1); next != "\n"; next = take(1)) {
+      if (line.size() == kMaxBytes) refuse_structure();
+      line += next;
+    }
     return line;
+  }
+  /// No text of an array's is long, and its data comes after its type and order.
+  std::string take_long(bool is_text) {
+    constexpr size_t kMaxOtherBytes = 256;
+    const size_t count = take_unsigned(4);
+    const bool is_data = !is_text && stack_.size() >= 2 && stack_.end()[-2]->kind == Kind::kDtype;
+    if (count > kMaxOtherBytes && !is_data) refuse_structure();
+    return take(count);
   }
 
   Value& push(Kind kind) {
@@ -217,7 +228,7 @@ class Reader {
     const Value& arguments = pop();
     const Value& callee = pop();
     if (callee.kind == Kind::kDtypeClass) {
-      push(Kind::kDtype).string = item(arguments, 0, Kind::kString).string;
+      push(Kind::kDtype).string = item(arguments, 0, Kind::kString).string.substr(0, 16);
     } else {
       as(callee, Kind::kArrayMaker);
       item(arguments, 0, Kind::kArrayClass);
@@ -249,7 +260,7 @@ class Reader {
       case Opcode::kText1:
       case Opcode::kBytes1: push(Kind::kString).string = take(take_unsigned(1)); break;
       case Opcode::kText4:
-      case Opcode::kBytes4: push(Kind::kString).string = take(take_unsigned(4)); break;
+      case Opcode::kBytes4: push(Kind::kString).string = take_long(opcode == Opcode::kText4); break;
       case Opcode::kEmptyList:
       case Opcode::kEmptyTuple: push_sequence({}); break;
       case Opcode::kTuple1: push_sequence(pop_last(1)); break;
@@ -271,7 +282,7 @@ class Reader {
         break;
       }
       case Opcode::kGlobal: {
-        const std::string_view module = take_line();
+        const std::string module = take_line();
         push_global(module, take_line());
         break;
       }
@@ -286,7 +297,7 @@ class Reader {
     }
   }
 
-  std::string_view rest_;
+  ByteSource source_;
   const std::string& place_;
   std::deque<Value> values_;  // It owns all values, so cycles and deep nesting do no harm.
   std::vector<Value*> stack_;
@@ -296,9 +307,18 @@ class Reader {
 
 }  // namespace
 
+std::vector<std::vector<Tensor>> parse_pickled_tuples(ByteSource pickle, const std::string& place) {
+  return Reader(pickle, place).tuples();
+}
+
 std::vector<std::vector<Tensor>> parse_pickled_tuples(std::string_view pickle,
                                                       const std::string& place) {
-  return Reader(pickle, place).tuples();
+  const auto read = [&](size_t count) {
+    std::string bytes(pickle.substr(0, count));
+    pickle.remove_prefix(bytes.size());
+    return bytes;
+  };
+  return Reader(read, place).tuples();
 }
 
 }  // namespace tabiya::leela

@@ -45,7 +45,12 @@ void run_config(std::string_view bytes) {
 }
 
 std::vector<std::string> config_seeds() {
-  return {example::kYaml, source_file("configs/tiny.textproto"), R"(data_loader {
+  return {example::kYaml,
+          example::kYaml + "  glu: &off false\n  use_smolgen: *off\n",
+          source_file("tests/fixtures/configs/yaml-maia.yaml"),
+          source_file("tests/fixtures/configs/yaml-maia-individual.yaml"),
+          source_file("configs/tiny.textproto"),
+          R"(data_loader {
     stage { name: "a" file_path_provider { directory: "x" } }
     stage { name: "b" input: "a" chunk_source_loader {} }
     stage { name: "s" input: "b" chunk_source_splitter { output {} output { name: "t" } weight: [9, 1] } }

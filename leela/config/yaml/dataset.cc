@@ -31,6 +31,17 @@ void set_patterns(std::vector<std::string> patterns, schema::FilePathProviderCon
   for (const std::string& pattern : patterns) provider.add_glob(pattern.substr(length));
 }
 
+/// In Maia's configs a pattern matches the folders that hold the games. One that ends in a star may
+/// also match the games themselves, as in the other configs.
+std::vector<std::string> with_folders(const std::vector<std::string>& patterns) {
+  std::vector<std::string> all;
+  for (const std::string& pattern : patterns) {
+    if (pattern.ends_with('*') || pattern.ends_with('/')) all.push_back(pattern);
+    if (!pattern.ends_with('/')) all.push_back(pattern.empty() ? "./" : pattern + '/');
+  }
+  return all;
+}
+
 class Stages {
  public:
   explicit Stages(const Translation& to) : to_(to), training_(to.yaml().training()) {}
@@ -52,7 +63,12 @@ class Stages {
     constexpr Provider::SortType kOrders[] = {Provider::MTIME, Provider::NAME, Provider::NUMBER};
     const schema::YamlDataset& dataset = to_.yaml().dataset();
     Provider& provider = *add(set + "_files", from, "").mutable_file_path_provider();
-    set_patterns({patterns.begin(), patterns.end()}, provider);
+    std::vector<std::string> all(patterns.begin(), patterns.end());
+    if (!dataset.has_num_chunks()) {
+      games = 0;
+      all = with_folders(all);
+    }
+    set_patterns(all, provider);
     provider.set_sort_type(
         kOrders[to_.choice("dataset.sort_type", dataset.sort_type(), {"mtime", "name", "number"})]);
     provider.set_newest_games(games);
@@ -105,19 +121,24 @@ void translate_dataset(const Translation& to) {
   const schema::YamlDataset& dataset = to.yaml().dataset();
   const bool is_apart = !dataset.input_test().empty();
   const char* const main_key = is_apart ? "dataset.input_train" : "dataset.input";
-  to.require({"dataset.num_chunks", "dataset.train_ratio", "training.batch_size",
-              "training.shuffle_size", main_key});
+  // Maia's configs have neither num_chunks nor train_ratio, and use all games of both inputs.
+  const bool takes_all = !dataset.has_num_chunks();
+  const bool has_ratio = dataset.has_train_ratio() || !takes_all || !is_apart;
+  to.require({"training.batch_size", "training.shuffle_size", main_key});
+  if (has_ratio) to.require({"dataset.train_ratio"});
   if (is_apart && !dataset.input().empty())
     to.key("dataset.input").warn("has no effect beside input_test", "remove it");
   if (!is_apart) to.leave_unused({"dataset.input_train"}, "input_test");
 
-  const double ratio = dataset.train_ratio();
-  const int64_t games = to.key("dataset.num_chunks").positive(dataset.num_chunks(), kAllGames);
+  const double ratio = has_ratio ? dataset.train_ratio() : 0.5;
+  const int64_t games =
+      takes_all ? kAllGames
+                : to.key("dataset.num_chunks").positive(dataset.num_chunks(), kAllGames);
   const int64_t reservoir =
       to.key("training.shuffle_size").positive(to.yaml().training().shuffle_size(), INT32_MAX);
   const auto trained =
       static_cast<int64_t>(static_cast<double>(games) * std::clamp(ratio, 0.0, 1.0));
-  if (ratio > 1 || ratio <= 0 || (trained == 0 && dataset.num_chunks() > 0)) {
+  if (ratio > 1 || ratio <= 0 || (trained == 0 && (takes_all || dataset.num_chunks() > 0))) {
     to.key("dataset.train_ratio")
         .refuse(ratio > 1 ? "is above 1" : "leaves no game to train on", "use one such as 0.9");
   }
@@ -149,7 +170,8 @@ void translate_dataset(const Translation& to) {
   if (tests) {
     stages.add_chain(
         "test", for_tests,
-        std::max<int64_t>(std::llround(static_cast<double>(reservoir) * (1 - ratio)), 1));
+        has_ratio ? std::max<int64_t>(std::llround(static_cast<double>(reservoir) * (1 - ratio)), 1)
+                  : reservoir);
   }
   if (dataset.input_validation().empty()) return;
   stages.add_chain(

@@ -2,10 +2,13 @@
 // difference.
 
 #include <fmt/core.h>
+#include <yaml-cpp/eventhandler.h>
 #include <yaml-cpp/yaml.h>
 
 #include <cmath>
+#include <map>
 #include <set>
+#include <sstream>
 
 #include "tabiya/leela/config/text_format.h"
 #include "tabiya/leela/config/yaml/translation.h"
@@ -16,6 +19,82 @@ namespace {
 namespace pb = google::protobuf;
 using pb::FieldDescriptor;
 
+constexpr size_t kMaxUnknownKeys = 256;
+constexpr size_t kMaxNameBytes = 256;
+
+struct PastLimit {
+  YAML::Mark mark;
+  const char* cause;
+  const char* fix;
+};
+
+/// Follows the parser without keeping anything, and throws PastLimit before a text could take much
+/// memory. An alias counts for all that it stands for.
+class LimitCheck final : public YAML::EventHandler {
+  using Anchor = YAML::anchor_t;
+  using Style = YAML::EmitterStyle::value;
+
+  void OnDocumentStart(const YAML::Mark& mark) override {
+    constexpr int kMaxDocuments = 16;
+    // The parser gives empty documents for ever at a character that it cannot take.
+    if (std::exchange(document_start_, mark.pos) == mark.pos) {
+      throw PastLimit{mark, "is not valid YAML: no key or value can begin here",
+                      "remove the stray character, or start a comment's line with #"};
+    }
+    if (++documents_ > kMaxDocuments)
+      throw PastLimit{mark, "the file has too many documents", "keep one config, without ---"};
+  }
+  void OnDocumentEnd() override {}
+  void OnNull(const YAML::Mark& mark, Anchor anchor) override { OnScalar(mark, "", anchor, ""); }
+  void OnAlias(const YAML::Mark& mark, Anchor anchor) override { add(mark, sizes_[anchor]); }
+  void OnScalar(const YAML::Mark& mark, const std::string& /*tag*/, Anchor anchor,
+                const std::string& value) override {
+    begin(mark, anchor, value.size());
+    end();
+  }
+  void OnSequenceStart(const YAML::Mark& mark, const std::string& /*tag*/, Anchor anchor,
+                       Style /*style*/) override {
+    begin(mark, anchor, 0);
+  }
+  void OnMapStart(const YAML::Mark& mark, const std::string& /*tag*/, Anchor anchor,
+                  Style /*style*/) override {
+    begin(mark, anchor, 0);
+  }
+  void OnSequenceEnd() override { end(); }
+  void OnMapEnd() override { end(); }
+
+  void begin(const YAML::Mark& mark, Anchor anchor, size_t bytes) {
+    open_.emplace_back(anchor, total_);
+    add(mark, bytes);
+  }
+  void end() {
+    sizes_[open_.back().first] = total_ - open_.back().second;
+    open_.pop_back();
+  }
+  void add(const YAML::Mark& mark, size_t bytes) {
+    constexpr size_t kBytesPerValue = 32;
+    constexpr size_t kMaxBytes = 2 << 20;
+    total_ += bytes + kBytesPerValue;
+    if (total_ <= kMaxBytes) return;
+    throw PastLimit{
+        mark, "with its aliases written out, the config passes the limit of 2 MiB or 65,536 values",
+        "use fewer values, such as one glob for many folders"};
+  }
+
+  int documents_ = 0;
+  int document_start_ = -1;
+  size_t total_ = 0;
+  std::vector<std::pair<Anchor, size_t>> open_;  ///< Each with the total at its start.
+  std::map<Anchor, size_t> sizes_;
+};
+
+void check_limits(const std::string& text) {
+  std::istringstream stream(text);
+  YAML::Parser parser(stream);
+  for (LimitCheck check; parser.HandleNextDocument(check);) {
+  }
+}
+
 class Reader {
  public:
   explicit Reader(const Diagnostics& diagnostics) : diagnostics_(diagnostics) {}
@@ -24,18 +103,21 @@ class Reader {
     return diagnostics_.place_at(std::max(mark.line, 0), std::max(mark.column, 0));
   }
 
-  void read_block(const YAML::Node& block, pb::Message& message, const Field& at) const {
+  void read_block(const YAML::Node& block, pb::Message& message, const Field& at) {
     if (!block.IsMap()) return at.refuse("is not a block of keys", "write each as `key: value`");
     std::set<std::string> seen;
     for (const auto& entry : block) {
       const std::string& name = entry.first.Scalar();
       const std::string place = place_of(entry.first.Mark());
       const FieldDescriptor* field = message.GetDescriptor()->FindFieldByName(name);
-      if (field == nullptr) {
-        at.refuse_at(place, "unknown key " + in_quotes(name),
-                     field_suggestion(name, *message.GetDescriptor()));
-      } else if (!seen.insert(name).second) {
-        (at / name).refuse_at(place, "is given twice", "keep one of them");
+      if (!seen.insert(name).second) {
+        (at / name.substr(0, kMaxNameBytes)).refuse_at(place, "is given twice", "keep one of them");
+      } else if (field == nullptr) {
+        if (unknown_keys.size() == kMaxUnknownKeys)
+          return at.refuse_at(place, "has too many unknown keys", "check that this is the config");
+        UnknownKey key = {at, message.GetDescriptor(), name.substr(0, kMaxNameBytes), place};
+        if (entry.second.IsScalar() || entry.second.IsNull()) key.value = entry.second.Scalar();
+        unknown_keys.push_back(std::move(key));
       } else {
         (at / name).set_place(place);
         read_value(entry.second, *field, message, at / name);
@@ -43,9 +125,11 @@ class Reader {
     }
   }
 
+  std::vector<UnknownKey> unknown_keys;
+
  private:
   void read_value(const YAML::Node& node, const FieldDescriptor& field, pb::Message& message,
-                  const Field& at) const {
+                  const Field& at) {
     if (node.IsNull()) return;
     if (field.message_type() != nullptr) {
       return read_block(node, *message.GetReflection()->MutableMessage(&message, &field), at);
@@ -65,7 +149,9 @@ class Reader {
     if (field.type() == FieldDescriptor::TYPE_STRING) {
       if (text.starts_with("“") || text.starts_with("‘"))
         return at.refuse(in_quotes(text) + " has curly quotes", "type straight ones");
-      return set_string(message, &field, text);
+      // A string with a default is one of a few names, which may be in any letter case.
+      const bool is_choice = field.has_default_value() || field.name() == "gpu";
+      return set_string(message, &field, is_choice ? lowered(text) : text);
     }
     if (field.type() != FieldDescriptor::TYPE_BOOL) return read_number(text, field, message, at);
     bool flag = text == "1";
@@ -110,25 +196,36 @@ std::string with_plain_spaces(std::string_view text) {
 
 }  // namespace
 
-void parse_yaml_text(std::string_view text, pb::Message& root, Diagnostics& diagnostics) {
+std::vector<UnknownKey> parse_yaml_text(std::string_view text, pb::Message& root,
+                                        Diagnostics& diagnostics) {
   const Field at(diagnostics);
   const std::optional<std::string> clean = plain_text(text, at);
-  if (!clean) return;
-  const Reader reader(diagnostics);
+  if (!clean) return {};
+  const std::string plain = with_plain_spaces(*clean);
+  Reader reader(diagnostics);
   try {
+    check_limits(plain);
     bool has_read = false;
-    for (const YAML::Node& document : YAML::LoadAll(with_plain_spaces(*clean))) {
+    for (const YAML::Node& document : YAML::LoadAll(plain)) {
       if (document.IsNull()) continue;
       if (std::exchange(has_read, true)) {
-        return at.refuse_at(reader.place_of(document.Mark()), "a second document begins",
-                            "remove the --- or ... before this line");
+        at.refuse_at(reader.place_of(document.Mark()), "a second document begins",
+                     "remove the --- or ... before this line");
+        break;
       }
       reader.read_block(document, root, at);
     }
+    if (!has_read) at.refuse("the file has no keys", "check that this is the config");
+  } catch (const PastLimit& limit) {
+    at.refuse_at(reader.place_of(limit.mark), limit.cause, limit.fix);
   } catch (const YAML::Exception& error) {
+    const bool has_fence = plain.starts_with("```") || plain.find("\n```") != std::string::npos;
     at.refuse_at(reader.place_of(error.mark), "is not valid YAML: " + in_quotes(error.msg),
-                 "indent with spaces, not tabs, and put a space after each key's colon");
+                 has_fence
+                     ? "remove the lines of ```, which belong to Markdown"
+                     : "indent with spaces, not tabs, and put a space after each key's colon");
   }
+  return std::move(reader.unknown_keys);
 }
 
 }  // namespace tabiya::leela

@@ -13,14 +13,26 @@ namespace {
 void translate_rates(const Translation& to, int64_t total_steps) {
   const schema::YamlTraining& training = to.yaml().training();
   to.require({"training.lr_values"});
-  if (training.lr_values_size() != training.lr_boundaries_size() + 1) {
-    return to.key("training.lr_values")
-        .refuse(fmt::format("{} rates do not fit {} boundaries", training.lr_values_size(),
-                            training.lr_boundaries_size()),
-                "give one more rate than there are lr_boundaries");
-  }
   std::vector<int64_t> ends(training.lr_boundaries().begin(), training.lr_boundaries().end());
   std::ranges::sort(ends);
+  const int64_t reached = std::ranges::lower_bound(ends, total_steps) - ends.begin();
+  const int rates = std::min(training.lr_values_size(), training.lr_boundaries_size() + 1);
+  if (rates <= reached) {
+    return to.key("training.lr_values")
+        .refuse(fmt::format("{} rates do not fit {} boundaries", rates, reached),
+                "give one more rate than there are lr_boundaries below total_steps");
+  }
+  if (training.lr_values_size() > rates) {
+    to.key("training.lr_values")
+        .warn(fmt::format("only the first {} of the {} rates are used", reached + 1,
+                          training.lr_values_size()),
+              "remove the others, or add lr_boundaries");
+  } else if (rates <= training.lr_boundaries_size()) {
+    to.key("training.lr_boundaries")
+        .warn("those from total_steps on are never reached, since the schedule starts again there",
+              "remove them");
+  }
+  ends.resize(rates - 1);
   ends.push_back(total_steps);
   auto& rule = to.add<schema::LrSchedule>("training.lr_schedule[0]", "training.lr_values");
   int64_t start = 0;
@@ -28,7 +40,7 @@ void translate_rates(const Translation& to, int64_t total_steps) {
     rule.add_duration_steps(std::min(end, total_steps) - start);
     start = std::min(end, total_steps);
   }
-  *rule.mutable_lr() = training.lr_values();
+  rule.mutable_lr()->Add(training.lr_values().begin(), training.lr_values().begin() + rates);
   rule.set_loop(true);
   to.put("training.warmup_steps", training.warmup_steps(), "training.warmup_steps");
 }
@@ -118,12 +130,16 @@ void translate_optimizer(const Translation& to) {
   to.put("training.swa.tensorflow_timing", true, "training.swa");
 }
 
-void translate_outputs(const Translation& to) {
+void translate_outputs(const Translation& to, const std::string& source) {
+  namespace fs = std::filesystem;
   constexpr int kCheckpointsKept = 50;
   const schema::YamlTraining& training = to.yaml().training();
   const std::string& name = to.yaml().name();
-  const std::filesystem::path folder = std::filesystem::path(training.path()) / name;
-  to.require({"training.path", "training.train_avg_report_steps", "training.test_steps"});
+  // Maia's script, whose configs have no path, files a run under the name of its config's folder.
+  const fs::path collection = fs::absolute(source).lexically_normal().parent_path().filename();
+  const fs::path folder =
+      (training.has_path() ? fs::path(training.path()) : "models" / collection) / name;
+  to.require({"training.train_avg_report_steps", "training.test_steps"});
   auto& checkpoint = to.add<schema::CheckpointConfig>("training.checkpoint", "training.path");
   checkpoint.set_path(folder);
   checkpoint.set_max_to_keep(kCheckpointsKept);
@@ -138,7 +154,8 @@ void translate_outputs(const Translation& to) {
     to.put("export.swa_for_output_flag", training.swa_output(), "training.swa_output");
   }
 
-  to.put("metrics.tensorboard_path", "leelalogs", "name");
+  to.put("metrics.tensorboard_path",
+         training.has_path() ? "leelalogs" : ("leelalogs" / collection).string(), "name");
   to.put("metrics.reports.train_steps", training.train_avg_report_steps(),
          "training.train_avg_report_steps");
   to.put("metrics.reports.test_steps", training.test_steps(), "training.test_steps");
@@ -155,7 +172,7 @@ void translate_outputs(const Translation& to) {
 
 }  // namespace
 
-void translate_training(const Translation& to) {
+void translate_training(const Translation& to, const std::string& source) {
   const schema::YamlTraining& training = to.yaml().training();
   const int64_t total = to.key("training.total_steps").positive(training.total_steps(), INT32_MAX);
   const Field splits = to.key("training.num_batch_splits");
@@ -168,7 +185,7 @@ void translate_training(const Translation& to) {
   translate_rates(to, total);
   translate_losses(to);
   translate_optimizer(to);
-  translate_outputs(to);
+  translate_outputs(to, source);
 }
 
 }  // namespace tabiya::leela

@@ -1,6 +1,7 @@
 #include "tabiya/leela/config/yaml/translation.h"
 
 #include <algorithm>
+#include <filesystem>
 
 #include "tabiya/leela/config/text_format.h"
 
@@ -8,6 +9,9 @@ namespace tabiya::leela {
 namespace {
 
 namespace pb = google::protobuf;
+
+/// The share of --data that is trained on, if the config has none.
+constexpr double kUsualTrainRatio = 0.9;
 
 /// Returns how many leading components of an assignment's path exist in `type`.
 int known_parts(std::string_view assignment, const pb::Descriptor* type) {
@@ -30,7 +34,7 @@ ConfigOverrides translate_yaml(std::string_view text, const std::string& source,
   Diagnostics own(source);
   const Field keys(own);
   schema::YamlConfig yaml;
-  parse_yaml_text(text, yaml, own);
+  check_unknown_keys(parse_yaml_text(text, yaml, own), yaml, source);
   own.throw_if_refused();
 
   ConfigOverrides rest = {.data_directory = overrides.data_directory};
@@ -44,6 +48,8 @@ ConfigOverrides translate_yaml(std::string_view text, const std::string& source,
   }
   // The folder replaces all inputs except validation's, so the test set is a fraction of it.
   if (schema::YamlDataset& dataset = *yaml.mutable_dataset(); overrides.data_directory) {
+    if (!dataset.has_train_ratio() && !dataset.has_num_chunks())
+      dataset.set_train_ratio(kUsualTrainRatio);
     dataset.clear_input_train();
     dataset.clear_input_test();
     dataset.clear_input();
@@ -59,20 +65,29 @@ ConfigOverrides translate_yaml(std::string_view text, const std::string& source,
   own.throw_if_refused();
 
   const Translation to(yaml, keys, root, Field(diagnostics));
-  to.require({"name", "gpu"});
-  if (yaml.name().find('/') != std::string::npos || (yaml.has_name() && yaml.name().empty()))
+  if (!yaml.has_name()) yaml.set_name(std::filesystem::path(source).stem());
+  if (yaml.name().find('/') != std::string::npos || yaml.name().empty())
     to.key("name").refuse("cannot be a file's name", "use one with no slash");
   to.put("name", yaml.name(), "name");
-  to.put("gpu", yaml.gpu(), "gpu");
+  if (yaml.has_gpu()) to.put("gpu", yaml.gpu(), "gpu");
   to.leave_unused(
       {"dataset.train_workers", "dataset.test_workers", "training.new_optimizer",
        "training.profile_step_freq", "training.profile_step_offset", "training.profile_step_count"},
       "TensorFlow");
   if (yaml.model().has_input_gate() && !yaml.model().input_gate())
     to.key("model.input_gate").warn("has no effect, since the gates are always there", "remove it");
+  // Trainers from before the moves-left head, such as Maia's, have neither of its keys.
+  if (!yaml.model().has_moves_left() && !yaml.training().has_moves_left_loss_weight()) {
+    yaml.mutable_model()->set_moves_left("none");
+    if (yaml.dataset().has_num_chunks()) {
+      to.key("training.moves_left_loss_weight")
+          .warn("is missing, so the model has no moves-left head",
+                "add it, or write moves_left: none in the model");
+    }
+  }
   translate_dataset(to);
   translate_model(to);
-  translate_training(to);
+  translate_training(to, source);
   own.throw_if_refused();
   diagnostics.warnings = std::move(own.warnings);
   return rest;

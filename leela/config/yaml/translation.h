@@ -5,8 +5,10 @@
 #include <fmt/core.h>
 
 #include <initializer_list>
+#include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "proto/yaml_config.pb.h"
 #include "tabiya/leela/config/sections.h"
@@ -20,9 +22,23 @@ ConfigOverrides translate_yaml(std::string_view text, const std::string& source,
                                const ConfigOverrides& overrides, schema::RootConfig& root,
                                Diagnostics& diagnostics);
 
+/// A key that the schema lacks.
+struct UnknownKey {
+  Field block;
+  const google::protobuf::Descriptor* block_type;
+  std::string name;
+  std::string place;
+  std::optional<std::string> value;  ///< It is absent for a list or a block, and "" for null.
+};
+
 /// Reads a file's text into `root`, and records each key's place or what is wrong.
-void parse_yaml_text(std::string_view text, google::protobuf::Message& root,
-                     Diagnostics& diagnostics);
+std::vector<UnknownKey> parse_yaml_text(std::string_view text, google::protobuf::Message& root,
+                                        Diagnostics& diagnostics);
+
+/// Warns of each key that asks for nothing, and refuses the others. It throws an Error at once for
+/// a config of maia-individual.
+void check_unknown_keys(const std::vector<UnknownKey>& keys, const schema::YamlConfig& yaml,
+                        const std::string& source);
 
 /// What the translation of each section works with. Keys are paths in the YAML.
 class Translation {
@@ -54,6 +70,7 @@ class Translation {
     return dynamic_cast<Message&>(mutable_message_at(root_, path));
   }
 
+  bool has(std::string_view path) const;
   /// Reports an error for each of these keys that is absent.
   void require(Keys keys) const;
   /// Warns that each of these keys is unused, if it is present.
@@ -63,7 +80,6 @@ class Translation {
                 const std::vector<std::string>& choices) const;
 
  private:
-  bool has(std::string_view path) const;
   /// Records the field's origin, and creates the blocks that lead to it.
   std::pair<google::protobuf::Message*, const google::protobuf::FieldDescriptor*> locate(
       const std::string& path, std::string_view from) const;
@@ -76,6 +92,7 @@ class Translation {
 
 void translate_dataset(const Translation& to);
 void translate_model(const Translation& to);
-void translate_training(const Translation& to);
+/// `source` is the config's file, after which a run without a name or a path is named.
+void translate_training(const Translation& to, const std::string& source);
 
 }  // namespace tabiya::leela

@@ -35,6 +35,16 @@ TEST(YamlConfig, IsTheSameHoweverItIsSaved) {
   }
 }
 
+TEST(YamlConfig, TakesAChoiceInAnyLetterCase) {
+  EXPECT_EQ(parse(edited("gpu: 0", "gpu: ALL", kYaml) + "  policy: Classical\n").text,
+            parse(edited("gpu: 0", "gpu: all", kYaml) + "  policy: classical\n").text);
+}
+
+TEST(YamlConfig, NamesAnEmptyFileAndAMarkdownFence) {
+  EXPECT_THAT(example::error_of("---\n# nothing\n"), HasSubstr("c: the file has no keys"));
+  EXPECT_THAT(example::error_of("```yaml\n" + kYaml + "```\n"), HasSubstr("Markdown"));
+}
+
 TEST(YamlConfig, NamesEachMistakeWithItsLine) {
   const std::vector<example::Case> cases = {
       {"batch_size", "batch_sise",
