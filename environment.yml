@@ -25,6 +25,7 @@ dependencies:
   - zlib
   - libarchive
   - icu
+  - zstd
   - liblzma-devel
   - yaml-cpp
   - cli11

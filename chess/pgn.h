@@ -1,9 +1,11 @@
 #pragma once
 
 // Reads the games of a PGN stream as text. It plays no move, so it reads every variant alike.
+// pgn_play.h checks a game against the board.
 
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -15,28 +17,38 @@ namespace tabiya::chess {
 inline constexpr size_t kMaxPgnPlies = 10'000;
 inline constexpr int kMaxPgnNesting = 256;
 inline constexpr size_t kMaxPgnTags = 256;
-/// The maximum length of one tag pair, or of one word of movetext, in bytes.
-inline constexpr size_t kLongestPgnToken = 4096;
+inline constexpr size_t kMaxPgnGameBytes = 8 << 20;
 
 struct PgnTags {
-  std::vector<std::pair<std::string, std::string>> all;  ///< Values are the file's bytes.
+  std::vector<std::pair<std::string, std::string>> all;
 
-  /// The tag's value, or an empty one if the tag is absent.
+  /// Returns the value of the tag, whose name may have any letter case, or an empty one.
   std::string_view operator[](std::string_view name) const;
 };
 
-/// The value of an [%eval] in a comment, from White's point of view.
+/// An engine's evaluation in a comment.
 struct PgnEval {
   float number = 0;  ///< Pawns, or the moves to mate.
   bool is_mate = false;
+  /// If set, it is the score of the search that chose the move, from the mover's side. Otherwise it
+  /// evaluates the position after the move, from White's side.
+  bool is_from_mover = false;
+};
+
+/// A move number, as it is written.
+struct PgnNumber {
+  int value = 0;
+  bool is_for_black = false;  ///< It has an ellipsis, as in "12...".
 };
 
 struct PgnMove {
   std::string text;
   int64_t line = 0;
-  std::optional<PgnEval> eval;  ///< Evaluates the position after the move.
+  std::optional<PgnEval> eval;
+  std::optional<PgnNumber> number;
+  bool claims_mate = false;  ///< A # follows it.
 
-  bool is_null() const { return text == "--" || text == "Z0" || text == "0000" || text == "@@@@"; }
+  bool is_null() const;
 };
 
 /// Why a game is left out.
@@ -52,49 +64,36 @@ struct PgnGame {
   PgnTags tags;
   std::vector<PgnMove> moves;  ///< The main line.
   std::string last_word;       ///< 1-0, 0-1, 1/2-1/2 or *, or empty if the moves end without one.
+  std::string last_comment;    ///< A short comment after the last move, which may say how it ended.
+  /// There is no `last_word`, and the text shows that more should follow.
+  bool breaks_off = false;
   std::optional<PgnFault> fault;
 
   /// 1-0, 0-1, 1/2-1/2 or *: the Result tag, or `last_word` if the tag is missing or *.
   std::string_view result() const;
+  /// Keeps only the first fault, since later ones may follow from it.
+  void note(PgnFault found) {
+    if (!fault) fault = std::move(found);
+  }
 };
 
-/// A game ends with its result, or where the next one's tags begin. So a fault, even a comment or a
-/// variation that is never closed, costs only its own game.
+/// Returns the next piece of a stream of UTF-8 text, which need last only until the next call, and
+/// an empty piece at the end.
+using PgnSource = std::function<std::string_view()>;
+
+/// Reads a stream on one thread. A fault, even a comment or a variation that is never closed, costs
+/// only its own game.
 class PgnReader {
  public:
-  /// A source returns the next piece of the stream, which need last only until the next call, and
-  /// an empty piece at the end.
-  using Source = std::function<std::string_view()>;
+  explicit PgnReader(PgnSource source);
+  ~PgnReader();
 
-  explicit PgnReader(Source source) : source_(std::move(source)) {}
-
-  /// The next game, or nothing at the end. Throws an Error unless the stream is text in UTF-8 or a
-  /// single-byte encoding.
+  /// Returns the next game, or nothing at the end.
   std::optional<PgnGame> next();
 
  private:
-  /// The unread buffer, which has at least kLongestPgnToken bytes unless the stream ends sooner.
-  std::string_view ahead() {
-    if (buffer_.size() - at_ <= kLongestPgnToken && !has_ended_) refill();
-    return std::string_view(buffer_).substr(at_);
-  }
-  std::optional<PgnGame> read_game();
-  void refill();
-  void pass_line_end();
-  void pass_rest_of_line();
-  /// Returns false if the tag belongs to the next game.
-  bool read_tag(PgnGame& game, bool has_movetext);
-  /// Returns false if the next game begins before the comment ends.
-  bool read_comment(PgnMove* move);
-  std::string_view read_word();
-
-  Source source_;
-  std::string buffer_;
-  size_t at_ = 0;
-  bool has_ended_ = false;
-  int64_t line_ = 1;
-  int64_t word_line_ = 0;  ///< The line of the last word of movetext.
-  int64_t games_ = 0;
+  struct State;
+  std::unique_ptr<State> state_;
 };
 
 }  // namespace tabiya::chess

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cctype>
 
 #include "tabiya/chess/error.h"
@@ -11,6 +12,7 @@ namespace tabiya::chess {
 namespace {
 
 constexpr std::string_view kCapitals = "PNBRQK";
+constexpr std::string_view kMarks = "xX:-=/()+#!?";
 constexpr Bitboard kFirstFile = 0x0101010101010101;
 
 Bitboard file_squares(int file) { return kFirstFile << file; }
@@ -38,21 +40,16 @@ std::optional<Description> describe(std::string_view text) {
   if (text.ends_with("ep")) text.remove_suffix(2);
   std::array<char, 8> letters{};
   size_t count = 0;
-  // ♔ to ♟: each colour's six, from the king down.
-  if (text.size() > 3 && text.starts_with("\xE2\x99") && text[2] >= '\x94' && text[2] <= '\x9F') {
-    letters[count++] = kCapitals[kKing - (text[2] - '\x94') % kPieceKinds];
-    text.remove_prefix(3);
-  }
-  const size_t first = count;
   for (const char letter : text) {
     const bool counts = (letter >= '0' && letter <= '9') || (letter >= 'A' && letter <= 'W') ||
-                        (letter >= 'a' && letter <= 'w') || letter == '@';
-    if (counts && count == letters.size()) return std::nullopt;
+                        (letter >= 'a' && letter <= 'w');
+    if (counts ? count == letters.size() : kMarks.find(letter) == std::string_view::npos)
+      return std::nullopt;
     if (counts) letters[count++] = letter;
   }
   std::string_view core(letters.data(), count);
-  // An unknown sign in place of the letter must not pass for a pawn's move.
-  if (count < 2 || (first == 0 && text.front() != core.front())) return std::nullopt;
+  // A mark in place of the piece's letter must not pass for a pawn's move.
+  if (count < 2 || text.front() != core.front()) return std::nullopt;
   Description move;
   if (core.front() == 'O' || core.front() == 'o' || core.front() == '0') {
     move.castling = castling_of(core);
@@ -62,7 +59,8 @@ std::optional<Description> describe(std::string_view text) {
     move.piece = static_cast<Piece>(piece);
     core.remove_prefix(1);
   }
-  if (move.piece > kPawn && core.size() > 2 && core.back() == 'N')
+  if (core.size() > 2 && core.back() == 'N' &&
+      (move.piece > kPawn || !(core.ends_with("1N") || core.ends_with("8N"))))
     core.remove_suffix(1);  // Marks a novelty.
   if (core.back() > '9') {
     const size_t piece = kCapitals.find(static_cast<char>(std::toupper(core.back())));
@@ -110,6 +108,43 @@ std::string origin_of(Move move, Piece piece, const Position& position) {
 
 }  // namespace
 
+std::string ascii_spelling(std::string_view text) {
+  // Each entry has an ASCII spelling, and then the characters that stand for it. The letters are
+  // Cyrillic and Greek.
+  constexpr std::pair<std::string_view, std::string_view> kSpellings[] = {
+      {"K", "♔♚"},
+      {"Q", "♕♛"},
+      {"R", "♖♜"},
+      {"B", "♗♝"},
+      {"N", "♘♞"},
+      {"P", "♙♟"},
+      {"O", "\u041E\u043E\u039F\u03BF"},
+      {"a", "\u0430"},
+      {"c", "\u0441"},
+      {"e", "\u0435"},
+      {"x", "×\u0445"},
+      {"-", "‐‑‒–—−"},
+      {"...", "…"},
+      {"1/2", "½"},
+      {"+", "†"},
+      {"#", "‡"},
+      {"!", "‼⁇⁈⁉±∓⩲⩱∞≡□⊙⨀○⟳↑→⇆⇄⊕⨁∆Δ⌓"},
+      {"", "\uFE0E\uFE0F"}};
+  std::string ascii;
+  while (!text.empty()) {
+    size_t length = 1;
+    while (length < text.size() && (text[length] & 0xC0) == 0x80) ++length;
+    const std::string_view character = text.substr(0, length);
+    const auto* found = std::ranges::find_if(kSpellings, [&](const auto& entry) {
+      return length > 1 && (character[0] & 0xC0) == 0xC0 &&
+             entry.second.find(character) != std::string_view::npos;
+    });
+    ascii += found == std::end(kSpellings) ? character : found->first;
+    text.remove_prefix(length);
+  }
+  return ascii;
+}
+
 std::string to_san(Move move, const Position& position) {
   const Piece piece = position.board().piece_on(move.from()).value();
   std::string text;
@@ -130,7 +165,8 @@ std::string to_san(Move move, const Position& position) {
 }
 
 Move parse_san(std::string_view text, const Position& position, const MoveList& moves) {
-  const std::optional<Description> wanted = describe(text);
+  std::optional<Description> wanted = describe(text);
+  if (!wanted) wanted = describe(ascii_spelling(text));
   if (!wanted) throw Error(fmt::format("\"{}\" is not a move", text));
   const Bitboard origins =
       wanted->origins & (wanted->piece ? position.board().pieces(*wanted->piece) : ~Bitboard{0});

@@ -13,6 +13,7 @@ pkg_check_modules(deflate REQUIRED IMPORTED_TARGET libdeflate)
 pkg_check_modules(icu REQUIRED IMPORTED_TARGET icu-uc)
 pkg_check_modules(hwy REQUIRED IMPORTED_TARGET libhwy)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
+pkg_check_modules(zstd REQUIRED IMPORTED_TARGET libzstd)
 
 # Generated code is included as "proto/<name>.pb.h".
 file(GLOB schemas CONFIGURE_DEPENDS proto/*.proto)
@@ -47,7 +48,7 @@ foreach(floor util records spec games model netfile infer loader config train pl
 endforeach()
 add_library(tabiya::leela ALIAS tabiya_leela_recipes)
 target_link_libraries(tabiya_leela_util PRIVATE
-  LibArchive::LibArchive PkgConfig::curl PkgConfig::deflate PkgConfig::icu ZLIB::ZLIB)
+  LibArchive::LibArchive PkgConfig::curl PkgConfig::deflate PkgConfig::icu PkgConfig::zstd ZLIB::ZLIB)
 target_link_libraries(tabiya_leela_records PRIVATE PkgConfig::hwy)
 target_link_libraries(tabiya_leela_games PRIVATE LibArchive::LibArchive PkgConfig::deflate ZLIB::ZLIB)
 target_link_libraries(tabiya_leela_loader PUBLIC nlohmann_json::nlohmann_json)

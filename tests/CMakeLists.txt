@@ -1,6 +1,7 @@
 find_package(GTest REQUIRED)
 find_package(rapidcheck REQUIRED)
 find_package(fmt REQUIRED)
+find_package(LibArchive REQUIRED)
 find_package(nlohmann_json REQUIRED)
 include(GoogleTest)
 
@@ -75,10 +76,10 @@ tabiya_tests(engine LINK tabiya::engine GOLDEN_LABEL golden-engine EACH_ISA "*-S
 add_test(NAME engine_tests.avx-vnni COMMAND engine_tests --gtest_filter=*IntegerMatmul*:Plan.*)
 set_tests_properties(engine_tests.avx-vnni PROPERTIES ENVIRONMENT TABIYA_MAX_ISA=avx-vnni TIMEOUT ${timeout})
 tabiya_tests(chess LINK tabiya::chess)
-tabiya_tests(leela LINK tabiya::leela tabiya_schemas EACH_ISA "*Golden*.*-StandIn*:Cuda*")
+tabiya_tests(leela LINK tabiya::leela tabiya_schemas LibArchive::LibArchive EACH_ISA "*Golden*.*-StandIn*:Cuda*")
 # For the test that makes each of these calls fail.
 target_link_options(leela_tests PRIVATE LINKER:--wrap=write,--wrap=fsync,--wrap=rename)
-tabiya_tests(app LINK tabiya::leela tabiya_schemas)
+tabiya_tests(app LINK tabiya::leela tabiya_schemas LibArchive::LibArchive)
 target_compile_definitions(app_tests PRIVATE TABIYA_PROGRAM="$<TARGET_FILE:tabiya>"
   TABIYA_DEMO_GAMES="${PROJECT_SOURCE_DIR}/data/demo.tar" TABIYA_CONFIGS="${PROJECT_SOURCE_DIR}/configs")
 add_dependencies(app_tests tabiya gpu_probe)

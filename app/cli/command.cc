@@ -8,6 +8,7 @@
 #include "tabiya/leela/util/duration.h"
 #include "tabiya/leela/util/nearest.h"
 #include "tabiya/leela/util/shell.h"
+#include "tabiya/leela/util/text.h"
 
 namespace tabiya::app {
 
@@ -52,6 +53,13 @@ void Output::claim() const {
 
 Format<double> duration(std::string placeholder) {
   return {std::move(placeholder), leela::parse_duration};
+}
+
+Format<std::string> encoding_name() {
+  return {"NAME", [](const std::string& word) {
+            leela::decode_text("", word);
+            return word;
+          }};
 }
 
 Format<std::string> choice(std::string placeholder, std::vector<std::string> words) {

@@ -110,6 +110,8 @@ Format<double> number(std::string placeholder, double min, double max);
 /// A duration such as 90s or 2h30m, in seconds.
 Format<double> duration(std::string placeholder = "DURATION");
 Format<std::string> choice(std::string placeholder, std::vector<std::string> words);
+/// The name of a text encoding, such as windows-1251.
+Format<std::string> encoding_name();
 /// Splits a list at its commas, and drops the spaces around them.
 std::vector<std::string> split_list(const std::string& list);
 

@@ -36,14 +36,16 @@ struct PackFlags {
 
 struct FromPgn : Command {
   Flag files{*this, "FILE", "FILE",
-             "PGN, plain or as .gz, .bz2, .xz or .zst; a folder; or - for stdin", kRequiredList};
+             "PGN, plain, compressed or in a zip or tar; a folder; or - for stdin", kRequiredList};
   Integer threads{*this, "--threads", integer(1, 1024),
                   "Threads to work on (default: all usable cores)"};
   PackFlags tars{*this};
   PgnFlags pgn{*this};
+  Choice encoding{*this, "--encoding", encoding_name(),
+                  "The text's encoding, as in windows-1251 (default: Unicode or Windows-1252)"};
 
   Report run() override {
-    const leela::ImportSpec spec = pgn.spec(files, threads);
+    const leela::ImportSpec spec = pgn.spec(files, encoding, threads);
     const Interruptible interruptible;
     leela::Packs packs = tars.open();
     const leela::ImportCounts counts = packs.add_pgn(spec, listener, conversion_progress());

@@ -12,6 +12,7 @@
 #include "tabiya/app/data/record_text.h"
 #include "tabiya/chess/uci.h"
 #include "tabiya/leela/games/rescoring/rescorer.h"
+#include "tabiya/leela/games/result_check.h"
 #include "tabiya/leela/loader/game_ledger.h"
 #include "tabiya/leela/records/policy_index.h"
 #include "tabiya/leela/records/replay.h"
@@ -46,7 +47,7 @@ struct DataCheck : GamesCommand {
     int64_t duplicates = 0;
     walk.run({.work = [&](StoredGame& game) -> GameWalk::Finish {
       leela::check_trainable(game.records);
-      leela::validate(game.records);
+      leela::check_results(game.records, leela::validate(game.records));
       return [&, version = game.version, format = game.records.front().input_format,
               hash = leela::hash_game(game.records)] {
         duplicates += seen.insert(hash) ? 0 : 1;
@@ -106,7 +107,10 @@ struct Results : TableCommand {
       const auto [row, is_new] =
           row_numbers.emplace(file.is_tar() ? file.path.string() : file.argument, rows.size());
       const bool is_in_folder = !file.is_tar() && file.path != file.argument;
-      if (is_new) rows.push_back({is_in_folder ? file.argument : file.name.string(), {}});
+      if (is_new)
+        rows.push_back({is_in_folder ? file.argument
+                                     : (file.name.parent_path() / file.path.filename()).string(),
+                        {}});
       return rows[row->second].second;
     };
     walk.run({.work = [&](StoredGame& game) -> GameWalk::Finish {

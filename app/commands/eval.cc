@@ -91,7 +91,9 @@ struct Eval : ConfigCommand {
 leela::Config Eval::read_config() {
   if (!config_flags.data) return config_flags.read();
   try {
-    leela::Config config = leela::load_config(*config_flags.file, {config_flags.set.given});
+    leela::Config config = leela::load_config(
+        *config_flags.file,
+        {.assignments = config_flags.set.given, .encoding = config_flags.encoding.value_or("")});
     outputs().add_inputs(config);
     warn(config.warnings);
     return config;

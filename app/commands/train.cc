@@ -41,6 +41,7 @@ struct Train : TrainingCommand {
   PgnFlags filters{*this};
 
   Train() {
+    config_flags.encoding.help = "The encoding of the config or the PGN, as in windows-1251";
     for (Flag* flag : filters.all()) flag->rules.needs = {&pgn};
     for (Flag* flag : std::vector<Flag*>{&batches, &until, &resume_only, &no_upload})
       flag->rules.excludes.insert(flag->rules.excludes.end(), {&preset, &from});
@@ -109,6 +110,8 @@ Report Train::without_config() {
   if (output)
     throw UsageError("--output has no effect with " + (from ? from.name : preset.name),
                      "name the run's folder with --out");
+  if (config_flags.encoding && pgn.given.empty())
+    throw UsageError("--encoding has no effect without --config or --pgn");
   if (!out) throw UsageError("--out is required");
   if (steps.value_or(0) > leela::kMaxPresetSteps)
     throw UsageError(fmt::format("--steps: a preset takes at most {}", leela::kMaxPresetSteps));
@@ -124,13 +127,14 @@ Report Train::without_config() {
 }
 
 Report Train::with_pgn(leela::PresetRequest request) {
-  const leela::ImportSpec spec = filters.spec(pgn, machine.threads);
+  const leela::ImportSpec spec = filters.spec(pgn, config_flags.encoding, machine.threads);
   open_preset(request);  // A bad request is refused before the conversion.
   std::string settings;
   for (const Flag* flag : filters.all()) {
     for (const std::string& value : flag->given)
       settings += fmt::format("{} {}\n", flag->name, value);
   }
+  if (!spec.encoding.empty()) settings += fmt::format("--encoding {}\n", spec.encoding);
   const leela::PgnOrigin origin(spec.files, settings);
   // The games of a pipe could not be had again, so they stay even if the run is refused.
   const bool keeps_games = leela::PgnOrigin::exists_in(request.data) || origin.has_pipe();

@@ -10,7 +10,8 @@ namespace tabiya::app {
 
 /// A command that walks over the games of its paths.
 struct GamesCommand : Command {
-  Flag paths{*this, "PATH", "PATH", "Games, tars of games, and folders of either", kRequiredList};
+  Flag paths{*this, "PATH", "PATH", "Games, tars or zips of games, and folders of those",
+             kRequiredList};
   Integer threads{*this, "--threads", integer(1, 1024),
                   "Threads to work on (default: all usable cores)"};
 
@@ -40,21 +41,27 @@ struct PgnFlags {
   Integer min_elo{command, "--min-elo", integer(0, 9999),
                   "The least rating of each side that is trained on"};
   Integer max_elo{command, "--max-elo", integer(0, 9999), "The greatest"};
-  Flag time_controls{command, "--time-control", "PACE",
+  Flag time_controls{command, "--time-control", "CONTROL",
                      "bullet, blitz, rapid and so on, or as in 180+2; repeatable", kRepeatable};
   Value<leela::Days> min_date{command, "--min-date", date(),
                               "The first day, month or year, as in 2025-05"};
   Value<leela::Days> max_date{command, "--max-date", date(), "The last"};
+  Flag terminations{command, "--termination", "KIND",
+                    "normal, adjudication, time, abandoned, infraction or unknown; repeatable",
+                    kRepeatable};
   Integer skip_plies{command, "--skip-plies", integer(0, chess::kMaxPgnPlies),
                      "Do not train on each game's first N plies"};
-  Switch evals{command, "--evals", "Take the search's value from [%eval] comments"};
+  Switch evals{command, "--evals", "Take the search's value from the evaluations in comments"};
+  Switch forfeit_results{command, "--forfeit-results",
+                         "Train on the results of games lost on time or by a crash too"};
 
   std::vector<Flag*> all() {
-    return {&players,  &min_elo,  &max_elo,    &time_controls,
-            &min_date, &max_date, &skip_plies, &evals};
+    return {&players,  &min_elo,      &max_elo,    &time_controls, &min_date,
+            &max_date, &terminations, &skip_plies, &evals,         &forfeit_results};
   }
   /// The PGN files of `paths` become the command's inputs.
-  leela::ImportSpec spec(const Flag& paths, std::optional<int64_t> threads) const;
+  leela::ImportSpec spec(const Flag& paths, const std::optional<std::string>& encoding,
+                         std::optional<int64_t> threads) const;
 };
 
 /// Returns a callback that shows a conversion's progress, and throws if it is interrupted.

@@ -163,6 +163,7 @@ TrainingCommand::Result TrainingCommand::train(const leela::Config& config,
 leela::PresetFolder TrainingCommand::open_preset(leela::PresetRequest& request) {
   request.device = machine.apply();
   request.overrides = config_flags.overrides();
+  request.overrides.encoding.clear();  // Here it is for the PGN files.
   request.job = job;
   request.seconds_used = seconds_since_start;
   request.was_paused = &watch_for_pauses();

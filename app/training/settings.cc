@@ -86,7 +86,10 @@ leela::ConfigOverrides ConfigFlags::overrides() const {
             "and `--preset` also take --pgn {0}",
             leela::shell_word(*data)));
   }
-  return {.assignments = set.given, .data_directory = data, .batch_size = batch_size};
+  return {.assignments = set.given,
+          .data_directory = data,
+          .batch_size = batch_size,
+          .encoding = encoding.value_or("")};
 }
 
 leela::Config ConfigFlags::read(leela::ModelSection model) const {

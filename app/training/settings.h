@@ -52,13 +52,15 @@ struct ConfigFlags {
   Text data{command, "--data", "DIR", "The folder of games, in place of the config's"};
   Integer batch_size{command, "--batch-size", integer(1, 1 << 20),
                      "Replace the config's training batch size"};
+  Choice encoding{command, "--encoding", encoding_name(),
+                  "The config's encoding, as in windows-1251 (default: Unicode or Windows-1252)"};
 
   leela::ConfigOverrides overrides() const;
   /// Returns the file's config with the overrides, and shows its warnings.
   leela::Config read(leela::ModelSection model = leela::ModelSection::kRequired) const;
   /// Returns the overriding flags as they were given, for the commands that errors suggest.
   std::string shell_text() const {
-    return set.shell_text() + data.shell_text() + batch_size.shell_text();
+    return set.shell_text() + data.shell_text() + batch_size.shell_text() + encoding.shell_text();
   }
 };
 
@@ -71,7 +73,7 @@ struct ConfigCommand : Command {
   Rules instead_of_games() { return excludes(config_flags.data, config_flags.batch_size); }
   /// Returns the rules of a flag for a net, which replaces the config.
   Rules instead_of_config() {
-    return excludes(config_flags.file, config_flags.set, machine.given_seed);
+    return excludes(config_flags.file, config_flags.set, config_flags.encoding, machine.given_seed);
   }
 };
 

@@ -77,7 +77,7 @@ ImportCounts convert(const std::string& pgn, const Encoder& encoder,
   ImportCounts counts =
       import_pgn({.files = {pgn}, .threads = 1, .compress = encoder.compress},
                  {.game = [&](const std::string& game, const ImportCounts&) { take_game(game); },
-                  .fault = [](const std::string&) {},
+                  .warning = [](const std::string&) {},
                   .progress = [](const ImportCounts&) {}});
   if (!counts.failures.empty()) throw std::runtime_error(counts.failures.front());
   if (counts.positions == 0) throw Error(pgn + ": has no games", "name another PGN file");

@@ -29,15 +29,18 @@ FileStamp FileStamp::of(const std::filesystem::path& path) {
   return ::stat(path.c_str(), &status) == 0 ? stamp_of(status) : FileStamp();
 }
 
+void check_game_size(int64_t bytes) {
+  if (bytes > kMaxGameBytes)
+    throw BadGame(fmt::format("is larger than the limit of {} bytes", kMaxGameBytes));
+}
+
 void read_stored_game(const GameLocation& location, std::string& bytes, FileStamp& stamp) {
   const ReadDescriptor file(location.file);
   struct stat status{};
   if (file.get() < 0 || ::fstat(file.get(), &status) != 0) fail();
   stamp = stamp_of(status);
   const Extent extent = location.extent.value_or(Extent{0, status.st_size});
-  if (extent.size > kMaxGameBytes) {
-    throw BadGame(fmt::format("is larger than the limit of {} bytes", kMaxGameBytes));
-  }
+  check_game_size(extent.size);
   bytes.resize(extent.size);
   for (int64_t done = 0; done < extent.size;) {
     const ssize_t count =

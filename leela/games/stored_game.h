@@ -33,6 +33,9 @@ class UnreadableGame : public BadGame {
   explicit UnreadableGame(const std::string& reason) : BadGame("cannot be read: " + reason) {}
 };
 
+/// Throws BadGame if a game's file has too many bytes.
+void check_game_size(int64_t bytes);
+
 /// Reads a game's bytes as they are stored. Sets `stamp` first, even if it then throws BadGame.
 void read_stored_game(const GameLocation& location, std::string& bytes, FileStamp& stamp);
 

@@ -9,9 +9,15 @@
 #include <cerrno>
 #include <memory>
 #include <new>
+#include <optional>
 #include <system_error>
 
+#include "tabiya/engine/base/error.h"
 #include "tabiya/engine/io/descriptor.h"
+#include "tabiya/leela/records/game.h"
+#include "tabiya/leela/util/endings.h"
+#include "tabiya/leela/util/first_line.h"
+#include "tabiya/leela/util/unpacking_reader.h"
 
 namespace tabiya::leela {
 namespace {
@@ -24,16 +30,6 @@ constexpr int64_t kMaxUsualPadding = 1 << 20;
 using Visit = FunctionRef<void(std::string_view name, Extent extent)>;
 
 bool is_licence(std::string_view name) { return name == "LICENSE" || name.ends_with("/LICENSE"); }
-
-bool is_hidden(std::string_view name) {
-  while (true) {
-    const size_t slash = name.find('/');
-    const std::string_view part = name.substr(0, slash);
-    if (part.starts_with('.') && part != "." && part != "..") return true;
-    if (slash == std::string_view::npos) return false;
-    name.remove_prefix(slash + 1);
-  }
-}
 
 /// Distinguishes the padding of a large blocking factor, which is a round number, from an
 /// unfinished download, which nearly always breaks off inside a member.
@@ -83,7 +79,7 @@ std::string list_files(const std::filesystem::path& path, Visit visit) {
 
     const char* stored_name = archive_entry_pathname(entry);
     const std::string_view name = stored_name == nullptr ? "" : stored_name;
-    if (archive_entry_filetype(entry) == AE_IFDIR || is_hidden(name)) continue;
+    if (archive_entry_filetype(entry) == AE_IFDIR || is_hidden_path(name)) continue;
     if (archive_entry_filetype(entry) != AE_IFREG || archive_entry_hardlink(entry) != nullptr) {
       if (problem.empty() && !is_licence(name))
         problem = "has links or special files, such as " + std::string(name);
@@ -94,6 +90,33 @@ std::string list_files(const std::filesystem::path& path, Visit visit) {
     if (extent.size > 0) last_member = extent;
     visit(name, extent);
   }
+}
+
+std::string read_packed(const std::filesystem::path& path, bool wants_licences, PackedVisit visit) {
+  constexpr auto kMaxBytes = static_cast<size_t>(kMaxGameBytes) + 1;
+  std::optional<UnpackingReader> reader;
+  try {
+    reader.emplace(path);
+  } catch (const Error& error) {
+    return first_line(error.what()).substr(path.native().size() + 2);
+  }
+  std::string problem;
+  const auto is_whole = [&] {
+    const std::string damage = reader->take_damage();
+    if (!damage.empty()) problem = "cannot be read whole: " + damage;
+    return damage.empty();
+  };
+  while (reader->next_member()) {
+    if (reader->member().empty()) return is_whole() ? "is not an archive" : problem;
+    is_whole();
+    if (is_licence(reader->member()) != wants_licences) continue;
+    std::string bytes;
+    for (std::string_view piece; bytes.size() < kMaxBytes && !(piece = reader->next()).empty();)
+      bytes += piece.substr(0, kMaxBytes - bytes.size());
+    if (is_whole()) visit(reader->member(), std::move(bytes), reader->bytes_read());
+  }
+  is_whole();
+  return problem;
 }
 
 }  // namespace
@@ -108,6 +131,14 @@ void list_tar_licences(const std::filesystem::path& path, Visit visit) {
   list_files(path, [&](std::string_view name, Extent extent) {
     if (is_licence(name)) visit(name, extent);
   });
+}
+
+std::string read_packed_games(const std::filesystem::path& path, PackedVisit visit) {
+  return read_packed(path, /*wants_licences=*/false, visit);
+}
+
+void read_packed_licences(const std::filesystem::path& path, PackedVisit visit) {
+  read_packed(path, /*wants_licences=*/true, visit);
 }
 
 }  // namespace tabiya::leela

@@ -23,4 +23,11 @@ std::string list_tar_games(const std::filesystem::path& path,
 void list_tar_licences(const std::filesystem::path& path,
                        FunctionRef<void(std::string_view name, Extent extent)> visit);
 
+/// These two do the same for a zip, a 7z or a compressed tar, whose members can only be read in
+/// order. Of a member that is larger than a game may be, they give only one byte too many.
+using PackedVisit =
+    FunctionRef<void(const std::string& name, std::string bytes, int64_t bytes_read)>;
+std::string read_packed_games(const std::filesystem::path& path, PackedVisit visit);
+void read_packed_licences(const std::filesystem::path& path, PackedVisit visit);
+
 }  // namespace tabiya::leela

@@ -17,8 +17,11 @@ constexpr size_t kGamesPerThread = 16;
 
 void load(StoredGame& game, const std::optional<Extent>& extent) {
   thread_local InflateBuffer buffer;
-  FileStamp stamp;
-  read_stored_game({game.file->path, extent}, game.bytes, stamp);
+  if (FileStamp stamp; !game.file->is_packed()) {
+    read_stored_game({game.file->path, extent}, game.bytes, stamp);
+  } else {
+    check_game_size(std::ssize(game.bytes));
+  }
   game.records = parse_game(game.bytes, buffer, &game.version);
 }
 
@@ -53,9 +56,13 @@ void GameWalk::run(const Steps& steps) {
 void GameWalk::add_file(const InputFile& file, const Steps& steps, Workers& workers) {
   int64_t index = 0;
   int64_t bytes_left = std::max<int64_t>(FileStamp::of(file.path).size, 0);
-  const auto add_game = [&](std::string_view member, std::optional<Extent> extent) {
+  const auto add_game = [&](std::string_view member, std::optional<Extent> extent,
+                            std::string contents, int64_t bytes) {
     if (stopped_) return;
-    StoredGame game = {.file = &file, .index = index++, .member = std::string(member)};
+    StoredGame game = {.file = &file,
+                       .index = index++,
+                       .member = std::string(member),
+                       .bytes = std::move(contents)};
     if (steps.needs_loose_names) game.loose_name = loose_name_for(game);
     auto work = [this, &steps, game = std::move(game), extent]() mutable -> Finish {
       try {
@@ -72,16 +79,23 @@ void GameWalk::add_file(const InputFile& file, const Steps& steps, Workers& work
         return [this, found = Fault{game.label(), fault.what()}] { note(found); };
       }
     };
-    const int64_t bytes = extent ? extent->size + 512 : bytes_left;
     bytes_left -= bytes;
     pending_.push_back({.job = workers.start(std::move(work)), .bytes = bytes});
     finish_until(kGamesPerThread * options_.threads);
   };
   std::string problem;
-  if (file.is_tar()) {
-    problem = list_tar_games(file.path, add_game);
+  if (file.is_packed()) {
+    int64_t counted = 0;
+    problem = read_packed_games(
+        file.path, [&](const std::string& member, std::string contents, int64_t read) {
+          add_game(member, std::nullopt, std::move(contents), read - std::exchange(counted, read));
+        });
+  } else if (file.is_tar()) {
+    problem = list_tar_games(file.path, [&](std::string_view member, Extent extent) {
+      add_game(member, extent, {}, extent.size + 512);
+    });
   } else {
-    add_game("", std::nullopt);
+    add_game("", std::nullopt, {}, bytes_left);
   }
   const auto after_file = [this, &steps, &file, problem, index] {
     if (!problem.empty()) {
@@ -97,7 +111,7 @@ void GameWalk::add_file(const InputFile& file, const Steps& steps, Workers& work
 std::string GameWalk::loose_name_for(const StoredGame& game) {
   const fs::path& outer = game.file->name;
   fs::path name = game.file->is_tar() ? confined(game.member) : outer.filename();
-  if (name.extension() != ".gz") name += ".gz";
+  if (!has_ending(name.native(), ".gz")) name += ".gz";
   fs::path folder = outer.parent_path();
   for (int64_t tries = 0; !loose_names_.insert(folder / name).second; ++tries) {
     const std::string stem = outer.stem();

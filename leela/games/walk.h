@@ -18,11 +18,13 @@ namespace tabiya::leela {
 struct InputFile {
   std::filesystem::path path;
   /// The path within the folder that was named, or else the bare file name. If two files would then
-  /// share a name, all names include one more folder.
+  /// share a name, all names include one more folder. Every archive's name ends in .tar, as its
+  /// copies do.
   std::filesystem::path name;
   std::string argument;  ///< The path, as the user named it, through which it was found.
 
   bool is_tar() const { return has_ending(name.native(), ".tar"); }
+  bool is_packed() const { return has_packed_ending(path.native()); }
 };
 
 struct StoredGame {

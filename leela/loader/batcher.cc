@@ -65,10 +65,18 @@ void write_policy(const SparsePolicy& policy, std::span<int32_t> moves,
 }
 
 void write_values(const Record& record, float* values) {
-  const Record::Value short_term = {record.q_st, record.d_st,
-                                    std::numeric_limits<float>::quiet_NaN()};
-  for (const Record::Value& value :
-       {record.result, record.best, record.played, record.orig, record.root, short_term}) {
+  constexpr float kUnknown = std::numeric_limits<float>::quiet_NaN();
+  std::array rows = {record.result, record.best, record.played,
+                     record.orig,   record.root, Record::Value{record.q_st, record.d_st, kUnknown}};
+  if (!record.has_result_target()) {
+    // Only an evaluation says anything about the position, and nothing tells the plies left.
+    for (Record::Value& row : rows) {
+      const bool is_evaluation =
+          record.dummy == Record::kForfeitWithEval && &row != &rows.front() && &row != &rows.back();
+      row = {is_evaluation ? row.q : kUnknown, is_evaluation ? row.d : kUnknown, kUnknown};
+    }
+  }
+  for (const Record::Value& value : rows) {
     *values++ = value.q;
     *values++ = value.d;
     *values++ = value.m;

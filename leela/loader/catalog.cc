@@ -187,10 +187,10 @@ void Catalog::assign_name(uint32_t source, std::string name) {
 }
 
 void Catalog::skip(const FolderScan& scan) {
-  const int64_t count = std::ssize(scan.zipped_tars) + std::ssize(scan.others);
+  const int64_t count = std::ssize(scan.packed_archives) + std::ssize(scan.others);
   tally_.files += count;
   tally_.skipped_files += count;
-  size_t& named = scan.zipped_tars.empty() ? named_others_ : named_zipped_tars_;
+  size_t& named = scan.packed_archives.empty() ? named_others_ : named_packed_archives_;
   if (count == 0 || ++named > kMaxNotices) return;
   tell_of_skipped_files(folder_, scan, options_);
 }

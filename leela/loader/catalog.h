@@ -135,7 +135,7 @@ class Catalog {
   uint32_t games_left_out_ = 0;
   Tally tally_;
   size_t named_others_ = 0;
-  size_t named_zipped_tars_ = 0;
+  size_t named_packed_archives_ = 0;
 };
 
 }  // namespace tabiya::leela

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 #include <set>
+#include <utility>
 
 #include "tabiya/leela/games/tar_index.h"
 #include "tabiya/leela/loader/scan.h"
@@ -13,10 +14,7 @@ namespace {
 namespace fs = std::filesystem;
 
 void check_named_file(const std::string& path) {
-  if (kind_of_file(path) == FileKind::kZippedTar) {
-    throw Error(path + ": zipped tars are not read", "unzip it with gunzip, which leaves a .tar");
-  }
-  if (has_ending(path, ".bz2")) {
+  if (has_ending(path, ".bz2") && !has_archive_ending(path)) {
     throw Error(
         path + ": .bz2 packs are not read",
         "unpack it with lczero-training's scripts/unpack.py; `tabiya data pack` makes tars");
@@ -41,8 +39,18 @@ fs::path root_of(const InputFile& file) {
   return fs::weakly_canonical(file.path == file.argument ? named.parent_path() : named, unknown);
 }
 
-bool is_pgn_name(const fs::path& path) {
-  return !path.filename().native().starts_with('.') && has_pgn_ending(path.native());
+fs::path output_name(std::string name) {
+  if (has_packed_ending(name))
+    name.replace(name.size() - archive_ending_length(name), name.npos, ".tar");
+  return name;
+}
+
+int64_t count_games(const InputFile& file) {
+  if (!file.is_tar()) return 1;
+  if (!file.is_packed()) return std::ssize(index_tar(file.path, tar_index_cache()).members);
+  int64_t games = 0;
+  read_packed_games(file.path, [&](const std::string&, const std::string&, int64_t) { ++games; });
+  return games;
 }
 
 }  // namespace
@@ -56,14 +64,18 @@ std::vector<InputFile> find_inputs(const std::vector<std::string>& paths,
     const fs::file_status status = fs::status(path, error);
     if (error) throw Error(path + ": cannot read: " + error.message(), "check the path");
     if (fs::is_directory(status)) {
-      scans.emplace_back(path, scan_folder(path, messages));
-      if (!output.empty()) leave_out(output, path, scans.back().second.sources, messages);
-      for (const std::string& name : scans.back().second.sources) {
-        files.push_back({fs::path(path) / name, name, path});
+      FolderScan& scan = scans.emplace_back(path, scan_folder(path, messages)).second;
+      if (!scan.packed_archives.empty()) {
+        std::ranges::move(std::exchange(scan.packed_archives, {}),
+                          std::back_inserter(scan.sources));
+        sort_by_age(scan.sources, path);
       }
+      if (!output.empty()) leave_out(output, path, scan.sources, messages);
+      for (const std::string& name : scan.sources)
+        files.push_back({fs::path(path) / name, output_name(name), path});
     } else if (fs::is_regular_file(status)) {
       check_named_file(path);
-      files.push_back({path, fs::path(path).filename(), path});
+      files.push_back({path, output_name(fs::path(path).filename()), path});
     } else {
       throw Error(path + ": is neither a file nor a folder", "save the games to a file first");
     }
@@ -105,27 +117,9 @@ std::vector<InputFile> files_in_window(std::vector<InputFile> files, int64_t gam
   auto first = files.end();
   while (first != files.begin() && games > 0) {
     --first;
-    games -= first->is_tar() ? std::ssize(index_tar(first->path, tar_index_cache()).members) : 1;
+    games -= count_games(*first);
   }
   return {first, files.end()};
-}
-
-std::vector<std::string> find_pgn_files(const std::string& path) {
-  std::error_code error;
-  if (path == "-") return {path};
-  const bool is_folder = fs::is_directory(fs::status(path, error));
-  std::vector<std::string> files;
-  if (is_folder) {
-    for (fs::recursive_directory_iterator entry(path, error), end; !error && entry != end;
-         entry.increment(error)) {
-      if (is_pgn_name(entry->path())) files.push_back(entry->path());
-    }
-  }
-  if (error) throw Error(path + ": cannot read: " + error.message(), "check the path");
-  if (!is_folder) return {path};
-  if (files.empty()) throw Error(path + ": has no .pgn file", "name the files, or their folder");
-  std::ranges::sort(files);
-  return files;
 }
 
 }  // namespace tabiya::leela

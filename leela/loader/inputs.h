@@ -11,9 +11,9 @@
 
 namespace tabiya::leela {
 
-/// Returns each game and tar once, in the order of the paths, and within a folder the oldest first.
-/// It leaves out what an earlier command has written to an `output` among their subfolders. Throws
-/// an Error if a path is missing, or there is no such file.
+/// Returns each game and archive once, in the order of the paths, and within a folder the oldest
+/// first. It leaves out what an earlier command has written to an `output` among their subfolders.
+/// Throws an Error if a path is missing, or there is no such file.
 std::vector<InputFile> find_inputs(const std::vector<std::string>& paths,
                                    const LoaderOptions& messages,
                                    const std::filesystem::path& output = {});
@@ -24,8 +24,5 @@ std::vector<InputFile> oldest_first(std::vector<InputFile> files);
 /// Returns the files that a window of that many games needs, oldest first. Like the loader, it
 /// counts games without reading them.
 std::vector<InputFile> files_in_window(std::vector<InputFile> files, int64_t games);
-
-/// A folder stands for the PGN files within it, and "-" for stdin. A missing path is an Error.
-std::vector<std::string> find_pgn_files(const std::string& path);
 
 }  // namespace tabiya::leela

@@ -2,12 +2,10 @@
 
 #include <fmt/core.h>
 #include <fmt/format.h>
-#include <sys/stat.h>
 
 #include <algorithm>
 #include <compare>
 #include <map>
-#include <set>
 #include <span>
 #include <utility>
 
@@ -15,6 +13,7 @@
 #include "tabiya/engine/tensor/random.h"
 #include "tabiya/leela/games/stored_game.h"
 #include "tabiya/leela/loader/stop.h"
+#include "tabiya/leela/util/folder_walk.h"
 #include "tabiya/leela/util/listing.h"
 
 namespace tabiya::leela {
@@ -22,7 +21,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr const char* kUnzip = "unzip each with gunzip, which leaves a .tar";
+constexpr const char* kUnzip =
+    "turn them into tars with `tabiya data pack FILE --output DIR`, or gunzip a .tar.gz";
 constexpr size_t kMaxNamed = 20;
 
 bool is_digit(char letter) { return letter >= '0' && letter <= '9'; }
@@ -66,56 +66,27 @@ bool is_from_self_play(std::string_view name) {
 }
 
 FileKind kind_of_file(std::string_view name) {
-  if (has_ending(name, ".tar.gz") || has_ending(name, ".tgz")) return FileKind::kZippedTar;
+  if (has_packed_ending(name)) return FileKind::kPackedArchive;
   if (has_ending(name, ".pgn.gz") || has_ending(name, ".pb.gz")) return FileKind::kOther;
   return has_ending(name, ".gz") || is_tar(name) ? FileKind::kSource : FileKind::kOther;
 }
 
 void FolderScan::add(std::string name) {
   const FileKind kind = kind_of_file(name);
-  (kind == FileKind::kSource      ? sources
-   : kind == FileKind::kZippedTar ? zipped_tars
-                                  : others)
+  (kind == FileKind::kSource          ? sources
+   : kind == FileKind::kPackedArchive ? packed_archives
+                                      : others)
       .push_back(std::move(name));
 }
 
 FolderScan scan_folder(const fs::path& folder, const LoaderOptions& options,
                        const std::function<void(const std::string&)>& before_listing) {
-  FolderScan scan;
-  std::set<std::pair<dev_t, ino_t>> entered;
-  // Each entry says whether the folder is a link, and gives its name. Links come last, so that a
-  // folder keeps its own name.
-  std::set<std::pair<bool, std::string>> waiting = {{false, ""}};
-  while (!waiting.empty()) {
-    const std::string prefix = waiting.extract(waiting.begin()).value().second;
-    const fs::path path = prefix.empty() ? folder : folder / prefix;
-    struct stat status{};
-    if (::stat(path.c_str(), &status) == 0 &&
-        !entered.emplace(status.st_dev, status.st_ino).second) {
-      continue;
-    }
-    if (before_listing) before_listing(prefix);
-    std::error_code error;
-    for (fs::directory_iterator entry(path, error), end; !error && entry != end;
-         entry.increment(error)) {
-      throw_if_stopped(options);
-      const std::string name = entry->path().filename();
-      if (name.starts_with('.')) continue;
-      // A broken link counts as a file, so that it is reported when it is read.
-      std::error_code broken;
-      if (entry->is_directory(broken)) {
-        waiting.emplace(entry->is_symlink(broken), prefix + name + "/");
-      } else if (!entry->is_other(broken)) {
-        scan.add(prefix + name);
-      }
-    }
-    if (!error) continue;
-    const std::string problem =
-        fmt::format("{}: cannot list the folder of games: {}", path.string(), error.message());
-    if (prefix.empty()) throw Error(problem, "name a folder that holds .gz or .tar files of games");
-    options.warning(problem);
-  }
-  for (auto* names : {&scan.sources, &scan.zipped_tars, &scan.others}) {
+  FolderContents contents = walk_folder(folder, {.warning = options.warning,
+                                                 .poll = [&] { throw_if_stopped(options); },
+                                                 .before_listing = before_listing});
+  FolderScan scan = {.others = std::move(contents.special_files)};
+  for (std::string& name : contents.files) scan.add(std::move(name));
+  for (auto* names : {&scan.sources, &scan.packed_archives, &scan.others}) {
     sort_by_age(*names, folder);
   }
   return scan;
@@ -145,13 +116,16 @@ void sort_by_age(std::vector<std::string>& names, const fs::path& folder) {
 
 void refuse_folder_without_games(const std::string& folder, const FolderScan& scan) {
   const std::string cause = folder + ": the folder has no games";
-  if (!scan.zipped_tars.empty()) {
-    throw Error(cause + ", but it has zipped tars: " + first_of(scan.zipped_tars, 1, ", "), kUnzip);
+  if (!scan.packed_archives.empty()) {
+    throw Error(
+        cause + ", but it has compressed archives: " + first_of(scan.packed_archives, 1, ", "),
+        kUnzip);
   }
   constexpr const char* kAddGames =
       "put lc0's training data there: .gz files of one game each, or .tar files of those";
-  const auto pgn = std::ranges::find_if(
-      scan.others, [](const std::string& name) { return name.find(".pgn") != std::string::npos; });
+  const auto pgn = std::ranges::find_if(scan.others, [](const std::string& name) {
+    return ::strcasestr(name.c_str(), ".pgn") != nullptr;
+  });
   if (pgn != scan.others.end()) {
     throw Error(fmt::format("{}: PGN files such as {} are not training data", cause, *pgn),
                 kAddGames);
@@ -162,9 +136,9 @@ void refuse_folder_without_games(const std::string& folder, const FolderScan& sc
 
 void tell_of_skipped_files(const std::string& folder, const FolderScan& scan,
                            const LoaderOptions& options) {
-  if (!scan.zipped_tars.empty()) {
-    options.warning(fmt::format("{}: zipped tars are not read: {}\n  fix: {}", folder,
-                                first_of(scan.zipped_tars, kMaxNamed, ", "), kUnzip));
+  if (!scan.packed_archives.empty()) {
+    options.warning(fmt::format("{}: training does not read compressed archives: {}\n  fix: {}",
+                                folder, first_of(scan.packed_archives, kMaxNamed, ", "), kUnzip));
   }
   if (!scan.others.empty()) {
     options.notice(fmt::format("{}: files that are not games are skipped: {}", folder,

@@ -10,7 +10,7 @@
 
 namespace tabiya::leela {
 
-enum class FileKind : uint8_t { kSource, kZippedTar, kOther };
+enum class FileKind : uint8_t { kSource, kPackedArchive, kOther };
 
 /// Classifies a file by its extension. A source is a game or a tar.
 FileKind kind_of_file(std::string_view name);
@@ -19,7 +19,7 @@ inline bool is_tar(std::string_view name) { return has_ending(name, ".tar"); }
 /// The files under a folder, by names relative to it, with the oldest first.
 struct FolderScan {
   std::vector<std::string> sources;  ///< Games and tars.
-  std::vector<std::string> zipped_tars;
+  std::vector<std::string> packed_archives;
   std::vector<std::string> others;
 
   void add(std::string name);

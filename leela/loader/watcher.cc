@@ -41,7 +41,7 @@ Watcher::~Watcher() {
 FolderScan Watcher::start() {
   FolderScan scan =
       scan_folder(spec_.directory, options_, [&](const std::string& name) { watch_folder(name); });
-  for (const auto* names : {&scan.sources, &scan.zipped_tars, &scan.others}) {
+  for (const auto* names : {&scan.sources, &scan.packed_archives, &scan.others}) {
     for (const std::string& name : *names) known_.insert(hash_of_name(name));
   }
   thread_ = std::thread([this] { run(); });
@@ -157,7 +157,7 @@ std::optional<std::vector<std::string>> Watcher::list_files() {
   } catch (const std::exception&) {
     return std::nullopt;  // The readers report a folder that has gone.
   }
-  for (auto* names : {&scan.zipped_tars, &scan.others})
+  for (auto* names : {&scan.packed_archives, &scan.others})
     std::ranges::move(*names, std::back_inserter(scan.sources));
   return std::move(scan.sources);
 }

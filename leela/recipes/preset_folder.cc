@@ -241,11 +241,11 @@ std::optional<ImportCounts> provide_pgn_games(
   std::optional<Temporary> temporary;
   fs::path converted;
   ImportCounts counts;
-  const auto convert = [&] {
+  const auto convert = [&](const ImportSpec& how) {
     converted = temporary.emplace(folder, Temporary::Kind::kFolder).path() / folder.filename();
     OutputOwner hidden(OutputOwner::Existing::kRefuseAll);
-    counts = Packs(hidden, converted).add_pgn(spec, listener, progress);
-    require_converted(spec, counts, listener);
+    counts = Packs(hidden, converted).add_pgn(how, listener, progress);
+    require_converted(how, counts, listener);
     hidden.commit();
   };
   std::vector<std::string> old_names;
@@ -254,7 +254,10 @@ std::optional<ImportCounts> provide_pgn_games(
     const bool is_intact = stored->is_intact(folder);
     bool is_same = is_intact && match == PgnOrigin::Match::kSame;
     if (is_intact && match == PgnOrigin::Match::kSameSizes) {
-      convert();
+      // The games that have such an origin were converted with every result as a target.
+      ImportSpec as_then = spec;
+      as_then.uses_forfeit_results = true;
+      convert(as_then);
       is_same = hold_same_games(folder, converted);
       if (is_same) origin.write(folder);
     }
@@ -273,7 +276,7 @@ std::optional<ImportCounts> provide_pgn_games(
     old_names = stored->own_names(folder);
   }
   outputs.check_folder(folder, old_names);
-  if (!temporary) convert();
+  convert(spec);
   origin.write(converted);
   outputs.replace_folder(folder, converted, old_names);
   return counts;

@@ -48,6 +48,10 @@ struct Record {
   static constexpr uint8_t kProven = 8;
   static constexpr uint8_t kPlaceholder = 64;
   static constexpr uint8_t kBlackToMove = 128;  ///< In canonical formats.
+  // Values of `dummy`, which lc0 leaves at 0. They mark a game from PGN that was lost on time or in
+  // a like way. In the second, the search's values come from an evaluation, and not the result.
+  static constexpr uint8_t kForfeit = 'F';
+  static constexpr uint8_t kForfeitWithEval = 'E';
 
   struct Value {
     float q = 0;
@@ -87,6 +91,7 @@ struct Record {
   bool has_flag(uint8_t flag) const { return (invariance_info & flag) != 0; }
   /// A placeholder only keeps the game's sequence of moves complete, and is not trained on.
   bool is_placeholder() const { return has_flag(kPlaceholder); }
+  bool has_result_target() const { return dummy != kForfeit && dummy != kForfeitWithEval; }
 };
 
 /// The bytes that a record of this version takes, or 0 unless the version is 3 to 8.

@@ -49,13 +49,18 @@ class TarCopy {
   /// write.
   bool finish(const InputFile& file) {
     if (!tar_) return false;
-    list_tar_licences(file.path, [&](std::string_view name, Extent extent) {
-      if (extent.size > kMaxGameBytes) return;
-      std::string text;
-      FileStamp stamp;
-      read_stored_game({file.path, extent}, text, stamp);
-      tar_->add(std::string(name), text);
-    });
+    if (file.is_packed()) {
+      read_packed_licences(file.path, [&](const std::string& name, const std::string& text,
+                                          int64_t) { tar_->add(name, text); });
+    } else {
+      list_tar_licences(file.path, [&](std::string_view name, Extent extent) {
+        if (extent.size > kMaxGameBytes) return;
+        std::string text;
+        FileStamp stamp;
+        read_stored_game({file.path, extent}, text, stamp);
+        tar_->add(std::string(name), text);
+      });
+    }
     tar_->commit();
     tar_.reset();
     return true;
@@ -303,6 +308,12 @@ std::string game_file(Game game, uint32_t version) {
 
 std::vector<std::string> files_to_prune(std::vector<InputFile> files, int64_t window,
                                         const WalkOptions& options, RunListener& listener) {
+  std::erase_if(files, [&](const InputFile& file) {
+    if (file.is_packed())
+      listener.notice(file.path.string() +
+                      ": is kept and not counted, since training does not read it");
+    return file.is_packed();
+  });
   files = oldest_first(std::move(files));
   std::ranges::reverse(files);
   GameWalk walk(std::move(files), options);

@@ -27,21 +27,15 @@ void Packs::add_games(GameWalk& walk) {
 
 ImportCounts Packs::add_pgn(const ImportSpec& spec, RunListener& listener,
                             const std::function<void(const ImportCounts&)>& progress) {
-  constexpr int64_t kMaxFaultsShown = 100;
-  int64_t faults = 0;
   const auto add_game = [&](const std::string& bytes, const ImportCounts& so_far) {
     add(fmt::format("training.{}.gz", so_far.games_written), bytes);
   };
-  const auto warn = [&](const std::string& line) {
-    if (++faults <= kMaxFaultsShown) listener.warning(line);
-  };
-  ImportCounts counts = import_pgn(spec, {.game = add_game, .fault = warn, .progress = progress});
+  const auto warn = [&](const std::string& line) { listener.warning(line); };
+  ImportCounts counts = import_pgn(spec, {.game = add_game, .warning = warn, .progress = progress});
   finish();
   // Ctrl-C also ends the program that fills a pipe, which looks like the end of the games. So the
   // caller gets a last chance to throw.
   progress(counts);
-  if (faults > kMaxFaultsShown)
-    listener.warning(fmt::format("{} more faults are not shown", faults - kMaxFaultsShown));
   return counts;
 }
 
@@ -94,13 +88,28 @@ void require_converted(const ImportSpec& spec, const ImportCounts& counts, RunLi
   const std::string name = spec.files.size() > 1     ? "the files"
                            : spec.files.at(0) == "-" ? "stdin"
                                                      : spec.files[0];
+  if (counts.games_written == 0 && !counts.other_format.empty()) {
+    throw Error(
+        fmt::format("{}: no game was found, since it is {} and not PGN", name, counts.other_format),
+        "download the games as a PGN file");
+  }
   if (counts.games_read == 0)
     throw Error(name + ": no game was found", "name a file of games in PGN");
-  if (counts.games_written > 0) return listener.warn_of(counts.absent_players);
-  if (!counts.absent_players.empty())
+  if (counts.games_written > 0) {
+    if (spec.uses_evals && counts.positions_with_eval == 0) {
+      listener.warning(
+          name +
+          ": --evals found no evaluation, so the results are the only values\n"
+          "  fix: export the games with evaluations, as in {[%eval 0.25]} or {+0.25/18}");
+    }
+    return listener.warn_of(counts.absent_players);
+  }
+  const bool has_only_faults = std::ssize(counts.faulty_games) == counts.games_read;
+  if (!counts.absent_players.empty() && !has_only_faults)
     throw Error(fmt::format("{}: {}", name, fmt::join(counts.absent_players, "\n")));
   throw Error(fmt::format("{}: no game is left to write ({})", name, skip_reasons(counts)),
-              "use other games, or wider filters");
+              has_only_faults ? "correct what the warnings above name"
+                              : "use other games, or wider filters");
 }
 
 }  // namespace tabiya::leela

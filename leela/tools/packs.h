@@ -52,7 +52,7 @@ class Packs {
 /// Throws an Error if a file could not be read to its end, or if there is no game.
 void require_converted(const ImportSpec& spec, const ImportCounts& counts, RunListener& listener);
 
-/// Lists why games were skipped, as in "too short: 3, variant: 1".
+/// Lists why games were skipped, as in "duplicate: 3, other variant: 1".
 std::string skip_reasons(const ImportCounts& counts);
 
 }  // namespace tabiya::leela

@@ -9,11 +9,18 @@
 
 namespace tabiya::leela {
 
+TextReader::TextReader(const std::string& path, const std::string& encoding)
+    : name_(path == "-" ? "stdin" : path), bytes_(path), decoder_(encoding) {
+  bytes_.next_member();
+}
+
 std::string_view TextReader::next() {
   while (true) {
     const std::string_view bytes = bytes_.next();
-    if (!bytes_.damage().empty())
-      throw Error(name_ + ": " + bytes_.damage(), "copy or download the file again");
+    if (bytes.empty() && bytes_.next_member())
+      throw Error(name_ + ": the archive has several files", "unpack it, and name one of them");
+    if (const std::string damage = bytes_.take_damage(); !damage.empty())
+      throw Error(name_ + ": " + damage, "copy or download the file again");
     const std::string_view text = decoder_.decode(bytes, bytes.empty());
     if (!text.empty() || bytes.empty()) return text;
   }

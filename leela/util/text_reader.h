@@ -10,13 +10,13 @@
 namespace tabiya::leela {
 
 /// Streams the text of a file or a pipe, which may be compressed and in any encoding, as UTF-8.
+/// An archive must hold just one file.
 class TextReader {
  public:
   static constexpr size_t kMaxLineBytes = 1 << 20;
 
   /// "-" is stdin. Throws an Error if the file cannot be opened, or the encoding is unknown.
-  explicit TextReader(const std::string& path, const std::string& encoding = {})
-      : name_(path == "-" ? "stdin" : path), bytes_(path), decoder_(encoding) {}
+  explicit TextReader(const std::string& path, const std::string& encoding = {});
 
   /// Returns the next piece, which lasts until the next call, or an empty one at the end. Throws an
   /// Error if the file is cut short or damaged.

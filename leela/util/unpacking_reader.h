@@ -3,36 +3,35 @@
 #include <memory>
 #include <string>
 #include <string_view>
-#include <vector>
-
-struct archive;
-struct gzFile_s;  // NOLINT(readability-identifier-naming): zlib names it.
 
 namespace tabiya::leela {
 
-/// Streams a file or a pipe that is plain, or compressed with gzip, bzip2, xz or zstd.
+/// Streams a file or a pipe. It may be compressed with gzip, bzip2, xz or zstd, and may be a tar,
+/// zip or 7z archive. Its contents decide which, and not its name.
 class UnpackingReader {
  public:
   /// "-" is stdin. Throws an Error that names the file if it cannot be opened.
   explicit UnpackingReader(const std::string& path);
-  UnpackingReader(const UnpackingReader&) = delete;
-  UnpackingReader& operator=(const UnpackingReader&) = delete;
+  ~UnpackingReader();
 
-  /// The next piece, which lasts until the next call. It is empty at the end, and at any damage.
+  /// Goes to the next regular file of an archive, or returns false at the end. It passes over
+  /// hidden ones, and enters archives and compressed PGN files. Any other stream is one member.
+  bool next_member();
+  /// The member's path, which is empty if the stream is no archive.
+  const std::string& member() const { return member_; }
+  /// Returns the member's next piece, which lasts until the next call. It is empty at the member's
+  /// end, and at any damage.
   std::string_view next();
-  /// Why the stream ended early, if it did.
-  const std::string& damage() const { return damage_; }
+
+  /// Returns why a member or the whole stream has ended early since the last call, if one has.
+  std::string take_damage();
+  /// Returns how many bytes of the file have been read.
+  int64_t bytes_read() const;
 
  private:
-  int read_input();
-
-  std::unique_ptr<gzFile_s, int (*)(gzFile_s*)> file_;
-  std::unique_ptr<archive, int (*)(archive*)> archive_;
-  std::vector<char> input_;
-  std::vector<char> piece_;
-  std::string input_damage_;
-  std::string damage_;
-  bool has_ended_ = false;
+  struct State;
+  std::unique_ptr<State> state_;
+  std::string member_;
 };
 
 }  // namespace tabiya::leela

@@ -71,7 +71,7 @@ TEST_F(DataTools, CheckNamesEveryBadGameWithItsCause) {
 TEST_F(DataTools, RefuseWhatTheyCannotRead) {
   for (const char* name : {"old/1-9.bz2", "old/a.tar.gz"}) write_file(dir / name, "bytes");
   EXPECT_THAT(refusal(1, {"data", "check", "missing"}), HasSubstr("missing: cannot read"));
-  EXPECT_THAT(refusal(1, {"data", "check", "old"}), HasSubstr("gunzip"));
+  EXPECT_THAT(run({"data", "check", "old"}).out, HasSubstr("a.tar.gz: is not an archive"));
   EXPECT_THAT(refusal(1, {"data", "unpack", "old/1-9.bz2", "--output", "x"}),
               HasSubstr(".bz2 packs"));
   EXPECT_THAT(refusal(1, {"data", "results", "run.textproto"}), HasSubstr("has no good game"));

@@ -242,8 +242,8 @@ TEST_F(PackOutputs, OnlyTheFirstBadGamesAreNamed) {
   for (int i = 0; i < 300; ++i) text += "[Result \"1-0\"]\n\n1. e5 1-0\n\n";
   write_file(dir / "bad.pgn", text);
   const Outcome outcome = run({"data", "from-pgn", "bad.pgn", "--output", "o"});
-  EXPECT_EQ(std::ranges::count(outcome.err, '\n'), 101) << outcome.err;
-  EXPECT_THAT(outcome.err, HasSubstr("200 more"));
+  EXPECT_EQ(std::ranges::count(outcome.err, '\n'), 11) << outcome.err;
+  EXPECT_THAT(outcome.err, HasSubstr("290 more"));
 }
 
 TEST_F(PackOutputs, PruneDeletesOnlyWhatIsOlderByEverySign) {

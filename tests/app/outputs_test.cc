@@ -48,9 +48,9 @@ const std::set<std::string> kRefusedFlags = {"--dump-shelve", "--memory-profile-
                                              "lc0-weights --overwrite"};
 /// These stand in the help for values that are not paths.
 const std::set<std::string> kOtherValues = {
-    "6|7",  "ARG",  "DATE", "DEVICE", "DURATION", "FEN", "FIELD", "HEAD",
-    "LIST", "S",    "UCI",  "N",      "NAME",     "P",   "PACE",  "PATH=VALUE",
-    "Q",    "RATE", "T",    "TEXT",   "TYPE",     "X",   "X.Y"};
+    "6|7",        "ARG", "DATE", "DEVICE", "DURATION", "FEN",  "FIELD",   "HEAD",
+    "LIST",       "S",   "UCI",  "N",      "NAME",     "P",    "CONTROL", "KIND",
+    "PATH=VALUE", "Q",   "RATE", "T",      "TEXT",     "TYPE", "X",       "X.Y"};
 
 enum class Overwrite : uint8_t {
   kReplaces,  ///< With --overwrite, the command replaces a stranger's file.

@@ -2,11 +2,16 @@
 
 #include <fcntl.h>
 
+#include <cmath>
+
 #include "tabiya/engine/io/descriptor.h"
 #include "tabiya/engine/io/file.h"
 #include "tabiya/leela/netfile/net_file.h"
+#include "tabiya/leela/train/batch_file.h"
 #include "tabiya/leela/util/gzip.h"
 #include "tests/app/program.h"
+#include "tests/leela/records/sample_games.h"
+#include "tests/support/archives.h"
 #include "tests/support/shared_data.h"
 
 namespace tabiya::app::testing {
@@ -53,7 +58,7 @@ TEST_F(Pgn, KeepsTheGamesAroundBadOnesAndLosesNone) {
   EXPECT_EQ(report["games_read"], 9);
   EXPECT_EQ(report["games_written"], 5);
   EXPECT_EQ(report["positions"], 15);
-  EXPECT_EQ(report["skipped"].dump(), R"({"duplicate":2,"illegal move":1,"other players":1})");
+  EXPECT_EQ(report["skipped"].dump(), R"({"duplicate":2,"illegal move":1,"unknown players":1})");
   EXPECT_EQ(json_of({"data", "check", "games"})["games"], 5);
   EXPECT_EQ(json_of({"data", "rescore", "games", "--output", "data"})["games"], 5);
   json_of(Words{"train", "--steps", "1"} + config);
@@ -62,7 +67,7 @@ TEST_F(Pgn, KeepsTheGamesAroundBadOnesAndLosesNone) {
 }
 
 TEST_F(Pgn, ReadsStdinAndKeepsWhatComesBeforeDamage) {
-  write_file(dir / "all.pgn", games(3000) + "[Result \"1-0\"] 1. e4 e5");
+  write_file(dir / "all.pgn", games(3000) + "[Result \"1-0\"] 1. e4 e5\n");
   const Descriptor input(open((dir / "all.pgn").c_str(), O_RDONLY | O_CLOEXEC));
   const Outcome piped = Process(dir.path(), convert + Words{"-"}, {.in = input.get()}).finish();
   EXPECT_EQ(piped.status, 0) << piped.err;
@@ -86,12 +91,89 @@ TEST_F(Pgn, RefusesWhatGivesNoGame) {
   write_file(dir / "empty.pgn", "");
   EXPECT_THAT(refusal(1, convert + Words{"a.pgn", "--player", "Anne"}),
               HasSubstr("the nearest are \"Ann\""));
-  EXPECT_THAT(refusal(1, convert + Words{"a.pgn", "--min-elo", "1"}), HasSubstr("other rating: 3"));
+  EXPECT_THAT(refusal(1, convert + Words{"a.pgn", "--min-elo", "1"}),
+              HasSubstr("unknown rating: 3"));
   EXPECT_THAT(refusal(1, convert + Words{"empty.pgn"}), HasSubstr("empty.pgn: no game was found"));
   EXPECT_THAT(refusal(1, convert + Words{"a.pgn", "gone.pgn"}), HasSubstr("gone.pgn: cannot read"));
   EXPECT_THAT(refusal(2, convert + Words{"a.pgn", "--time-control", "blits"}), HasSubstr("blitz?"));
   EXPECT_THAT(refusal(2, convert + Words{"a.pgn", "--min-date", "5/31"}), HasSubstr("not a date"));
   EXPECT_FALSE(exists("games"));
+}
+
+TEST_F(Pgn, NamesTheRealCauseWhenNothingIsLeft) {
+  const auto error_for = [&](const char* name) {
+    return refusal(1, convert + Words{tabiya::testing::fixture("pgn") / name});
+  };
+  EXPECT_THAT(error_for("html.pgn"), HasSubstr("a web page"));
+  EXPECT_THAT(error_for("german.pgn"),
+              AllOf(HasSubstr("German"), ::testing::Not(HasSubstr("filters"))));
+}
+
+TEST_F(Pgn, TheSummaryCountsAllThatIsLeftOut) {
+  write_file(
+      dir / "a.pgn",
+      "[White \"\xCF\xB8\xF2\xF0\"][Termination \"Time forfeit\"] e4 e5 d4 {+0.50/9} d5 1-0\n"
+      "[White \"\xCF\xB8\xF2\xF0\"][Termination \"Normal\"] c4 1-0\n");
+  const Words flags = {"a.pgn",         "--player",     "пётр",       "--encoding",
+                       "cp1251",        "--skip-plies", "1",          "--evals",
+                       "--termination", "time",         "--overwrite"};
+  const Outcome outcome = run(convert + flags);
+  EXPECT_EQ(outcome.err, "");
+  EXPECT_THAT(outcome.out,
+              AllOf(HasSubstr("other termination: 1"), HasSubstr("2 positions with an opponent"),
+                    HasSubstr("1 position for --skip-plies"), HasSubstr("1 result decided on time"),
+                    HasSubstr("1 position with an evaluation")));
+  EXPECT_EQ(json_of(convert + flags + Words{"--forfeit-results"})["forfeits"], 0);
+  EXPECT_THAT(refusal(2, convert + Words{"a.pgn", "--encoding", "klingon"}),
+              HasSubstr("known encoding"));
+  EXPECT_THAT(refusal(2, convert + Words{"a.pgn", "--termination", "tme"}), HasSubstr("time?"));
+  write_file(dir / "b.pgn", games(1));
+  EXPECT_THAT(run(convert + Words{"b.pgn", "--evals", "--overwrite"}).err,
+              HasSubstr("found no evaluation"));
+}
+
+TEST_F(Pgn, AForfeitReachesTheBatchWithoutItsResult) {
+  const auto values_of = [&](const Words& flags) {
+    write_file(dir / "a.pgn", "[Termination \"Time forfeit\"] e4 {[%eval #3]} 0-1");
+    json_of(Words{"data", "from-pgn", "a.pgn", "--output", "data", "--overwrite"} + flags);
+    json_of(
+        Words{"data", "sample", "--num-batches", "1", "--output", "b.safetensors", "--overwrite"} +
+        config);
+    const Tensor values = leela::load_batch_file(dir / "b.safetensors").at(0).values;
+    return std::vector<float>(values.values<float>().begin(), values.values<float>().end());
+  };
+  constexpr size_t kResultQ = 0;
+  constexpr size_t kBestQ = 3;
+  EXPECT_EQ(values_of({"--forfeit-results"})[kResultQ], -1);
+  const std::vector<float> evaluated = values_of({"--evals"});
+  EXPECT_TRUE(std::isnan(evaluated[kResultQ]));
+  EXPECT_EQ(evaluated[kBestQ], 1);
+  EXPECT_TRUE(std::ranges::all_of(values_of({}), [](float value) { return std::isnan(value); }));
+  EXPECT_EQ(json_of(Words{"train", "--steps", "2"} + config)["skipped_steps"], 0);
+}
+
+TEST_F(Pgn, TheDataToolsReadZipsAndCompressedTars) {
+  using tabiya::testing::archive_of;
+  const auto game = [](int tag) {
+    return leela::gzip(leela::serialize_game(leela::testing::played_game(tag, 6)));
+  };
+  const std::string tar = archive_of("ustar", nullptr, {{"3.gz", game(3)}, {"LICENSE", "Free"}});
+  write_file(dir / "in/1.ZIP",
+             archive_of("zip", nullptr, {{"1.gz", game(1)}, {"x/inner.tar", tar}}));
+  write_file(dir / "in/2.tar.zst", archive_of("ustar", "zstd", {{"2.gz", game(2)}}));
+  write_file(dir / "in/3.tgz", leela::gzip(tar));
+  const auto checked = json_of({"data", "check", "in"});
+  EXPECT_EQ(checked["games"], 4);
+  EXPECT_EQ(checked["bad_games"], 0);
+  EXPECT_EQ(json_of({"data", "rescore", "in", "--output", "out"})["games"], 4);
+  EXPECT_EQ(json_of({"data", "check", "out/1.tar", "out/2.tar", "out/3.tar"})["games"], 4);
+  EXPECT_THAT(read_file(dir / "out/3.tar", 1 << 20), HasSubstr("LICENSE"));
+  EXPECT_EQ(json_of({"data", "split", "in", "--window", "2", "--output", "split"})["games"], 2);
+  // Training does not read them, so they must not push its games out of the window.
+  write_file(dir / "in/0.gz", game(0));
+  EXPECT_EQ(json_of({"data", "prune", "in", "--keep", "1"})["files"].size(), 0U);
+  write_file(dir / "cut.tgz", leela::gzip(tar).substr(0, 300));
+  EXPECT_THAT(run({"data", "check", "cut.tgz", "in/0.gz"}).out, HasSubstr("cut short or damaged"));
 }
 
 TEST_F(Pgn, OneCommandFitsANetToAPlayerAndResumes) {

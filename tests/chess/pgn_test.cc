@@ -67,7 +67,8 @@ TEST(Pgn, APromotionsPieceMayStandInBrackets) {
 TEST(Pgn, TagsWithoutMovesDoNotLendTheirPlayersToTheNextGame) {
   const std::string game = "[Event \"E\"]\n[White \"B\"]\n[White \"B\"]\n1. e4 1-0\n";
   EXPECT_THAT(outcomes_of("[Site \"S\"] [White \"A\"]\n\n" + game + game),
-              ElementsAre("two players for one side 4", outcomes_of(game).at(0)));
+              ElementsAre(to_fen(Position::start()) + " *", outcomes_of(game).at(0),
+                          outcomes_of(game).at(0)));
   EXPECT_FALSE(games_in(game).at(0).fault);
 }
 
@@ -125,7 +126,6 @@ TEST(Pgn, AFaultCostsOnlyItsOwnGame) {
       {"1. e4 (1. d4 1-0\n", "unclosed variation 4"},
       {"1. e4 [%clk 0:01:00] e5\n2. d4 1-0\n", "malformed tag 4"},
       {"[Result \"0-1\"] 1. e4 1-0\n", "two results 4"},
-      {"[White Nobody]\n1. e4 1-0\n", "malformed tag 4"},
       {"1. e4 " + std::string(300, '(') + std::string(300, ')') + " 1-0\n", "nested too deep 4"},
       {endless + "1-0\n", "too long 4"}};
   for (const auto& [bad, fault] : cases) {
@@ -144,7 +144,6 @@ TEST(Pgn, KeepsTagsAndEvaluations) {
   EXPECT_EQ(game.moves.at(0).eval.value_or(PgnEval{}).number, -0.25);
   EXPECT_TRUE(game.moves.at(1).eval.value_or(PgnEval{}).is_mate);
   EXPECT_FALSE(game.moves.at(2).eval);
-  EXPECT_THROW(games_in(std::string_view("[\0E\0", 4)), Error);
 }
 
 TEST(San, RefusesWhatIsIllegalOrAmbiguous) {

@@ -14,11 +14,13 @@
 #include "tabiya/leela/games/pgn/filter.h"
 #include "tabiya/leela/games/pgn/packing.h"
 #include "tabiya/leela/games/rescoring/rescorer.h"
+#include "tabiya/leela/games/result_check.h"
 #include "tabiya/leela/loader/wiring.h"
 #include "tabiya/leela/model/parameters.h"
 #include "tabiya/leela/netfile/net_file.h"
 #include "tabiya/leela/records/planes.h"
 #include "tabiya/leela/util/pickle.h"
+#include "tabiya/leela/util/text.h"
 #include "tests/fuzz/targets.h"
 #include "tests/leela/config/yaml_example.h"
 #include "tests/leela/util/pickles.h"
@@ -84,19 +86,24 @@ std::vector<std::string> chess_seeds() {
 
 /// Whatever is converted must unpack to records that a rescorer takes.
 void run_pgn(std::string_view bytes) {
-  chess::PgnReader reader([&] { return std::exchange(bytes, {}); });
+  const std::string decoded = decode_text(bytes);
+  std::string_view text = decoded;
+  chess::PgnReader reader([&] { return std::exchange(text, {}); });
   GameFilter by_player({.players = {"Émile"}});
-  GameFilter by_limits({.min_rating = 1, .time_controls = {"blitz"}, .first_day = 20000101});
+  GameFilter by_limits({.min_rating = 1,
+                        .time_controls = {"blitz"},
+                        .first_day = 20000101,
+                        .terminations = {Termination::kNormal}});
   InflateBuffer buffer;
   while (const std::optional<chess::PgnGame> game = reader.next()) {
-    by_player.choose(game->tags);
-    by_limits.choose(game->tags);
+    by_player.choose(*game);
+    by_limits.choose(*game);
     const auto outcome = to_records(*game, {.uses_evals = true});
     if (!std::holds_alternative<PlayedRecords>(outcome)) continue;
     try {
       Game records = parse_game(gzipped_records(std::get<PlayedRecords>(outcome)), buffer);
       check_trainable(records);
-      validate(records);
+      check_results(records, validate(records));
     } catch (const BadGame&) {
       std::abort();
     }
@@ -109,7 +116,14 @@ std::vector<std::string> pgn_seeds() {
 [TimeControl "40/300+1:60"]
 1. e4 $1 {[%eval #-2]} (1. d4 (1. c4)) d5 2. exd5 c5 3. dxc6 e.p. Nf6 ; rest
 4. cxb7 e7e6 5. bxa8=Q Be7 6. Nf3 0-0 1/2-1/2)",
-      R"([Variant "Chess960"] [FEN "1r4kr/8/8/8/3pP3/8/8/RRK4R b HBhb e3 0 9"] dxe3 O-O-O O-O 0-1)"};
+      R"([Variant "Chess960"] [FEN "1r4kr/8/8/8/3pP3/8/8/RRK4R b HBhb e3 0 9"] dxe3 O-O-O O-O 0-1)",
+      R"(Round 1
+[Event “Open”]
+[TimeControl "90 min + 30 sec"]
+[Termination "Ann won on time"]
+
+{[%evp 0,2,19,40,-50]} 1.♘f3!? {+0.31/18 0.9s} 1… d5 {a {b} [%eval 25,18]} 2. g3 ± ½ - ½
+1. f3 e5 2. g4 Qh4#0-1)"};
 }
 
 void run_tensors(std::string_view bytes) {

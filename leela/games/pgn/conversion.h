@@ -20,12 +20,15 @@ struct ConversionOptions {
   Sides sides = {true, true};
   int64_t skipped_plies = 0;  ///< This many opening plies become placeholders too.
   bool uses_evals = false;    ///< Take the search value from evaluations, not the result.
+  /// Train on the result even if the game was lost on time, by a crash or by an infraction.
+  bool uses_forfeit_results = false;
 };
 
 struct PlayedRecord {
   /// A V6 record without its policy, which is 1 for the played move and 0 for other legal moves.
   Record record;
   MoveSet legal;
+  bool has_eval = false;  ///< An evaluation gave its search value.
 };
 using PlayedRecords = std::vector<PlayedRecord>;
 
@@ -33,9 +36,5 @@ using PlayedRecords = std::vector<PlayedRecord>;
 /// may castle.
 std::variant<PlayedRecords, chess::PgnFault> to_records(const chess::PgnGame& game,
                                                         const ConversionOptions& options);
-
-/// Returns a hash that is equal for two copies of a game: the same result, first position and
-/// moves, and for a short game also the same surnames and day.
-uint64_t identity_of(const chess::PgnTags& tags, const PlayedRecords& records);
 
 }  // namespace tabiya::leela

@@ -6,11 +6,14 @@
 #include <algorithm>
 #include <charconv>
 
+#include "tabiya/leela/games/pgn/time_control.h"
+
 namespace tabiya::leela {
 namespace {
 
 /// Takes the number that the text starts with.
 std::optional<int> take_number(std::string_view& text) {
+  text.remove_prefix(std::min(text.find_first_not_of(' '), text.size()));
   int number = 0;
   const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
   if (error != std::errc() || number < 0) return std::nullopt;
@@ -18,23 +21,46 @@ std::optional<int> take_number(std::string_view& text) {
   return number;
 }
 
-std::string_view without_zero_increment(std::string_view control) {
-  return control.ends_with("+0") ? control.substr(0, control.size() - 2) : control;
+/// The later of two verdicts wins.
+enum class Verdict : uint8_t { kFits, kUnknown, kOther };
+
+Verdict verdict_of(bool fits) { return fits ? Verdict::kFits : Verdict::kOther; }
+
+Verdict judge_rating(std::string_view tag, const GameFilterSpec& spec) {
+  if (!spec.min_rating && !spec.max_rating) return Verdict::kFits;
+  const int rating = take_number(tag).value_or(0);
+  if (rating == 0) return Verdict::kUnknown;
+  return verdict_of(rating >= spec.min_rating.value_or(0) &&
+                    rating <= spec.max_rating.value_or(rating));
 }
 
-bool has_rating_in(std::string_view tag, const GameFilterSpec& spec) {
-  if (!spec.min_rating && !spec.max_rating) return true;
-  const std::optional<int> rating = take_number(tag);
-  return rating && *rating >= spec.min_rating.value_or(0) &&
-         *rating <= spec.max_rating.value_or(*rating);
+Verdict judge_time_control(const chess::PgnTags& tags, const char* own_tag,
+                           const GameFilterSpec& spec) {
+  if (spec.time_controls.empty()) return Verdict::kFits;
+  std::optional<std::string> control = standard_time_control(tags[own_tag]);
+  if (!control) control = standard_time_control(tags["TimeControl"]);
+  if (!control) return Verdict::kUnknown;
+  const std::string_view category = time_category_of(*control, tags);
+  return verdict_of(std::ranges::any_of(spec.time_controls, [&](const std::string& wanted) {
+    return wanted == *control || wanted == category;
+  }));
 }
 
-bool has_date_in(const chess::PgnTags& tags, const GameFilterSpec& spec) {
-  if (!spec.first_day && !spec.last_day) return true;
-  std::optional<Days> days = parse_days(tags["Date"]);
-  if (!days) days = parse_days(tags["UTCDate"]);
-  return days && days->first >= spec.first_day.value_or(0) &&
-         days->last <= spec.last_day.value_or(days->last);
+Verdict judge_date(const chess::PgnTags& tags, const GameFilterSpec& spec) {
+  if (!spec.first_day && !spec.last_day) return Verdict::kFits;
+  const std::optional<Days> days = days_of_game(tags);
+  if (!days) return Verdict::kUnknown;
+  const int first = spec.first_day.value_or(days->first);
+  const int last = spec.last_day.value_or(days->last);
+  if (days->last < first || days->first > last) return Verdict::kOther;
+  return days->first >= first && days->last <= last ? Verdict::kFits : Verdict::kUnknown;
+}
+
+Verdict judge_termination(const chess::PgnGame& game, const GameFilterSpec& spec) {
+  if (spec.terminations.empty()) return Verdict::kFits;
+  const Termination termination = termination_of(game);
+  if (std::ranges::count(spec.terminations, termination) > 0) return Verdict::kFits;
+  return termination == Termination::kUnknown ? Verdict::kUnknown : Verdict::kOther;
 }
 
 }  // namespace
@@ -53,51 +79,48 @@ std::optional<Days> parse_days(std::string_view text) {
   return text.empty() ? std::optional(days) : std::nullopt;
 }
 
-const std::vector<std::string>& pace_names() {
-  static const std::vector<std::string> names = {"ultrabullet", "bullet",    "blitz",
-                                                 "rapid",       "classical", "correspondence"};
-  return names;
-}
-
-/// The category depends on the seconds that a side has for 40 moves. Only the first period counts.
-std::string_view pace_of(std::string_view time_control) {
-  constexpr std::array kLimits = {30, 180, 480, 1500, 21600};
-  constexpr int64_t kMoves = 40;
-  if (time_control == "-") return pace_names().back();
-  std::optional<int> base = take_number(time_control);
-  int64_t moves = kMoves;
-  if (base && time_control.starts_with('/')) {
-    time_control.remove_prefix(1);
-    moves = std::max(*std::exchange(base, take_number(time_control)), 1);
-  }
-  if (!base) return {};
-  time_control = time_control.substr(0, time_control.find(':'));
-  time_control.remove_prefix(std::min(time_control.find('+'), time_control.size()));
-  time_control.remove_prefix(time_control.empty() ? 0 : 1);
-  const int64_t seconds = *base * kMoves / moves + kMoves * take_number(time_control).value_or(0);
-  return pace_names()[std::ranges::upper_bound(kLimits, seconds) - kLimits.begin()];
+std::optional<Days> days_of_game(const chess::PgnTags& tags) {
+  const std::optional<Days> local = parse_days(tags["Date"]);
+  if (local && local->first == local->last) return local;
+  const std::optional<Days> universal = parse_days(tags["UTCDate"]);
+  return universal ? universal : local;
 }
 
 GameFilter::GameFilter(GameFilterSpec spec) : spec_(std::move(spec)) {
   for (const std::string& name : spec_.players)
-    players_.push_back({name, folded_name(name), NearestNames(name)});
+    players_.push_back({name, spellings_of(name), NearestNames(name)});
 }
 
-std::variant<Sides, std::string> GameFilter::choose(const chess::PgnTags& tags) {
+std::variant<Sides, std::string> GameFilter::choose(const chess::PgnGame& game) {
+  const chess::PgnTags& tags = game.tags;
   const Sides sides = {is_wanted(tags["White"]), is_wanted(tags["Black"])};
-  if (!sides[0] && !sides[1]) return "other players";
-  if ((sides[0] && !has_rating_in(tags["WhiteElo"], spec_)) ||
-      (sides[1] && !has_rating_in(tags["BlackElo"], spec_))) {
-    return "other rating";
+  if (!sides[0] && !sides[1]) {
+    const auto is_named = [](std::string_view name) { return !name.empty() && name != "?"; };
+    return is_named(tags["White"]) && is_named(tags["Black"]) ? "other players" : "unknown players";
   }
-  const auto is_control = [&](const std::string& wanted) {
-    return without_zero_increment(wanted) == without_zero_increment(tags["TimeControl"]) ||
-           wanted == pace_of(tags["TimeControl"]);
+  const auto of_both = [&](Verdict white, Verdict black) {
+    return std::max(sides[0] ? white : Verdict::kFits, sides[1] ? black : Verdict::kFits);
   };
-  if (!spec_.time_controls.empty() && std::ranges::none_of(spec_.time_controls, is_control))
-    return "other time control";
-  if (!has_date_in(tags, spec_)) return "other date";
-  return sides;
+  const std::pair<const char*, Verdict> verdicts[] = {
+      {"rating",
+       of_both(judge_rating(tags["WhiteElo"], spec_), judge_rating(tags["BlackElo"], spec_))},
+      {"time control", of_both(judge_time_control(tags, "WhiteTimeControl", spec_),
+                               judge_time_control(tags, "BlackTimeControl", spec_))},
+      {"date", judge_date(tags, spec_)},
+      {"termination", judge_termination(game, spec_)}};
+  const auto& [limit, verdict] =
+      *std::ranges::max_element(verdicts, {}, [](const auto& entry) { return entry.second; });
+  if (verdict == Verdict::kFits) return sides;
+  return std::string(verdict == Verdict::kOther ? "other " : "unknown ") + limit;
+}
+
+void GameFilter::merge(const GameFilter& copy) {
+  for (size_t i = 0; i < players_.size(); ++i) {
+    std::optional<NearestNames>& nearest = players_[i].nearest;
+    if (!copy.players_[i].nearest) nearest.reset();
+    if (!nearest) continue;
+    for (const std::string& name : copy.players_[i].nearest->names()) nearest->offer(name);
+  }
 }
 
 bool GameFilter::is_wanted(std::string_view name) {
@@ -105,7 +128,7 @@ bool GameFilter::is_wanted(std::string_view name) {
   const std::string folded = folded_name(name);
   bool is_found = false;
   for (Wanted& player : players_) {
-    if (player.folded == folded) {
+    if (std::ranges::count(player.spellings, folded) > 0) {
       is_found = true;
       player.nearest.reset();
     }

@@ -10,6 +10,7 @@
 
 #include "tabiya/leela/games/pgn/conversion.h"
 #include "tabiya/leela/games/pgn/names.h"
+#include "tabiya/leela/games/pgn/termination.h"
 
 namespace tabiya::leela {
 
@@ -20,28 +21,28 @@ struct Days {
 };
 /// Parses a date such as 2025, 2025-05, 2025.05.31 or 2025.??.??.
 std::optional<Days> parse_days(std::string_view text);
+/// Returns those of the Date tag, or of UTCDate if that says more.
+std::optional<Days> days_of_game(const chess::PgnTags& tags);
 
-/// Lichess's names for the time control categories, from "ultrabullet" to "correspondence".
-const std::vector<std::string>& pace_names();
-/// Returns the category of a TimeControl tag, or an empty string if the tag gives none.
-std::string_view pace_of(std::string_view time_control);
-
-/// A game is rejected if it lacks a tag that one of these limits needs.
+/// A game is also rejected if its tags cannot tell whether it is within a limit.
 struct GameFilterSpec {
   std::vector<std::string> players;   ///< If empty, all players are accepted.
   std::optional<int64_t> min_rating;  ///< Both limits apply to each side trained on.
   std::optional<int64_t> max_rating;
-  std::vector<std::string> time_controls;  ///< Category names, or literal TimeControl tags.
+  std::vector<std::string> time_controls;  ///< Category names, or standard time controls.
   std::optional<int> first_day;
   std::optional<int> last_day;
+  std::vector<Termination> terminations;  ///< If empty, all are accepted.
 };
 
 class GameFilter {
  public:
   explicit GameFilter(GameFilterSpec spec);
 
-  /// The sides to train on, or why there is none.
-  std::variant<Sides, std::string> choose(const chess::PgnTags& tags);
+  /// Returns the sides to train on, or why there is none, as in "other rating" or "unknown rating".
+  std::variant<Sides, std::string> choose(const chess::PgnGame& game);
+  /// Takes over what a copy of this filter has seen of the players.
+  void merge(const GameFilter& copy);
 
   /// Returns a line for each wanted player with no game so far, listing the most similar names
   /// seen.
@@ -50,7 +51,7 @@ class GameFilter {
  private:
   struct Wanted {
     std::string name;
-    std::string folded;
+    std::vector<std::string> spellings;
     std::optional<NearestNames> nearest;  ///< Kept only until the player is found.
   };
 

@@ -6,9 +6,12 @@
 #include <deque>
 #include <utility>
 
-#include "tabiya/chess/error.h"
+#include "tabiya/chess/pgn/parser.h"
 #include "tabiya/engine/base/error.h"
 #include "tabiya/leela/games/pgn/seen_games.h"
+#include "tabiya/leela/records/replay.h"
+#include "tabiya/leela/util/endings.h"
+#include "tabiya/leela/util/nearest.h"
 #include "tabiya/leela/util/text.h"
 #include "tabiya/leela/util/unpacking_reader.h"
 #include "tabiya/leela/util/workers.h"
@@ -17,59 +20,101 @@ namespace tabiya::leela {
 namespace {
 
 using chess::PgnFault;
+using chess::pgn::Block;
 
-/// The number of moves and tags in one job.
-constexpr size_t kItemsAtOnce = 2048;
 constexpr size_t kJobsPerThread = 4;
-constexpr int64_t kGamesBetweenReports = 4096;
+constexpr int64_t kMaxWarningsOfAKind = 10;
 
-struct Chosen {
-  chess::PgnGame game;
-  Sides sides;
-};
-
+/// What became of one game.
 struct Converted {
-  int64_t number = 0;
   std::optional<PgnFault> fault;
-  uint64_t identity = 0;
+  std::string filtered;   ///< Why a filter left it out, if one did.
+  int64_t open_line = 0;  ///< The line of its last move, if no result follows that.
+  GameIdentity identity;
+  bool is_forfeit = false;
   int64_t positions = 0;
+  int64_t positions_with_eval = 0;
+  int64_t opponent_positions = 0;
+  int64_t opening_positions = 0;
   std::string gzipped;
 };
 
-Converted convert(const Chosen& chosen, const ImportSpec& spec) {
-  Converted converted = {.number = chosen.game.number};
-  const auto outcome = to_records(chosen.game, {chosen.sides, spec.skipped_plies, spec.uses_evals});
-  if (const auto* fault = std::get_if<PgnFault>(&outcome)) {
-    converted.fault = *fault;
-    return converted;
+/// Its lines count from the block's first.
+struct ConvertedBlock {
+  std::vector<Converted> games;
+  int64_t lines = 0;
+  GameFilter filter;  ///< It has seen this block's players.
+};
+
+Converted convert(const chess::PgnGame& game, GameFilter& filter, const ImportSpec& spec) {
+  const auto choice = filter.choose(game);
+  if (const auto* reason = std::get_if<std::string>(&choice)) {
+    // The tags of a game that is damaged may not be those that the filter should have seen.
+    return game.fault ? Converted{.fault = game.fault} : Converted{.filtered = *reason};
   }
+  const Sides sides = std::get<Sides>(choice);
+  const auto outcome =
+      to_records(game, {sides, spec.skipped_plies, spec.uses_evals, spec.uses_forfeit_results});
+  if (const auto* fault = std::get_if<PgnFault>(&outcome)) return {.fault = *fault};
   const auto& records = std::get<PlayedRecords>(outcome);
-  converted.identity = identity_of(chosen.game.tags, records);
-  for (const PlayedRecord& played : records)
-    converted.positions += played.record.is_placeholder() ? 0 : 1;
+  Converted converted = {.open_line = game.last_word.empty() ? game.moves.back().line : 0,
+                         .identity = identity_of(game.tags, records),
+                         .is_forfeit = !records[0].record.has_result_target()};
+  for (const PlayedRecord& played : records) {
+    if (!sides[mover_of(played.record)]) {
+      ++converted.opponent_positions;
+    } else if (played.record.is_placeholder()) {
+      ++converted.opening_positions;
+    } else {
+      ++converted.positions;
+      converted.positions_with_eval += played.has_eval ? 1 : 0;
+    }
+  }
   converted.gzipped = spec.compress(records);
   return converted;
 }
 
-/// Its own thread reads the text and applies the filter. The workers play the moves.
+ConvertedBlock convert(const Block& block, bool ends_at_damage, GameFilter filter,
+                       const ImportSpec& spec) {
+  std::vector<Converted> games;
+  chess::pgn::Parser parser(block);
+  for (std::optional<chess::PgnGame> game = parser.next(), next; game; game = std::move(next)) {
+    next = parser.next();
+    if (ends_at_damage && !next && game->last_word.empty()) game->fault = {"cut short", game->line};
+    games.push_back(convert(*game, filter, spec));
+  }
+  return {std::move(games), parser.last_line() - 1, std::move(filter)};
+}
+
+std::string other_format_of(std::string_view start) {
+  const std::string text = lowered(start);
+  const auto has = [&](const char* part) { return text.find(part) != std::string::npos; };
+  if (has("<!doctype html") || has("<html")) return "a web page (HTML)";
+  if (std::ranges::count_if(text, [](char byte) { return byte > 0 && byte < '\t'; }) > 3)
+    return "binary data";
+  return has("{\"") ? "JSON" : "";
+}
+
+/// Its own thread unpacks and decodes the text, cuts it into blocks, and takes the results in
+/// order. The workers parse, filter and play the games.
 class Import {
  public:
   Import(const ImportSpec& spec, const ImportListener& listener)
       : spec_(spec), listener_(listener), filter_(spec.filter), workers_(spec.threads) {}
 
   ImportCounts run() {
-    for (const std::string& file : spec_.files) {
-      name_ = file == "-" ? "stdin" : file;
-      read(file);
-      hand_over();
-      finish_until(0);
+    for (const std::string& file : spec_.files) read_file(file);
+    for (const auto& [kind, count] : warnings_) {
+      if (count > kMaxWarningsOfAKind)
+        listener_.warning(
+            fmt::format("{}: {} more are not shown", kind, count - kMaxWarningsOfAKind));
     }
     counts_.absent_players = filter_.absent_players();
     return counts_;
   }
 
  private:
-  void read(const std::string& file) {
+  void read_file(const std::string& file) {
     std::optional<UnpackingReader> stream;
     try {
       stream.emplace(file);
@@ -77,82 +122,134 @@ class Import {
       counts_.failures.emplace_back(error.what());
       return;
     }
-    TextDecoder decoder;
-    chess::PgnReader reader([&] {
-      const std::string_view bytes = stream->next();
-      return decoder.decode(bytes, bytes.empty());
-    });
-    int64_t games = 0;
-    int64_t open_line = 0;
-    try {
-      while (std::optional<chess::PgnGame> game = reader.next()) {
-        if (!stream->damage().empty() && game->last_word.empty())
-          game->fault = {"cut short", game->line};
-        games = game->number;
-        open_line = game->last_word.empty() && !game->fault && !game->moves.empty()
-                        ? game->moves.back().line
-                        : 0;
-        add(*std::move(game));
+    const std::string outer = file == "-" ? "stdin" : file;
+    while (stream->next_member()) {
+      const std::string& member = stream->member();
+      name_ = member.empty() ? outer : outer + ": " + member;
+      if (member.empty() || has_pgn_ending(member)) {
+        read_member(*stream);
+      } else {
+        warn("members of archives that are not .pgn files", name_ + ": skipped: not a .pgn file");
       }
-    } catch (const chess::Error& error) {
-      counts_.failures.push_back(name_ + ": " + error.what());
     }
-    if (open_line > 0) {
-      listener_.fault(fmt::format(
-          "{}: game {}, line {}: no result follows the file's last move, so it may be cut short",
-          name_, games, open_line));
+    if (const std::string damage = stream->take_damage(); !damage.empty()) {
+      counts_.failures.push_back(fmt::format(
+          "{}: cannot read all of it: {}\n  fix: copy or download the file again", outer, damage));
     }
-    if (stream->damage().empty()) return;
-    counts_.failures.push_back(
-        fmt::format("{}: cannot read beyond game {}: {}\n  fix: copy or download the file again; "
-                    "if it is whole but damaged, earlier games may be wrong too",
-                    name_, games, stream->damage()));
   }
 
-  void add(chess::PgnGame game) {
-    if (++counts_.games_read % kGamesBetweenReports == 0) listener_.progress(counts_);
-    const auto choice = filter_.choose(game.tags);
-    if (const auto* reason = std::get_if<std::string>(&choice)) {
-      ++counts_.skipped[*reason];
-      return;
+  void read_member(UnpackingReader& stream) {
+    constexpr size_t kStartBytes = 512;
+    games_in_file_ = faults_in_file_ = lines_in_file_ = 0;
+    TextDecoder decoder(spec_.encoding);
+    chess::pgn::Blocks blocks([&] {
+      while (true) {
+        const std::string_view bytes = stream.next();
+        const std::string_view text = decoder.decode(bytes, bytes.empty());
+        if (!text.empty() || bytes.empty()) return text;
+      }
+    });
+    std::optional<Block> block = blocks.next();
+    const std::string start = block ? block->text.substr(0, kStartBytes) : "";
+    std::string damage = block ? "" : stream.take_damage();
+    for (std::optional<Block> next; block; block = std::move(next)) {
+      next = blocks.next();
+      if (!next) damage = stream.take_damage();
+      jobs_.push_back(
+          workers_.start([&spec = spec_, block = *std::move(block), is_cut = !damage.empty(),
+                          filter = filter_] { return convert(block, is_cut, filter, spec); }));
+      finish_until(kJobsPerThread * spec_.threads);
     }
-    items_ += 1 + game.moves.size() + game.tags.all.size();
-    chosen_.push_back({std::move(game), std::get<Sides>(choice)});
-    if (items_ >= kItemsAtOnce) hand_over();
+    finish_until(0);
+
+    if (!damage.empty()) {
+      counts_.failures.push_back(
+          fmt::format("{}: cannot read beyond game {}: {}\n  fix: copy or download the file again; "
+                      "if it is whole but damaged, earlier games may be wrong too",
+                      name_, games_in_file_, damage));
+    } else if (games_in_file_ == faults_in_file_) {
+      const std::string format = other_format_of(start);
+      if (counts_.other_format.empty()) counts_.other_format = format;
+      if (games_in_file_ == 0 && (spec_.files.size() > 1 || !stream.member().empty())) {
+        warn("files without a game",
+             name_ + ": has no game" + (format.empty() ? "" : "; it is " + format));
+      }
+    }
+    warn_of_bytes(decoder, blocks);
   }
 
-  void hand_over() {
-    items_ = 0;
-    jobs_.push_back(workers_.start([this, games = std::exchange(chosen_, {})] {
-      std::vector<Converted> all;
-      all.reserve(games.size());
-      for (const Chosen& chosen : games) all.push_back(convert(chosen, spec_));
-      return all;
-    }));
-    finish_until(kJobsPerThread * spec_.threads);
+  void warn_of_bytes(const TextDecoder& decoder, const chess::pgn::Blocks& blocks) {
+    constexpr const char* kKind = "files whose encoding is in doubt";
+    if (blocks.has_utf16()) {
+      warn(kKind, name_ +
+                      ": some or all of the text is UTF-16 with no byte-order mark; its games are "
+                      "read, but names that are not ASCII may be wrong\n  fix: if all of it is, "
+                      "give --encoding utf-16le; otherwise keep the parts in separate files");
+    } else if (const auto doubt = decoder.doubt()) {
+      warn(kKind, fmt::format("{}: {}\n  fix: {}", name_, doubt->cause, doubt->fix));
+    }
+    if (blocks.has_holes()) {
+      warn("files with NUL bytes",
+           name_ +
+               ": has NUL bytes, as an unfinished download does, so games may be missing\n"
+               "  fix: copy or download the file again");
+    }
   }
 
   void finish_until(size_t left) {
     for (; jobs_.size() > left; jobs_.pop_front()) {
-      for (const Converted& game : jobs_.front().take()) finish(game);
+      const ConvertedBlock block = jobs_.front().take();
+      for (const Converted& game : block.games) finish(game);
+      lines_in_file_ += block.lines;
+      filter_.merge(block.filter);
+      listener_.progress(counts_);
     }
   }
 
   void finish(const Converted& game) {
+    ++counts_.games_read;
+    ++games_in_file_;
     if (game.fault) {
       const auto& [reason, line, particulars] = *game.fault;
       ++counts_.skipped[reason];
-      listener_.fault(fmt::format("{}: game {}, line {}: skipped: {}{}", name_, game.number, line,
-                                  reason, particulars.empty() ? "" : " (" + particulars + ")"));
+      ++faults_in_file_;
+      if (counts_.faulty_games.size() < ImportCounts::kMaxFaultyGames)
+        counts_.faulty_games.push_back({name_, games_in_file_, lines_in_file_ + line, reason});
+      warn("games skipped for \"" + reason + '"',
+           fmt::format("{}: skipped: {}{}", place_of(line), reason,
+                       particulars.empty() ? "" : " (" + particulars + ")"));
+    } else if (!game.filtered.empty()) {
+      ++counts_.skipped[game.filtered];
     } else if (game.positions == 0) {
       ++counts_.skipped["no position to train on"];
     } else if (!seen_.add(game.identity)) {
       ++counts_.skipped["duplicate"];
     } else {
-      ++counts_.games_written;
-      counts_.positions += game.positions;
-      listener_.game(game.gzipped, counts_);
+      keep(game);
     }
+  }
+
+  void keep(const Converted& game) {
+    if (game.open_line > 0) {
+      warn("games with no result after their moves",
+           place_of(game.open_line) + ": no result follows the last move, so it may be cut short");
+    }
+    ++counts_.games_written;
+    counts_.positions += game.positions;
+    counts_.positions_with_eval += game.positions_with_eval;
+    counts_.opponent_positions += game.opponent_positions;
+    counts_.opening_positions += game.opening_positions;
+    counts_.forfeits += game.is_forfeit ? 1 : 0;
+    listener_.game(game.gzipped, counts_);
+  }
+
+  std::string place_of(int64_t line_in_block) const {
+    return fmt::format("{}: game {}, line {}", name_, games_in_file_,
+                       lines_in_file_ + line_in_block);
+  }
+
+  void warn(const std::string& kind, const std::string& line) {
+    if (++warnings_[kind] <= kMaxWarningsOfAKind) listener_.warning(line);
   }
 
   const ImportSpec& spec_;
@@ -160,11 +257,13 @@ class Import {
   GameFilter filter_;
   SeenGames seen_;
   ImportCounts counts_;
+  std::map<std::string, int64_t> warnings_;  ///< How many of each kind there were.
   std::string name_;
-  std::vector<Chosen> chosen_;
-  size_t items_ = 0;
+  int64_t games_in_file_ = 0;
+  int64_t faults_in_file_ = 0;
+  int64_t lines_in_file_ = 0;
   Workers workers_;
-  std::deque<Job<std::vector<Converted>>> jobs_;
+  std::deque<Job<ConvertedBlock>> jobs_;
 };
 
 }  // namespace

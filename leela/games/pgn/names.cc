@@ -32,6 +32,16 @@ std::string folded_name(std::string_view name) {
   return folded.erase(0, folded.find_first_not_of(" \t"));
 }
 
+std::vector<std::string> spellings_of(std::string_view name) {
+  std::vector<std::string> spellings = {folded_name(name)};
+  if (encode_text(name, "windows-1252")) return spellings;
+  for (const char* page : {"1250", "1251", "1253", "1254", "1255", "1256", "1257"}) {
+    if (const auto bytes = encode_text(name, std::string("windows-") + page))
+      spellings.push_back(folded_name(decode_text(*bytes)));
+  }
+  return spellings;
+}
+
 NearestNames::NearestNames(std::string_view wanted) : words_(words_of(wanted)) {}
 
 /// Names are compared word by word, since people give only a surname, or give it last.

@@ -12,6 +12,10 @@ namespace tabiya::leela {
 /// Returns the name as folded_text() does, without leading or trailing blanks.
 std::string folded_name(std::string_view name);
 
+/// Returns the folded name, and what it becomes where a file in another Windows code page, such as
+/// the Cyrillic one, was read as Windows-1252.
+std::vector<std::string> spellings_of(std::string_view name);
+
 /// Keeps the few names that come closest to one that somebody typed.
 class NearestNames {
  public:

@@ -10,13 +10,13 @@
 #include "tabiya/chess/san.h"
 #include "tabiya/leela/infer/batch_evaluator.h"
 #include "tabiya/leela/infer/net_input.h"
-#include "tabiya/leela/util/unpacking_reader.h"
+#include "tabiya/leela/util/text_reader.h"
 
 namespace tabiya::testing {
 
 inline std::vector<leela::NetInput> positions_in(const std::filesystem::path& pgn,
                                                  leela::InputFormat format, size_t count) {
-  leela::UnpackingReader file(pgn);
+  leela::TextReader file(pgn);
   chess::PgnReader games([&] { return file.next(); });
   std::vector<leela::NetInput> inputs;
   while (inputs.size() < count) {

@@ -1,11 +1,9 @@
 #include "tests/leela/loader/fixture.h"
 
-#include <archive.h>
-#include <archive_entry.h>
-
 #include <fstream>
 
 #include "tabiya/leela/config/config.h"
+#include "tests/support/archives.h"
 
 namespace tabiya::leela::testing {
 
@@ -41,22 +39,7 @@ void LoaderTest::write_games(int first, int end, int plies) const {
 
 std::string LoaderTest::tar_of(const std::vector<std::pair<std::string, std::string>>& members,
                                const char* format) {
-  std::string bytes(1 << 21, '\0');
-  size_t used = 0;
-  archive* tar = archive_write_new();
-  archive_write_set_format_by_name(tar, format);
-  archive_write_open_memory(tar, bytes.data(), bytes.size(), &used);
-  for (const auto& [name, contents] : members) {
-    archive_entry* entry = archive_entry_new();
-    archive_entry_set_pathname(entry, name.c_str());
-    archive_entry_set_filetype(entry, name.ends_with('/') ? AE_IFDIR : AE_IFREG);
-    archive_entry_set_size(entry, std::ssize(contents));
-    EXPECT_GE(archive_write_header(tar, entry), ARCHIVE_WARN);
-    archive_write_data(tar, contents.data(), contents.size());
-    archive_entry_free(entry);
-  }
-  archive_write_free(tar);
-  return bytes.substr(0, used);
+  return tabiya::testing::archive_of(format, nullptr, members);
 }
 
 }  // namespace tabiya::leela::testing

@@ -11,6 +11,7 @@
 #include "tabiya/leela/games/pgn/filter.h"
 #include "tabiya/leela/games/pgn/packing.h"
 #include "tabiya/leela/games/pgn/seen_games.h"
+#include "tabiya/leela/games/pgn/time_control.h"
 #include "tabiya/leela/games/rescoring/rescorer.h"
 #include "tests/leela/records/sample_games.h"
 
@@ -89,26 +90,10 @@ TEST(PgnConversion, NamesEachFault) {
   }
 }
 
-TEST(PgnConversion, CopiesOfAGameHaveOneIdentity) {
-  const auto identity = [](std::string_view text) {
-    return identity_of(game_in(text).tags, std::get<PlayedRecords>(to_records(game_in(text), {})));
-  };
-  const uint64_t first = identity("[White \"Müller\"] 1. e4 e5 1-0");
-  EXPECT_EQ(identity("[Site \"?\"][White \"MÜLLER\"] e2e4 {!} e7e5 1-0"), first);
-  for (const char* other :
-       {"[White \"Müller\"] e4 e6 1-0", "[White \"Müller\"] e4 e5 0-1", "e4 e5 1-0"})
-    EXPECT_NE(identity(other), first);
-  EXPECT_EQ(identity("[White \"Müller, Jo\"] 1. e4 e5 1-0"), first);
-  EXPECT_NE(identity("[Date \"????.??.??\"][UTCDate \"2015.03.11\"] e4 e5 1-0"),
-            identity("[Date \"????.??.??\"][UTCDate \"2015.06.11\"] e4 e5 1-0"));
-  std::string long_game;
-  for (int i = 0; i < 10; ++i) long_game += "Nf3 Nf6 Ng1 Ng8 ";
-  EXPECT_EQ(identity("[White \"Jo Müller\"][Date \"2024.01.01\"] " + long_game + "1-0"),
-            identity("[White \"jm99\"] " + long_game + "1-0"));
-
+TEST(SeenGames, KeepsAllGamesAsItGrows) {
   SeenGames seen(4);
   for (const bool is_new : {true, false}) {
-    for (uint64_t i = 0; i < 100; ++i) EXPECT_EQ(seen.add(i * 8), is_new);
+    for (uint64_t i = 0; i < 100; ++i) EXPECT_EQ(seen.add({8 + i * 8}), is_new);
   }
 }
 
@@ -127,6 +112,7 @@ TEST(PgnConversion, RandomGamesHaveThePlanesAndLegalMovesOfTheirPositions) {
           {.text = chess::to_uci(move), .eval = {{static_cast<float>(random() % 9)}}});
       history.play(move);
     }
+    if (chess::legal_moves(history.current()).empty()) game.last_word = "*";
     const Game records = records_of(game, {.uses_evals = round % 2 == 0});
     ASSERT_EQ(records.size(), game.moves.size());
     for (int ply = 0; ply < history.plies(); ++ply) {
@@ -145,7 +131,7 @@ TEST(PgnConversion, RandomGamesHaveThePlanesAndLegalMovesOfTheirPositions) {
 }
 
 std::string choice_of(GameFilter& filter, const std::string& tags) {
-  const auto choice = filter.choose(game_in(tags).tags);
+  const auto choice = filter.choose(game_in(tags));
   if (const auto* reason = std::get_if<std::string>(&choice)) return *reason;
   const Sides sides = std::get<Sides>(choice);
   return std::string(sides[0] ? "w" : "") + (sides[1] ? "b" : "");
@@ -155,25 +141,36 @@ TEST(GameFilter, FindsPlayersInAnyCaseAndNamesTheNearest) {
   GameFilter filter({.players = {"émile", "ИВАН", "Garry Kasparow"}});
   EXPECT_EQ(choice_of(filter, "[White \"E\u0301mile\"][Black \"Kasparov, Garry\"]"), "w");
   EXPECT_EQ(choice_of(filter, "[White \"Émile \"][Black \"Иван\"]"), "wb");
-  EXPECT_EQ(choice_of(filter, "[White \"Emile\"]"), "other players");
+  EXPECT_EQ(choice_of(filter, "[White \"Emile\"][Black \"X\"]"), "other players");
+  EXPECT_EQ(choice_of(filter, "[White \"Emile\"][Black \"?\"]"), "unknown players");
   EXPECT_THAT(filter.absent_players(),
               ElementsAre(HasSubstr("the nearest are \"Kasparov, Garry\", ")));
 }
 
-TEST(GameFilter, KeepsToRatingsPacesAndDates) {
+TEST(GameFilter, KeepsToRatingsTimeControlsAndDates) {
   GameFilter ratings({.players = {"a"}, .min_rating = 1500, .max_rating = 1600});
   EXPECT_EQ(choice_of(ratings, R"([White "a"][WhiteElo "1600"][BlackElo "900"])"), "w");
-  EXPECT_EQ(choice_of(ratings, R"([Black "a"][WhiteElo "1600"][BlackElo "?"])"), "other rating");
+  EXPECT_EQ(choice_of(ratings, R"([Black "a"][WhiteElo "1600"][BlackElo "?"])"), "unknown rating");
   GameFilter dates({.first_day = 20250501, .last_day = 20250531});
   EXPECT_EQ(choice_of(dates, R"([Date "2025.05.??"])"), "wb");
   EXPECT_EQ(choice_of(dates, R"([Date "????.??.??"][UTCDate "2025.05.31"])"), "wb");
-  EXPECT_EQ(choice_of(dates, R"([Date "2025.??.??"])"), "other date");
-  GameFilter paces({.time_controls = {"blitz", "60+0"}});
-  for (const std::string control : {"120+2", "300", "60+0", "60", "40/300+1"})
-    EXPECT_EQ(choice_of(paces, "[TimeControl \"" + control + "\"]"), "wb") << control;
-  for (const std::string control : {"120+1", "300+5", "-", "?", "1/86400", "40/7200:1800+30"})
-    EXPECT_EQ(choice_of(paces, "[TimeControl \"" + control + "\"]"), "other time control")
-        << control;
+  EXPECT_EQ(choice_of(dates, R"([Date "2025.??.??"])"), "unknown date");
+  EXPECT_EQ(choice_of(dates, R"([Date "2024.??.??"])"), "other date");
+  GameFilter speeds({.time_controls = {"blitz", "60"}});
+  const auto choice = [&](const std::string& control, const std::string& more = "") {
+    return choice_of(speeds, "[TimeControl \"" + control + "\"]" + more);
+  };
+  for (const char* control : {"120+2", "300", "60+0", "1 min", "40/300+1", "3 mins + 2 sec", "5'"})
+    EXPECT_EQ(choice(control), "wb") << control;
+  for (const char* control :
+       {"120+1", "300+5", "-", "1/86400", "40/7200:1800+30", "60 mins", "1 in 5 days", "10.9+0.1"})
+    EXPECT_EQ(choice(control), "other time control") << control;
+  for (const char* control : {"?", "", "0", "inf", "1:30:00", "G/30", "5 moves"})
+    EXPECT_EQ(choice(control), "unknown time control") << control;
+  EXPECT_EQ(choice("?", R"([WhiteTimeControl "300"][BlackTimeControl "240+1"])"), "wb");
+  EXPECT_EQ(choice("300+5", R"([Site "Chess.com"])"), "wb");
+  EXPECT_EQ(time_category_of("1800", {{{"Site", "Chess.com"}}}), "rapid");
+  EXPECT_EQ(time_category_of("1800"), "classical");
 }
 
 }  // namespace
