@@ -13,6 +13,7 @@ namespace tabiya::cpu::simd::HWY_NAMESPACE {
 namespace {
 
 constexpr int64_t kStep = kLanes<float>;
+constexpr int64_t kLineFloats = kCacheLine / sizeof(float);
 constexpr int64_t kBlockRows = 16;
 /// The greatest weight in a row of attention becomes 2 to this power.
 constexpr int kWeightBits = 12;
@@ -145,6 +146,9 @@ HWY_NOINLINE void score_block(const float* queries, const Panels<float> keys, fl
       TileSums<S, 4, kPanelVectors> tile(bytes_of(queries + row * keys.words), 4 * keys.words,
                                          keys.data + key * keys.words, keys.words);
       tile.each([&](Words32& sum, int i, int64_t j) TABIYA_INLINE {
+        // The next block's bias, or the next head's, follows in memory.
+        if (bias && j % kLineFloats == 0)
+          __builtin_prefetch(bias.row(kBlockRows + row + i) + key + j, 0, 2);
         const auto offset = bias ? get(d, bias.row(row + i) + key + j) : hn::Zero(d);
         put(hn::MulAdd(value_of_integers(sum), hn::Set(d, scale), offset), d,
             scores.row(row + i) + key + j);

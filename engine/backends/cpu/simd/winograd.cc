@@ -135,24 +135,43 @@ HWY_INLINE std::array<hn::Vec<D>, 4> leave_line(D d, const std::array<hn::Vec<D>
       hn::MulAdd(splat(d, kA * kA * kA), odd_a, hn::MulAdd(splat(d, kB * kB * kB), odd_b, x[5]))};
 }
 
-/// Applies `line` down the columns of a 6×6 grid, and then along the rows of the result.
+/// Keeps g++ from loading x again for each of its uses.
+template <class V>
+HWY_INLINE V in_register(V x) {
+#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
+  asm("" : "+v"(x.raw));
+#endif
+  return x;
+}
+
+/// Applies `line` down the columns of a 6×6 grid, and then along the rows of the result. The loops
+/// over lines are unrolled only where the values half way fit in the registers.
 template <int kTo, class Line, class Get, class Put>
 HWY_INLINE void transform_grid(const Line& line, const Get& get_one, const Put& put_one) {
-  std::array<decltype(get_one(0)), kTerms> half_way[kTo], column;
+  std::array<decltype(get_one(0)), kTerms> half_way[kTo];
+  const auto line_of = [&](const auto& at) TABIYA_INLINE {
+    return line(std::array{in_register(at(0)), in_register(at(1)), in_register(at(2)),
+                           in_register(at(3)), in_register(at(4)), in_register(at(5))});
+  };
+  const auto for_each_line = [](int count, const auto& body) TABIYA_INLINE {
+    if constexpr (kTo == kTerms) {
+#pragma GCC unroll 1
+      for (int64_t i = 0; i < count; ++i) body(i);
+    } else {
 #pragma GCC unroll 6
-  for (int col = 0; col < kTerms; ++col) {
-#pragma GCC unroll 6
-    for (int row = 0; row < kTerms; ++row) column[row] = get_one(row * kTerms + col);
-    const auto done = line(column);
+      for (int64_t i = 0; i < count; ++i) body(i);
+    }
+  };
+  for_each_line(kTerms, [&](int64_t col) TABIYA_INLINE {
+    const auto done = line_of([&](int row) TABIYA_INLINE { return get_one(row * kTerms + col); });
 #pragma GCC unroll 6
     for (int row = 0; row < kTo; ++row) half_way[row][col] = done[row];
-  }
-#pragma GCC unroll 6
-  for (int row = 0; row < kTo; ++row) {
-    const auto done = line(half_way[row]);
+  });
+  for_each_line(kTo, [&](int64_t row) TABIYA_INLINE {
+    const auto done = line_of([&](int col) TABIYA_INLINE { return half_way[row][col]; });
 #pragma GCC unroll 6
     for (int col = 0; col < kTo; ++col) put_one(row * kTo + col, done[col]);
-  }
+  });
 }
 
 /// Each pixel's distance from `image` in bytes, where `outside` stands in for those at -1.
@@ -211,8 +230,9 @@ HWY_INLINE void enter_tiles(const ImageToTerms args, const Store& store) {
       const float* const from = args.pixels.data + at;
       std::byte* row = first_row;
       transform_grid<kTerms>([&](const auto& x) TABIYA_INLINE { return enter_line(d, x); },
-                             [&](int i) TABIYA_INLINE { return get(d, moved(from, distances[i])); },
-                             [&](int i, auto term) TABIYA_INLINE {
+                             [&](int64_t i)
+                                 TABIYA_INLINE { return get(d, moved(from, distances[i])); },
+                             [&](int64_t i, auto term) TABIYA_INLINE {
                                store(d, term, i, row, at);
                                row += args.terms.stride;
                              });
@@ -223,9 +243,9 @@ HWY_INLINE void enter_tiles(const ImageToTerms args, const Store& store) {
 
 void image_to_terms(const ImageToTerms& args) {
   if (args.terms.type == WordType::kF32) {
-    return enter_tiles(args, [](auto d, auto term, int, std::byte* row, int64_t col) TABIYA_INLINE {
-      put(term, d, reinterpret_cast<float*>(row) + col);
-    });
+    return enter_tiles(args,
+                       [](auto d, auto term, int64_t, std::byte* row, int64_t col)
+                           TABIYA_INLINE { put(term, d, reinterpret_cast<float*>(row) + col); });
   }
   const float step = max_length(args.pixels) / kInt16RowLength;
   float factors[kGains.size()];
@@ -237,11 +257,12 @@ void image_to_terms(const ImageToTerms& args) {
       put(scales, four, args.terms.scales + tile * kGains.size() + i);
     }
   }
-  enter_tiles(args, [&]<class D>(D d, auto term, int i, std::byte* row, int64_t col) TABIYA_INLINE {
-    store_terms(Strip<D, 1>{col},
-                {hn::MulAdd(term, hn::Set(d, factors[i]), hn::Set(d, kRoundingShift))},
-                reinterpret_cast<uint16_t*>(row));
-  });
+  enter_tiles(args,
+              [&]<class D>(D d, auto term, int64_t i, std::byte* row, int64_t col) TABIYA_INLINE {
+                store_terms(Strip<D, 1>{col},
+                            {hn::MulAdd(term, hn::Set(d, factors[i]), hn::Set(d, kRoundingShift))},
+                            reinterpret_cast<uint16_t*>(row));
+              });
 }
 
 void terms_to_tile(const TermsToTile& args) {
@@ -253,8 +274,8 @@ void terms_to_tile(const TermsToTile& args) {
     float* const to = args.image + at;
     const auto bias = get(d, args.bias + at);
     transform_grid<4>([&](const auto& x) TABIYA_INLINE { return leave_line(d, x); },
-                      [&](int i) TABIYA_INLINE { return get(d, terms + i * channels); },
-                      [&](int i, auto sum) TABIYA_INLINE {
+                      [&](int64_t i) TABIYA_INLINE { return get(d, terms + i * channels); },
+                      [&](int64_t i, auto sum) TABIYA_INLINE {
                         put(at_least(d, sum + bias, min), d, moved(to, distances[i]));
                       });
   });

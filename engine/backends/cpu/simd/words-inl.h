@@ -109,10 +109,14 @@ template <class S, int kUses, class D>
 HWY_INLINE hn::Vec<D> multiply_add(D d, const std::byte* a, hn::Vec<D> b, hn::Vec<D> sum) {
   hn::TFromD<D> word;
   std::memcpy(&word, a, sizeof word);
-  if constexpr (kIsInteger<S>) return add_integer_products<S>(hn::Set(d, word), b, sum);
 #if HWY_TARGET == HWY_AVX3
-  if constexpr (std::is_same_v<S, BFloat16> && kUses == 1) {
-    // A separate load for each multiplication would be the bottleneck.
+  // A separate load for each multiplication would be the bottleneck.
+  if constexpr (std::is_same_v<S, VnniInt16Pair> && kUses == 1) {
+    asm("vpdpwssd %2%{1to16%}, %1, %0"
+        : "+v"(sum.raw)
+        : "v"(b.raw), "m"(*reinterpret_cast<const std::byte(*)[sizeof word]>(a)));
+    return sum;
+  } else if constexpr (std::is_same_v<S, BFloat16> && kUses == 1) {
     asm("vdpbf16ps %2%{1to16%}, %1, %0"
         : "+v"(sum.raw)
         : "v"(b.raw), "m"(*reinterpret_cast<const std::byte(*)[sizeof word]>(a)));
@@ -122,6 +126,7 @@ HWY_INLINE hn::Vec<D> multiply_add(D d, const std::byte* a, hn::Vec<D> b, hn::Ve
     return sum;
   }
 #endif
+  if constexpr (kIsInteger<S>) return add_integer_products<S>(hn::Set(d, word), b, sum);
   return hn::MulAdd(hn::Set(d, word), b, sum);
 }
 
