@@ -3,7 +3,6 @@
 #include "tabiya/chess/moves.h"
 
 namespace tabiya::chess {
-namespace {
 
 bool cannot_mate(const Board& board) {
   constexpr Bitboard kDarkSquares = 0xaa55aa55aa55aa55;
@@ -12,8 +11,6 @@ bool cannot_mate(const Board& board) {
   if (others == board.pieces(kKnight)) return !has_several(others);
   return others == bishops && ((bishops & kDarkSquares) == 0 || (bishops & ~kDarkSquares) == 0);
 }
-
-}  // namespace
 
 std::optional<Ending> ending_of(const History& game) {
   const Position& position = game.current();

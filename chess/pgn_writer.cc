@@ -1,5 +1,6 @@
 #include "tabiya/chess/pgn_writer.h"
 
+#include "tabiya/chess/fen.h"
 #include "tabiya/chess/san.h"
 
 namespace tabiya::chess {
@@ -18,7 +19,12 @@ std::string escaped(const std::string& value) {
 
 }  // namespace
 
-std::string pgn_text(const PgnTags& tags, std::span<const Move> moves) {
+std::string pgn_text(PgnTags tags, std::span<const Move> moves, const Position& start) {
+  if (start.needs_chess960()) tags.all.emplace_back("Variant", "Chess960");
+  if (start != Position::start()) {
+    tags.all.emplace_back("SetUp", "1");
+    tags.all.emplace_back("FEN", to_fen(start));
+  }
   std::string text;
   for (const auto& [name, value] : tags.all) text += '[' + name + " \"" + escaped(value) + "\"]\n";
   size_t line_start = text.size();
@@ -29,7 +35,9 @@ std::string pgn_text(const PgnTags& tags, std::span<const Move> moves) {
     text += wraps ? '\n' : ' ';
     text += word;
   };
-  Position position = Position::start();
+  Position position = start;
+  if (start.to_move() == kBlack && !moves.empty())
+    add(std::to_string(start.setup().move_number) + "...");
   for (const Move move : moves) {
     if (position.to_move() == kWhite) add(std::to_string(position.setup().move_number) + '.');
     add(to_san(move, position));

@@ -8,7 +8,9 @@
 
 namespace tabiya::chess {
 
-/// One game from the ordinary start, and a blank line. The tags must hold its Result.
-std::string pgn_text(const PgnTags& tags, std::span<const Move> moves);
+/// One game and a blank line. The tags must hold its Result. A game from another position than the
+/// ordinary start gets the tags that say so.
+std::string pgn_text(PgnTags tags, std::span<const Move> moves,
+                     const Position& start = Position::start());
 
 }  // namespace tabiya::chess

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cstdlib>
 
 #include "tabiya/chess/attacks.h"
@@ -175,6 +176,30 @@ Position Position::after(Move move) const {
     next.en_passant = behind;
   }
   return result;
+}
+
+uint64_t Position::hash() const {
+  uint64_t hash = 0;
+  // Each step is a bijection in which every input bit reaches every output bit.
+  const auto mix = [&](uint64_t word) {
+    hash ^= word;
+    hash = (hash ^ hash >> 32) * 0xd6e8feb86659fd93;
+    hash = (hash ^ hash >> 32) * 0xd6e8feb86659fd93;
+    hash ^= hash >> 32;
+  };
+  mix(board().pieces(kWhite));
+  for (int piece = 0; piece < kPieceKinds; ++piece) mix(board().pieces(static_cast<Piece>(piece)));
+  // Castling rooks are on the back ranks, which leaves the bits between them free.
+  mix(setup_.castling_rooks | uint64_t{to_move()} << 8 | (en_passant() ? bit(*en_passant()) : 0));
+  return hash;
+}
+
+bool Position::needs_chess960() const {
+  return std::ranges::any_of(std::array{kWhite, kBlack}, [&](Color color) {
+    const Bitboard rooks = setup_.castling_rooks & back_rank(color);
+    return rooks != 0 &&
+           (file_of(board().king(color)) != 4 || (rooks & ~all_seen_by(color, 0x81)) != 0);
+  });
 }
 
 bool Position::repeats(const Position& other) const {

@@ -93,6 +93,10 @@ class Position {
 
   /// Whether the two positions are equal, apart from the move counters.
   bool repeats(const Position& other) const;
+  /// Positions that repeat each other have the same hash. It is not a stored format.
+  uint64_t hash() const;
+  /// Whether a castling right needs Chess960's rules: its king or rook is not on the usual square.
+  bool needs_chess960() const;
   friend bool operator==(const Position&, const Position&) = default;
 
  private:

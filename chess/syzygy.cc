@@ -118,4 +118,17 @@ std::optional<Syzygy::Distances> Syzygy::distances(const Position& position) con
   return found;
 }
 
+std::vector<Syzygy::Outcome> Syzygy::outcomes(const Position& position) const {
+  std::vector<Outcome> found;
+  if (!covers(position)) return found;
+  std::array<unsigned, Fathom::kMaxResults> moves;
+  moves[0] = Fathom::kFailed;
+  const unsigned packed =
+      probe(fathom().probe_root, position.board(), static_cast<unsigned>(position.rule50()),
+            position.en_passant().value_or(0), position.to_move() == kWhite, moves.data());
+  for (size_t i = 0; packed != Fathom::kFailed && moves[i] != Fathom::kFailed; ++i)
+    found.push_back({move_of(moves[i]), result_of(moves[i]), distance_of(moves[i])});
+  return found;
+}
+
 }  // namespace tabiya::chess

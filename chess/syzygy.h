@@ -22,6 +22,11 @@ class Syzygy {
     int plies = 0;  ///< DTZ, without a sign.
     std::vector<Win> wins;
   };
+  struct Outcome {
+    Move move;
+    int result = 0;    ///< As result() gives it, for the side that plays the move.
+    int distance = 0;  ///< Plies to the capture, pawn move or mate.
+  };
 
   /// `folders` are separated by colons or commas. Null if they have no table. Throws an Error if a
   /// table is damaged, or if tables of other folders are open: Fathom holds one list.
@@ -41,6 +46,9 @@ class Syzygy {
   std::optional<int> result(const Position& position) const;
   /// This probe needs the tables of all positions one move away.
   std::optional<Distances> distances(const Position& position) const;
+  /// The outcome of each legal move. Unlike the other probes, this one heeds the 50-move count. It
+  /// is empty if distances() would give nothing.
+  std::vector<Outcome> outcomes(const Position& position) const;
 
  private:
   Syzygy(std::vector<std::string> folders, int max_pieces)
