@@ -13,7 +13,7 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   target_precompile_headers(tabiya PRIVATE cli/precompiled.h)
   target_compile_options(tabiya PRIVATE -fpch-preprocess)
 endif()
-set_source_files_properties(cli/parser.cc commands/manual.cc PROPERTIES
+set_source_files_properties(cli/parser.cc commands/manual.cc play/uci_text.cc PROPERTIES
   COMPILE_DEFINITIONS TABIYA_VERSION="${PROJECT_VERSION}")
 set(demo_games ${PROJECT_SOURCE_DIR}/data/demo.tar)
 set_source_files_properties(commands/demo.cc PROPERTIES
@@ -25,13 +25,14 @@ file(MAKE_DIRECTORY ${root}/tabiya)
 file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR} ${root}/tabiya/app SYMBOLIC)
 target_include_directories(tabiya PRIVATE ${root})
 
-# Started under one of these names, it is that program of lczero-training.
+# Started under one of these names, it is that program of lczero-training. As tabiya-uci it is the
+# command uci, for GUIs that pass no arguments.
 set(upstream_names dump_chunk rescore_chunk filter_chunks result_distribution
         startpos_policy_distribution position_weight_stats lc0-dataloader-viz
         lc0-init lc0-train lc0-daemon lc0-tui lc0-jax2leela lc0-leela2jax lc0-describe lc0-eval
         lc0-migrate-checkpoint lc0-backfill-metrics lc0-overfit lc0-tune-lr lc0-test-dataloader
         lc0-weights)
-foreach(name IN LISTS upstream_names)
+foreach(name IN LISTS upstream_names ITEMS tabiya-uci)
   add_custom_command(TARGET tabiya POST_BUILD
     COMMAND ${CMAKE_COMMAND} -E create_symlink tabiya $<TARGET_FILE_DIR:tabiya>/${name})
 endforeach()
@@ -41,7 +42,7 @@ if(TABIYA_INSTALL)
   set(program COMPONENT program EXCLUDE_FROM_ALL)
   set_target_properties(tabiya PROPERTIES INSTALL_RPATH $ORIGIN/../lib/tabiya)
   install(TARGETS tabiya ${program})
-  foreach(name IN LISTS upstream_names)
+  foreach(name IN LISTS upstream_names ITEMS tabiya-uci)
     install(FILES ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/${name} TYPE BIN ${program})
   endforeach()
   install(FILES ${PROJECT_SOURCE_DIR}/LICENSE TYPE DOC RENAME copyright ${program})

@@ -39,7 +39,7 @@ file(CONFIGURE OUTPUT preset_texts.inc CONTENT "@presets@" @ONLY)
 
 # Each floor is a target that can include and link only those before it, so a cycle does not build.
 set(below tabiya::engine tabiya::chess)
-foreach(floor util records spec games model netfile infer loader config train play checkpoint run tools recipes)
+foreach(floor util records spec games model netfile infer search loader config train play checkpoint run tools recipes)
   tabiya_layer(leela_${floor} FOLDER ${floor})
   target_link_libraries(tabiya_leela_${floor}
     PUBLIC ${below}

@@ -200,6 +200,7 @@ Format<double> number(std::string placeholder, double min, double max) {
 
 Report dispatch(const std::string& program, std::vector<std::string> words) {
   const std::vector<CommandInfo> commands = all_commands();
+  if (program == "tabiya-uci") words.insert(words.begin(), "uci");
   // Parsing stops at a command, whose flags get a parser of their own. As a subcommand's, they
   // would end at a "--".
   const CommandInfo* chosen = nullptr;

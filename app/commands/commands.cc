@@ -13,7 +13,9 @@
   X(describe)              \
   X(eval)                  \
   X(position)              \
+  X(uci)                   \
   X(match)                 \
+  X(puzzles)               \
   X(migrate)               \
   X(backfill)              \
   X(overfit)               \

@@ -97,6 +97,8 @@ using leela::shell_word;
 
 /// With one node, lc0 then draws each move with the policy's own probability.
 constexpr const char* kLikeAPerson = " --temperature=1 --policy-softmax-temp=1";
+constexpr const char* kOursLikeAPerson =
+    " --option Nodes=1 --option Temperature=1 --option PolicyTemperature=1";
 
 /// The result's net, or the one that an earlier call exported at its step, or an empty name.
 std::string net_of(const TrainingCommand::Result& result, const leela::Config& config) {
@@ -225,11 +227,13 @@ Report TrainingCommand::run_preset(leela::PresetRequest& request) {
     if (leela::is_safetensors(net)) return report;
     const bool imitates = leela::PgnOrigin::exists_in(request.data);
     const std::string command = "lc0 --weights=" + shell_word(net) + (imitates ? kLikeAPerson : "");
+    const std::string ours =
+        "tabiya uci --net " + shell_word(net) + (imitates ? kOursLikeAPerson : "");
     report.text += fmt::format(
-        "{}:\n  {}\n",
-        imitates ? "To play like the games, limit the search to one node (`go nodes 1`), and start"
-                 : "Play it with",
-        command);
+        "To play {}, give a chess GUI this engine:\n  {}\nOr lc0{}:\n  {}\n",
+        imitates ? "like the games" : "it", ours,
+        imitates ? ", with its search limited to one node (`go nodes 1`)" : "", command);
+    report.json.push_back({"uci_command", ours});
     report.json.push_back({"lc0_command", command});
   }
   return report;

@@ -81,10 +81,9 @@ leela::ConfigOverrides ConfigFlags::overrides() const {
   if (data && leela::has_pgn_ending(*data) && !std::filesystem::is_directory(*data)) {
     throw UsageError(
         *data + ": is a PGN file, and --data is a folder of lc0's games",
-        fmt::format(
-            "convert it with `tabiya data from-pgn {0} --output DIR`; `tabiya train --from` "
-            "and `--preset` also take --pgn {0}",
-            leela::shell_word(*data)));
+        fmt::format("convert it with `tabiya data from-pgn {0} --output DIR`; `tabiya eval`, "
+                    "`train --from` and `train --preset` also take --pgn {0}",
+                    leela::shell_word(*data)));
   }
   return {.assignments = set.given,
           .data_directory = data,

@@ -35,7 +35,14 @@ struct ExportSpec {
 inline constexpr int64_t kMaxMatchGames = 1'000'000;
 
 struct MetricSpec {
-  enum class Source : uint8_t { kTrainingBatch, kLoaderOutput, kBatchFile, kWeights, kMatch };
+  enum class Source : uint8_t {
+    kTrainingBatch,
+    kLoaderOutput,
+    kBatchFile,
+    kWeights,
+    kMatch,
+    kPuzzles
+  };
   std::string name;
   Source source = Source::kTrainingBatch;
   std::string input;  ///< The output's alias, or the file, which for a match is the opponent.
@@ -46,6 +53,8 @@ struct MetricSpec {
   // These two apply only to a match.
   int64_t games = 0;
   bool by_value = false;
+  int64_t nodes = 1;  ///< For each move of a match or a puzzle.
+  int64_t max_puzzles = 0;
 };
 
 struct ReportsSpec {

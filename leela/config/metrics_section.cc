@@ -20,14 +20,30 @@ void check_alias(const std::string& alias, const schema::DataLoaderConfig& loade
       known.empty() ? R"(add one there, as in output: "ALIAS:STAGE")" : suggestion(alias, known));
 }
 
+void check_player(uint32_t nodes, bool by_value, const schema::ModelConfig& model,
+                  const Field& at) {
+  constexpr int64_t kMaxNodes = 1'000'000;
+  const bool searches = (at / "nodes").positive(nodes, kMaxNodes) > 1;
+  if (searches && by_value) (at / "by_value").refuse("has no search", "remove it, or nodes");
+  if (model.policy_head().empty() || ((searches || by_value) && model.value_head().empty()))
+    at.refuse("the model lacks a head to play with", "add it, or remove this metric");
+}
+
+void check_puzzles(const schema::PuzzlesMetric& puzzles, const schema::ModelConfig& model,
+                   const Field& at) {
+  if (puzzles.path().empty()) (at / "path").refuse("is missing", "name a file of puzzles");
+  (at / "path").check_path(puzzles.path());
+  (at / "max_puzzles").positive(puzzles.max_puzzles(), INT32_MAX);
+  check_player(puzzles.nodes(), /*by_value=*/false, model, at);
+}
+
 void check_match(const schema::MatchMetric& match, const schema::ModelConfig& model,
                  const Field& at) {
   if (match.opponent().empty()) (at / "opponent").refuse("is missing", "name a net");
   (at / "opponent").check_path(match.opponent());
   if ((at / "games").positive(match.games(), kMaxMatchGames) % 2 != 0)
     (at / "games").refuse("is odd, but each opening is played with both colours", "add one");
-  if (model.policy_head().empty() || (match.by_value() && model.value_head().empty()))
-    at.refuse("the model lacks a head to play with", "add it, or remove this metric");
+  check_player(match.nodes(), match.by_value(), model, at);
 }
 
 void check_sample(const schema::MetricConfig& metric, const schema::RootConfig& root,
@@ -48,10 +64,12 @@ void check_sample(const schema::MetricConfig& metric, const schema::RootConfig& 
       return (at / "weights.rms").refuse("is not true, so nothing is measured", "add rms: true");
     case schema::MetricConfig::kMatch:
       return check_match(metric.match(), root.model(), at / "match");
+    case schema::MetricConfig::kPuzzles:
+      return check_puzzles(metric.puzzles(), root.model(), at / "puzzles");
     case schema::MetricConfig::SAMPLE_NOT_SET:
       return at.refuse(
           "has nothing to measure",
-          "add one of: training_batch, dataloader_output, npz_filename, weights, match");
+          "add one of: training_batch, dataloader_output, npz_filename, weights, match, puzzles");
   }
 }
 
@@ -68,11 +86,20 @@ MetricSpec spec_of(const schema::MetricConfig& metric, const schema::RootConfig&
       .period = metric.period(),
       .counts_from_step_0 = metric.use_global_steps(),
       .after_epoch = metric.after_epoch()};
-  if (!metric.has_match()) return spec;
-  spec.source = Source::kMatch;
-  spec.input = metric.match().opponent();
-  spec.games = metric.match().games();
-  spec.by_value = metric.match().by_value();
+  if (metric.has_match()) {
+    spec.source = Source::kMatch;
+    spec.input = metric.match().opponent();
+    spec.games = metric.match().games();
+    spec.by_value = metric.match().by_value();
+    spec.nodes = metric.match().nodes();
+  } else if (metric.has_puzzles()) {
+    spec.source = Source::kPuzzles;
+    spec.input = metric.puzzles().path();
+    spec.nodes = metric.puzzles().nodes();
+    spec.max_puzzles = metric.puzzles().max_puzzles();
+  } else {
+    return spec;
+  }
   if (metric.has_period()) return spec;
   const int64_t between_nets = root.training().checkpoint().period_steps();
   spec.period = between_nets > 0 ? between_nets : INT64_MAX;

@@ -1,189 +1,133 @@
 #include "tabiya/leela/play/match.h"
 
 #include <algorithm>
-#include <array>
-#include <unordered_set>
+#include <map>
+#include <mutex>
 
-#include "tabiya/chess/ending.h"
-#include "tabiya/chess/fen.h"
-#include "tabiya/chess/moves.h"
-#include "tabiya/engine/base/error.h"
-#include "tabiya/engine/tensor/random.h"
-#include "tabiya/leela/infer/evaluation.h"
+#include "tabiya/chess/pgn_writer.h"
+#include "tabiya/engine/base/threads.h"
+#include "tabiya/leela/play/background.h"
+#include "tabiya/leela/play/match_table.h"
+#include "tabiya/leela/play/openings.h"
 
 namespace tabiya::leela {
 namespace {
 
-using chess::History;
-using chess::Move;
+using Contestants = std::array<const Contestant*, 2>;
 
-constexpr int64_t kPairsAtOnce = 256;
-constexpr size_t kPositionsAtOnce = 512;
-/// lc0's self-play calls a game of this length a draw.
-constexpr int kMaxPlies = 450;
-
-struct Table {
-  History history;
-  PlayedGame game;
-
-  bool is_over() const { return !game.ending.empty(); }
-  void play(Move move) {
-    const bool white_moves = history.current().to_move() == chess::kWhite;
-    history.play(move);
-    game.moves.push_back(move);
-    if (history.plies() >= kMaxPlies) game.ending = "length";
-    const std::optional<chess::Ending> ending = chess::ending_of(history);
-    if (ending) game.ending = ending->cause;
-    if (ending && ending->is_mate) game.white_points = white_moves ? 2 : 0;
+std::vector<const Predictor*> nets_of(const Contestants& contestants) {
+  std::vector<const Predictor*> nets;
+  for (const Contestant* contestant : contestants) {
+    if (contestant->is_net()) nets.push_back(contestant->predictor.get());
   }
-};
-using Tables = std::vector<Table*>;
-
-std::vector<Evaluation> evaluations_at(const Predictor& player, const Tables& tables) {
-  std::vector<History> games;
-  games.reserve(tables.size());
-  for (const Table* table : tables) games.push_back(table->history);
-  return evaluate(player, games);
+  return nets;
 }
 
-void play_by_policy(const Predictor& player, const Tables& tables) {
-  const std::vector<Evaluation> evaluations = evaluations_at(player, tables);
-  for (size_t i = 0; i < tables.size(); ++i)
-    tables[i]->play(std::ranges::max(evaluations[i].policy, {}, &Evaluation::Choice::logit).move);
-}
-
-void play_by_value(const Predictor& player, const Tables& tables) {
-  constexpr double kMate = 2;
-  struct Option {
-    Move move;
-    double value;
-  };
-  std::vector<std::vector<Option>> options(tables.size());
-  std::vector<History> waiting;
-  std::vector<Option*> owners;
-  const auto ask = [&] {
-    const std::vector<Evaluation> evaluations = evaluate(player, waiting);
-    for (size_t i = 0; i < owners.size(); ++i) owners[i]->value = -evaluations[i].value.value().q;
-    waiting.clear();
-    owners.clear();
-  };
-  for (size_t i = 0; i < tables.size(); ++i) {
-    const chess::MoveList moves = chess::legal_moves(tables[i]->history.current());
-    options[i].reserve(moves.size());
-    for (const Move move : moves) {
-      History next = tables[i]->history;
-      next.play(move);
-      const std::optional<chess::Ending> ending = chess::ending_of(next);
-      options[i].push_back({move, ending && ending->is_mate ? kMate : 0});
-      if (ending) continue;
-      waiting.push_back(std::move(next));
-      owners.push_back(&options[i].back());
-      if (waiting.size() == kPositionsAtOnce) ask();
-    }
-  }
-  ask();
-  for (size_t i = 0; i < tables.size(); ++i)
-    tables[i]->play(std::ranges::max(options[i], {}, &Option::value).move);
-}
-
-/// Openings are drawn from the policy, so that head is always wanted.
-Predictor player_of(const Net& net, const MatchOptions& options) {
-  return {net.model,
-          net.parameters,
-          {.device = options.device, .heads = {.value = options.by_value, .moves_left = false}}};
-}
-
+/// Hands games out to the threads, and scores them in their order, so that neither the score nor
+/// the point at which a test ends depends on which thread was faster.
 class Match {
  public:
-  Match(const Net& first, const Net& second, const MatchOptions& options)
-      : players_{player_of(first, options), player_of(second, options)},
+  Match(const Contestants& contestants, const MatchOptions& options)
+      : contestants_(contestants),
         options_(options),
-        draws_(RandomKey(options.seed).split("openings")) {}
+        openings_({options.games / 2, options.book, options.opening_plies, options.seed},
+                  nets_of(contestants)) {}
 
-  /// Returns two games for each pair, or none after a stop.
-  std::vector<Table> play_pairs(int64_t pairs) {
-    std::vector<Table> tables;
-    for (const Table& opening : openings(pairs)) {
-      tables.insert(tables.end(), 2, opening);
-      tables.back().game.first_is_white = false;
-    }
-    while (!std::ranges::all_of(tables, &Table::is_over)) {
-      for (const size_t side : {0, 1}) {
-        if (options_.stop != nullptr && *options_.stop) return {};
-        Tables turns;
-        for (Table& table : tables) {
-          const bool white_moves = table.history.current().to_move() == chess::kWhite;
-          if (!table.is_over() && (white_moves == table.game.first_is_white) == (side == 0))
-            turns.push_back(&table);
-        }
-        (options_.by_value ? play_by_value : play_by_policy)(players_.at(side), turns);
-      }
-      if (options_.on_round)
-        options_.on_round(played_ + std::ranges::count_if(tables, &Table::is_over));
-    }
-    played_ += std::ssize(tables);
-    return tables;
+  MatchScore play() {
+    const auto& [first, second] = contestants_;
+    const int64_t threads_each =
+        std::max<int64_t>({first->options.threads, second->options.threads, 1});
+    const int64_t threads = std::clamp<int64_t>(
+        options_.concurrency > 0 ? options_.concurrency : thread_count() / threads_each, 1,
+        options_.games);
+    const int64_t batched_games =
+        options_.time_control
+            ? 0
+            : std::min<int64_t>({first->max_batched_games(), second->max_batched_games(),
+                                 (options_.games + threads - 1) / threads});
+    run_in_background(
+        static_cast<int>(threads),
+        [&](const std::atomic<bool>& stop) { work(static_cast<int>(batched_games), stop); },
+        [&] { return score_finished_pairs(); });
+    return score_;
   }
 
  private:
-  std::vector<Table> openings(int64_t count) {
-    std::vector<Table> tables(count);
-    Tables growing;
-    for (Table& table : tables) growing.push_back(&table);
-    while (true) {
-      std::erase_if(growing,
-                    [&](const Table* table) { return table->is_over() || is_new(*table); });
-      if (growing.empty()) return tables;
-      const std::vector<Evaluation> first = evaluations_at(players_[0], growing);
-      const std::vector<Evaluation> second = evaluations_at(players_[1], growing);
-      for (size_t i = 0; i < growing.size(); ++i) growing[i]->play(draw(first[i], second[i]));
+  void work(int batched_games, const std::atomic<bool>& stop) {
+    MatchTable table(contestants_, batched_games, options_, stop);
+    while (!stop) {
+      while (table.has_free_seat() && begin_next_game(table)) {
+      }
+      if (table.is_empty()) return;
+      std::vector<MatchTable::Finished> games = table.play_round();
+      const std::lock_guard lock(results_mutex_);
+      for (MatchTable::Finished& game : games) finished_[game.number] = std::move(game.game);
     }
   }
 
-  bool is_new(const Table& table) {
-    return table.history.plies() >= options_.opening_plies &&
-           seen_.insert(chess::to_fen(table.history.current())).second;
+  bool begin_next_game(MatchTable& table) {
+    std::unique_lock lock(schedule_mutex_);
+    if (begun_ == options_.games) return false;
+    const int64_t number = begun_++;
+    if (number % 2 == 0) opening_ = openings_.next();
+    const chess::History opening = opening_;
+    lock.unlock();
+    table.begin_game(number, opening);
+    return true;
   }
 
-  Move draw(const Evaluation& first, const Evaluation& second) {
-    double left = 2 * draws_.uniform();
-    for (size_t i = 0; i < first.policy.size(); ++i) {
-      left -= first.policy[i].p + second.policy[i].p;
-      if (left < 0) return first.policy[i].move;
+  /// Returns whether the match should go on.
+  bool score_finished_pairs() {
+    const auto is_decided = [&] { return options_.sprt && options_.sprt->verdict(score_); };
+    std::unique_lock lock(results_mutex_);
+    while (!is_decided() && finished_.contains(score_.games()) &&
+           finished_.contains(score_.games() + 1)) {
+      const std::array pair = {std::move(finished_.extract(score_.games()).mapped()),
+                               std::move(finished_.extract(score_.games() + 1).mapped())};
+      lock.unlock();
+      score_.add_pair(pair[0].first_points(), pair[1].first_points());
+      if (options_.on_game) std::ranges::for_each(pair, std::ref(options_.on_game));
+      lock.lock();
     }
-    return first.policy.back().move;
+    const int64_t ended = score_.games() + std::ssize(finished_);
+    lock.unlock();
+    if (options_.on_progress) options_.on_progress(score_, ended);
+    return !is_decided() && !(options_.stop != nullptr && *options_.stop);
   }
 
-  std::array<Predictor, 2> players_;
+  Contestants contestants_;
   const MatchOptions& options_;
-  RandomStream draws_;
-  std::unordered_set<std::string> seen_;
-  int64_t played_ = 0;
+  MatchScore score_;
+
+  std::mutex schedule_mutex_;  ///< Guards the next three members.
+  Openings openings_;
+  chess::History opening_;
+  int64_t begun_ = 0;
+
+  std::mutex results_mutex_;
+  std::map<int64_t, PlayedGame> finished_;  ///< The games that are not yet scored, by number.
 };
 
 }  // namespace
 
-LoadedNet load_player(const std::filesystem::path& path, bool by_value) {
-  LoadedNet loaded = load_net(path);
-  const ModelSpec& model = loaded.net.model;
-  if (!model.policy_heads.empty() && (!by_value || !model.value_heads.empty())) return loaded;
-  throw Error(path.string() + ": the net has no " +
-                  (model.policy_heads.empty() ? "policy" : "value") + " head to play with",
-              "use another net");
+std::string PlayedGame::pgn(int64_t round, const std::array<std::string, 2>& names) const {
+  constexpr std::array kResults = {"0-1", "1/2-1/2", "1-0"};
+  chess::PgnTags tags = {{{"Event", "tabiya match"},
+                          {"Site", "?"},
+                          {"Date", "????.??.??"},
+                          {"Round", std::to_string(round)},
+                          {"White", names[first_is_white ? 0 : 1]},
+                          {"Black", names[first_is_white ? 1 : 0]},
+                          {"Result", kResults.at(white_points)},
+                          {"Ending", std::string(ending)}}};
+  if (!forfeit.empty())
+    tags.all.emplace_back("Termination", ending == "time" ? "time forfeit" : "rules infraction");
+  return chess::pgn_text(tags, moves, start);
 }
 
-MatchScore play_match(const Net& first, const Net& second, const MatchOptions& options) {
-  Match match(first, second, options);
-  MatchScore score;
-  while (score.games() < options.games) {
-    const std::vector<Table> tables =
-        match.play_pairs(std::min(kPairsAtOnce, (options.games - score.games() + 1) / 2));
-    if (tables.empty()) break;
-    for (size_t i = 0; i < tables.size(); i += 2)
-      score.add_pair(tables[i].game.white_points, 2 - tables[i + 1].game.white_points);
-    for (size_t i = 0; options.on_game && i < tables.size(); ++i) options.on_game(tables[i].game);
-  }
-  return score;
+MatchScore play_match(const Contestant& first, const Contestant& second,
+                      const MatchOptions& options) {
+  return Match({&first, &second}, options).play();
 }
 
 }  // namespace tabiya::leela

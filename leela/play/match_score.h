@@ -2,6 +2,8 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
+#include <string_view>
 #include <utility>
 
 namespace tabiya::leela {
@@ -20,6 +22,8 @@ class MatchScore {
 
   /// Returns the fraction of all points won. This and the functions below need at least one game.
   double share() const;
+  /// Returns the variance of share().
+  double variance() const;
   /// Returns the 95% confidence interval of share().
   std::pair<double, double> interval() const;
   /// Converts a share of the points to an Elo difference. A clean sweep counts as half a game less.
@@ -28,6 +32,23 @@ class MatchScore {
  private:
   std::array<int64_t, 3> games_{};  ///< Game counts, indexed by points.
   std::array<int64_t, 5> pairs_{};
+};
+
+/// A sequential probability ratio test of whether a side's lead is `elo0` or `elo1`. Each wrong
+/// answer has a chance of 5%.
+struct Sprt {
+  enum class Verdict : uint8_t { kElo0, kElo1 };
+  /// The test ends once the log-likelihood ratio is this far from 0, which is ln(0.95 / 0.05).
+  static constexpr double kBound = 2.944;
+
+  double elo0 = 0;
+  double elo1 = 5;
+
+  /// Reads "ELO0,ELO1". Throws an Error unless they are two numbers, of which the first is lower.
+  static Sprt parse(std::string_view text);
+
+  double log_likelihood_ratio(const MatchScore& score) const;
+  std::optional<Verdict> verdict(const MatchScore& score) const;
 };
 
 }  // namespace tabiya::leela

@@ -8,10 +8,10 @@
 
 #include "tabiya/engine/base/error.h"
 #include "tabiya/engine/base/threads.h"
-#include "tabiya/leela/run/stopwatch.h"
 #include "tabiya/leela/tools/all_games.h"
 #include "tabiya/leela/tools/run_tools.h"
 #include "tabiya/leela/train/trainer.h"
+#include "tabiya/leela/util/stopwatch.h"
 
 namespace tabiya::leela {
 namespace {

@@ -311,7 +311,8 @@ std::vector<std::string> files_read_while_training(const Config& config) {
   if (config.training.teacher) files.push_back(config.training.teacher->net);
   for (const MetricSpec& metric : config.metrics.metrics) {
     if (metric.source == MetricSpec::Source::kBatchFile ||
-        metric.source == MetricSpec::Source::kMatch) {
+        metric.source == MetricSpec::Source::kMatch ||
+        metric.source == MetricSpec::Source::kPuzzles) {
       files.push_back(metric.input);
     }
   }

@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "tabiya/engine/base/error.h"
-#include "tabiya/leela/play/match.h"
 #include "tabiya/leela/run/metrics/measures.h"
 #include "tabiya/leela/run/run_outputs.h"
 #include "tabiya/leela/util/folders.h"
@@ -26,8 +25,7 @@ MetricsRecorder::MetricsRecorder(const Config& config, const RunOptions& options
   if (config.metrics.reports) names.push_back(reports_.emplace(config).curve());
   for (const MetricSpec& spec : config.metrics.metrics) {
     if (spec.source == Source::kBatchFile || spec.source == Source::kLoaderOutput) continue;
-    Metric& metric = metrics_.emplace_back(Metric{spec});
-    if (spec.source == Source::kMatch) metric.opponent = load_player(spec.input, spec.by_value).net;
+    metrics_.push_back({spec, StrengthMetric::open(spec)});
     names.push_back(spec.name);
   }
   // Validation has curves even if the config asks for no metrics.
@@ -138,22 +136,12 @@ std::optional<Scalars> MetricsRecorder::measure(const Metric& metric, const Step
   const TrainingState now = state();
   const NamedTensors& weights = spec.use_swa ? now.average : now.parameters;
   if (spec.source == Source::kWeights) return measure_weights(config_.model, weights);
-  return play(metric, weights);
-}
-
-std::optional<Scalars> MetricsRecorder::play(const Metric& metric,
-                                             const NamedTensors& weights) const {
-  const MatchScore score = play_match({config_.model, weights}, metric.opponent,
-                                      {.games = metric.spec.games,
-                                       .by_value = metric.spec.by_value,
-                                       .device = options_.device,
-                                       .stop = options_.stop});
-  if (score.games() < metric.spec.games) return std::nullopt;
-  const auto [low, high] = score.interval();
-  return Scalars{{"score", score.share()},
-                 {"elo", score.elo(score.share())},
-                 {"elo_low", score.elo(low)},
-                 {"elo_high", score.elo(high)}};
+  try {
+    return metric.strength->measure({config_.model, weights}, options_.device, options_.stop);
+  } catch (const Error& error) {
+    listener_.warning(fmt::format("the metric {} is skipped: {}", spec.name, error.what()));
+    return std::nullopt;
+  }
 }
 
 }  // namespace tabiya::leela

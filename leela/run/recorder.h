@@ -8,6 +8,7 @@
 #include "tabiya/engine/base/function_ref.h"
 #include "tabiya/leela/config/config.h"
 #include "tabiya/leela/run/metrics/metric_log.h"
+#include "tabiya/leela/run/metrics/strength.h"
 #include "tabiya/leela/run/reports.h"
 #include "tabiya/leela/run/run.h"
 #include "tabiya/leela/run/validation.h"
@@ -45,7 +46,7 @@ class MetricsRecorder {
   /// A metric that Validation does not measure.
   struct Metric {
     MetricSpec spec;
-    Net opponent;
+    std::optional<StrengthMetric> strength;
     // These are totals since its last record.
     int64_t positions = 0;
     double seconds = 0;
@@ -55,7 +56,6 @@ class MetricsRecorder {
   bool is_due(const MetricSpec& spec, int64_t step, int64_t step_in_epoch) const;
   std::optional<Scalars> measure(const Metric& metric, const StepEvent& event,
                                  FunctionRef<TrainingState()> state);
-  std::optional<Scalars> play(const Metric& metric, const NamedTensors& weights) const;
   void write(const std::string& name, const MetricRecord& record);
   void write(const Validation::Records& records);
 

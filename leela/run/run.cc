@@ -23,7 +23,7 @@
 #include "tabiya/leela/run/save_policy.h"
 #include "tabiya/leela/run/saver.h"
 #include "tabiya/leela/run/step_pipeline.h"
-#include "tabiya/leela/run/stopwatch.h"
+#include "tabiya/leela/util/stopwatch.h"
 
 namespace tabiya::leela {
 namespace {

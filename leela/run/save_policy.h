@@ -9,7 +9,7 @@
 #include "tabiya/leela/run/health.h"
 #include "tabiya/leela/run/run.h"
 #include "tabiya/leela/run/saver.h"
-#include "tabiya/leela/run/stopwatch.h"
+#include "tabiya/leela/util/stopwatch.h"
 
 namespace tabiya::leela {
 

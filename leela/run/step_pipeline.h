@@ -7,7 +7,7 @@
 #include "tabiya/engine/base/function_ref.h"
 #include "tabiya/leela/records/batch_source.h"
 #include "tabiya/leela/run/ranks/ranks.h"
-#include "tabiya/leela/run/stopwatch.h"
+#include "tabiya/leela/util/stopwatch.h"
 
 namespace tabiya::leela {
 

@@ -71,6 +71,15 @@ std::filesystem::path Packs::next_pack() const {
   return folder_ / fmt::format("{}-{:06}.tar", options_.prefix, packs_.size() + 1);
 }
 
+ConvertedPgn::ConvertedPgn(const ImportSpec& spec, RunListener& listener,
+                           const std::function<void(const ImportCounts&)>& progress)
+    : temporary_(std::filesystem::temp_directory_path() / "tabiya-pgn", Temporary::Kind::kFolder) {
+  OutputOwner outputs(OutputOwner::Existing::kRefuseAll);
+  counts_ = Packs(outputs, folder()).add_pgn(spec, listener, progress);
+  require_converted(spec, counts_, listener);
+  outputs.commit();
+}
+
 std::string skip_reasons(const ImportCounts& counts) {
   std::vector<std::string> reasons;
   reasons.reserve(counts.skipped.size());

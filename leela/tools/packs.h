@@ -52,6 +52,21 @@ class Packs {
 /// Throws an Error if a file could not be read to its end, or if there is no game.
 void require_converted(const ImportSpec& spec, const ImportCounts& counts, RunListener& listener);
 
+/// The games of PGN files, in a temporary folder that is removed with this object.
+class ConvertedPgn {
+ public:
+  /// Throws as require_converted() does.
+  ConvertedPgn(const ImportSpec& spec, RunListener& listener,
+               const std::function<void(const ImportCounts&)>& progress);
+
+  std::filesystem::path folder() const { return temporary_.path() / "games"; }
+  const ImportCounts& counts() const { return counts_; }
+
+ private:
+  Temporary temporary_;
+  ImportCounts counts_;
+};
+
 /// Lists why games were skipped, as in "duplicate: 3, other variant: 1".
 std::string skip_reasons(const ImportCounts& counts);
 

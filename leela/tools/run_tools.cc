@@ -10,22 +10,22 @@
 #include "tabiya/engine/base/threads.h"
 #include "tabiya/leela/checkpoint/folder.h"
 #include "tabiya/leela/model/parameters.h"
-#include "tabiya/leela/play/match.h"
 #include "tabiya/leela/run/changes.h"
 #include "tabiya/leela/run/cycle.h"
 #include "tabiya/leela/run/export.h"
 #include "tabiya/leela/run/ledger.h"
 #include "tabiya/leela/run/metrics/measures.h"
 #include "tabiya/leela/run/metrics/metric_log.h"
+#include "tabiya/leela/run/metrics/strength.h"
 #include "tabiya/leela/run/password.h"
 #include "tabiya/leela/run/resume.h"
 #include "tabiya/leela/run/run_outputs.h"
 #include "tabiya/leela/run/run_setup.h"
-#include "tabiya/leela/run/stopwatch.h"
 #include "tabiya/leela/train/batch_file.h"
 #include "tabiya/leela/train/trainer.h"
 #include "tabiya/leela/util/folders.h"
 #include "tabiya/leela/util/nearest.h"
+#include "tabiya/leela/util/stopwatch.h"
 
 namespace tabiya::leela {
 namespace {
@@ -72,7 +72,7 @@ std::optional<int64_t> check_run(const Config& config, RunListener& listener) {
   for (const MetricSpec& metric : config.metrics.metrics) {
     if (metric.source == MetricSpec::Source::kBatchFile)
       load_batch_file(metric.input, config.model.input_format);
-    if (metric.source == MetricSpec::Source::kMatch) load_player(metric.input, metric.by_value);
+    StrengthMetric::open(metric);
   }
   if (config.exports.upload && upload_password(config.source).empty()) {
     listener.warning(

@@ -94,7 +94,7 @@ struct Games {
 Games games_of(const ScoringOptions& options, const Config& config, RunListener& listener) {
   if (options.batch_file) return {.loader = {.input_format = config.model.input_format}};
   if (config.loader.stages.empty() && !options.data)
-    throw UsageError("--data or --batches is required");
+    throw UsageError("--data, --pgn or --batches is required");
   const std::optional<ProviderSpec> trained = training_files(options, config);
   const auto was_trained_on = [&](const ProviderSpec& files) {
     return trained && share_files(*trained, files);
@@ -129,7 +129,8 @@ GamesLabel describe_games(const ScoringOptions& options, const Games& games,
   // trained on.
   const bool has_trained =
       tally.trained > 0 || (games.is_training_folder && !(tally.is_kept_apart && is_known));
-  const std::string folder = " of " + provider_of(games.loader, games.alias).directory;
+  const std::string folder =
+      " of " + options.data_name.value_or(provider_of(games.loader, games.alias).directory);
   if (has_trained) {
     return {.text = options.data ? folder + ", which holds training data" : " of training data",
             .is_training_data = true};

@@ -16,6 +16,7 @@ struct ScoringOptions {
   std::optional<std::string> weights;  ///< If it is absent, the latest checkpoint is scored.
   /// With neither of these two, the config's held-out games are taken, or else its training games.
   std::optional<std::string> data;
+  std::optional<std::string> data_name;  ///< What the label calls `data`, if not by its path.
   std::optional<std::string> batch_file;
   std::optional<int64_t> batch_size;
   /// Draws so many batches as training would, instead of taking each position once.

@@ -14,4 +14,7 @@ inline std::filesystem::path cache_folder(const char* name) {
   return home != nullptr && *home == '/' ? Path(home) / ".cache/tabiya" / name : Path();
 }
 
+/// The folder that remembers which endgame tables have been verified.
+inline std::filesystem::path sound_tables_cache() { return cache_folder("sound-tables-1"); }
+
 }  // namespace tabiya::leela

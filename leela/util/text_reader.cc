@@ -28,22 +28,30 @@ std::string_view TextReader::next() {
 
 std::optional<std::string> TextReader::next_line() {
   std::string line;
+  bool has_nul = false;
   while (!unread_.empty() || !(unread_ = next()).empty()) {
     if (std::exchange(follows_return_, false) && unread_.starts_with('\n'))
       unread_.remove_prefix(1);
     const auto end = std::ranges::find_if(
         unread_, [](char byte) { return byte == '\n' || byte == '\r' || byte == '\0'; });
+    const bool follows_nul = has_nul && end != unread_.begin();
     line.append(unread_.begin(), end);
     unread_ = {end, unread_.end()};
     if (line.size() > kMaxLineBytes) {
       throw Error(fmt::format("{}: a line has more than {} bytes", name_, kMaxLineBytes),
                   "check that this is the right file");
     }
-    if (unread_.empty()) continue;
-    if (unread_.front() == '\0') {
+    const bool is_at_nul = unread_.starts_with('\0');
+    if (follows_nul || (is_at_nul && (has_nul || line.empty()))) {
       throw Error(name_ + ": has NUL bytes, so it is not text, or UTF-16 with no byte-order mark",
                   "check the file, or name its encoding, as in --encoding utf-16le");
     }
+    if (is_at_nul) {
+      // Some programs write a C string's terminator at the end of each line.
+      has_nul = true;
+      unread_.remove_prefix(1);
+    }
+    if (is_at_nul || unread_.empty()) continue;
     follows_return_ = unread_.front() == '\r';
     unread_.remove_prefix(1);
     return line;

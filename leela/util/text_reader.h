@@ -22,7 +22,7 @@ class TextReader {
   /// Error if the file is cut short or damaged.
   std::string_view next();
   /// Returns the next line without its LF, CRLF or CR, or nothing at the end. It also throws an
-  /// Error for a line that is too long or has NUL bytes. Do not mix it with next().
+  /// Error for a line that is too long or has a NUL byte before its end. Do not mix it with next().
   std::optional<std::string> next_line();
 
  private:

@@ -17,6 +17,7 @@ namespace nb = nanobind;
 void bind_loader(nb::module_& module);
 void bind_metrics(nb::module_& module);
 void bind_nets(nb::module_& module);
+void bind_play(nb::module_& module);
 void bind_records(nb::module_& module);
 
 /// Calls `work` without the GIL.

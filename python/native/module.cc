@@ -35,5 +35,6 @@ NB_MODULE(_native, module) {
   bind_loader(module);
   bind_metrics(module);
   bind_nets(module);
+  bind_play(module);
   bind_records(module);
 }

@@ -5,6 +5,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "python/native/bindings.h"
+#include "python/native/lines.h"
 #include "tabiya/chess/error.h"
 #include "tabiya/chess/fen.h"
 #include "tabiya/chess/uci.h"
@@ -19,8 +20,6 @@ namespace {
 using leela::OutputOwner;
 using leela::StoredNet;
 using Path = std::filesystem::path;
-/// A FEN, and the moves from there.
-using Line = std::pair<std::string, std::vector<std::string>>;
 
 void bind_outputs(nb::module_& module) {
   nb::class_<OutputOwner>(module, "OutputOwner")
@@ -60,16 +59,6 @@ void bind_stored_net(nb::module_& module) {
       });
 }
 
-chess::History game_of(const Line& line) {
-  try {
-    chess::History game(chess::parse_fen(leela::decode_text(line.first)));
-    for (const std::string& move : line.second) game.play(chess::parse_uci(move, game.current()));
-    return game;
-  } catch (const chess::Error& error) {
-    throw std::invalid_argument(text_of(error.what()).c_str());
-  }
-}
-
 /// Returns for each line: q, d, the plies left and the policy.
 nb::list evaluate(const leela::Predictor& predictor, const std::vector<Line>& lines) {
   std::vector<chess::History> games;
@@ -96,12 +85,22 @@ nb::tuple load_predictor(const Path& path, std::optional<int> gpu) {
   const leela::LoadedNet loaded = unlocked([&] { return leela::load_net(path); });
   nb::list warnings;
   for (const std::string& line : loaded.warnings) warnings.append(text_of(line));
-  const Device device = gpu ? Device{Device::Kind::kCuda, *gpu} : Device();
   return nb::make_tuple(
-      leela::Predictor(loaded.net.model, loaded.net.parameters, {.device = device}), warnings);
+      leela::Predictor(loaded.net.model, loaded.net.parameters, {.device = device_of(gpu)}),
+      warnings);
 }
 
 }  // namespace
+
+chess::History game_of(const Line& line) {
+  try {
+    chess::History game(chess::parse_fen(leela::decode_text(line.first)));
+    for (const std::string& move : line.second) game.play(chess::parse_uci(move, game.current()));
+    return game;
+  } catch (const chess::Error& error) {
+    throw std::invalid_argument(text_of(error.what()).c_str());
+  }
+}
 
 void bind_nets(nb::module_& module) {
   bind_outputs(module);

@@ -3,6 +3,7 @@
 tabiya.dataloader   batches from a folder of games
 tabiya.records      games as NumPy arrays
 tabiya.evaluation   what a net thinks of positions
+tabiya.play         the search, matches and puzzles
 tabiya.tools        arithmetic on nets
 tabiya.proto        the messages of configs, metrics and nets
 """

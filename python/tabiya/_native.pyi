@@ -1,4 +1,4 @@
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -63,6 +63,38 @@ class Predictor:
         self, lines: Sequence[tuple[str, Sequence[str]]], /
     ) -> list[tuple[float | None, float | None, float | None, dict[str, float]]]: ...
 
+_Settings = Sequence[tuple[str, str]]
+_Warn = Callable[[str], None]
+
+class Engine:
+    def __init__(self, path: str, settings: _Settings, gpu: int | None, warn: _Warn, /) -> None: ...
+    def new_game(self) -> None: ...
+    def search(
+        self, line: tuple[str, Sequence[str]], nodes: int | None, seconds: float | None, /
+    ) -> tuple[int, int, int, float, list[tuple[Any, ...]]]: ...
+
+def match(
+    players: Sequence[tuple[str, _Settings]],
+    games: int,
+    nodes: int,
+    time_control: str | None,
+    book: str | None,
+    opening_plies: int | None,
+    sprt: str | None,
+    seed: int,
+    gpu: int | None,
+    warn: _Warn,
+    /,
+) -> tuple[Any, ...]: ...
+def puzzles(
+    player: tuple[str, _Settings],
+    files: Sequence[str],
+    nodes: int,
+    limit: int | None,
+    gpu: int | None,
+    warn: _Warn,
+    /,
+) -> tuple[tuple[Any, ...], dict[str, tuple[Any, ...]]]: ...
 def list_folder(folder: StrPath, /) -> list[Path]: ...
 def list_tar(tar: StrPath, /) -> tuple[list[tuple[str, tuple[int, int]]], str]: ...
 def read_game(file: StrPath, extent: tuple[int, int] | None, /) -> bytes: ...

@@ -70,7 +70,7 @@ TEST_F(Games, EvalTakesEachPositionOnceAndLabelsTrainingData) {
   const auto of_net = json_of(net + Words{"--data", "one"});
   EXPECT_EQ(of_net["positions"], one["positions"]);
   EXPECT_TRUE(of_net["accuracies"].contains("policy/vanilla"));
-  EXPECT_THAT(refusal(2, net), HasSubstr("--data or --batches is required"));
+  EXPECT_THAT(refusal(2, net), HasSubstr("--data, --pgn or --batches is required"));
 }
 
 TEST_F(Games, APresetHoldsOutGamesAndEndsWithTheLc0Command) {
@@ -221,7 +221,9 @@ TEST_F(Games, TheDemoRunsInAnyFolder) {
   demo.signal(SIGINT);
   const Outcome outcome = demo.finish();
   EXPECT_EQ(outcome.status, 0) << outcome.err;
-  EXPECT_THAT(outcome.out, ContainsRegex("repeat the command.*lc0 --weights=.*demo-run/nets/"));
+  EXPECT_THAT(
+      outcome.out,
+      ContainsRegex("repeat the command.*tabiya uci --net .*lc0 --weights=.*demo-run/nets/"));
   EXPECT_TRUE(bytes_of("demo-run/games/demo.tar") == bytes_of(TABIYA_DEMO_GAMES));
 }
 

@@ -33,6 +33,7 @@ std::string as_file(std::string_view bytes) {
 extern "C" int LLVMFuzzerInitialize(int*, char***) {
   std::map<std::string, Target> targets = data_targets();
   targets.merge(other_targets());
+  targets.merge(play_targets());
   const char* name = std::getenv("TABIYA_FUZZ_TARGET");
   if (name == nullptr || !targets.contains(name)) {
     for (const auto& [known, target] : targets) fmt::print("{}\n", known);

@@ -17,6 +17,7 @@ struct Target {
 /// By name.
 std::map<std::string, Target> data_targets();
 std::map<std::string, Target> other_targets();
+std::map<std::string, Target> play_targets();
 
 /// A path at which the bytes can be read until the next call.
 std::string as_file(std::string_view bytes);

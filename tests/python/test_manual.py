@@ -86,6 +86,8 @@ def make_files(folder):
     for name in ("my-games.pgn", "lichess.pgn.zst"):
         (folder / name).write_text(pgn)
 
+    (folder / "puzzles.csv").write_text("one,7k/8/6K1/8/8/8/8/R7 b - - 0 1,h8g8 a1a8,900\n")
+
     config = ("--config", "run.textproto")
     tabiya("data", "sample", *config, "--num-batches", "1", "--output", "fixed.npz")
     tabiya("train", *config, "--steps", "1")
@@ -144,7 +146,7 @@ class Manual(unittest.TestCase):
                 status, shown = interrupt(command, folder)
                 self.assertEqual(status, 0, f"{command}\n{shown}")
             elif re.match("tabiya |lc0-|mkdir ", command):
-                run("bash", "-c", command, cwd=folder)
+                run("bash", "-c", command, cwd=folder, input="")
             elif command.startswith("make "):
                 run("bash", "-c", command + " --dry-run", cwd=ROOT)
 

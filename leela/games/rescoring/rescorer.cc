@@ -45,7 +45,7 @@ bool is_deblundered(const Game& game) {
 Rescorer::Rescorer(RescoreOptions options, std::function<void(const std::string&)> notice,
                    std::function<void()> poll)
     : options_(std::move(options)) {
-  const chess::TableVerification verification = {.cache = cache_folder("sound-tables-1"),
+  const chess::TableVerification verification = {.cache = sound_tables_cache(),
                                                  .threads = usable_cores(),
                                                  .notice = std::move(notice),
                                                  .poll = std::move(poll)};

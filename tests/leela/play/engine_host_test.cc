@@ -1,0 +1,157 @@
+#include "tabiya/leela/play/engine_host.h"
+
+#include <gmock/gmock.h>
+
+#include <future>
+#include <mutex>
+
+#include "tabiya/engine/io/file.h"
+#include "tests/leela/search/helpers.h"
+#include "tests/leela/util/refusal.h"
+#include "tests/support/temp_dir.h"
+
+namespace tabiya::leela {
+namespace {
+
+using testing::game_of;
+using ::testing::HasSubstr;
+
+class EngineHostTest : public ::testing::Test {
+ protected:
+  EngineHostTest() {
+    save_net(dir / "net.pb.gz", testing::fresh_net());
+    host.emplace(EngineOptions{.threads = 4, .hash_mib = 64}, std::vector{dir.path()},
+                 [this](const std::string& message) {
+                   const std::lock_guard lock(mutex_);
+                   messages_ += message + '\n';
+                 });
+  }
+
+  /// The future would throw if the result came twice.
+  std::future<SearchResult> go(const GoRequest& request, const chess::History& game = game_of("")) {
+    const auto result = std::make_shared<std::promise<SearchResult>>();
+    host->go(
+        game, request,
+        [this](const SearchResult&) {
+          has_progressed = true;
+          has_progressed.notify_all();
+        },
+        [result](const SearchResult& found) { result->set_value(found); });
+    return result->get_future();
+  }
+  static bool has_come(const std::future<SearchResult>& result) {
+    return result.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
+  }
+  std::string messages() {
+    const std::lock_guard lock(mutex_);
+    return std::exchange(messages_, "");
+  }
+
+ private:
+  std::mutex mutex_;
+  std::string messages_;
+
+ protected:
+  testing::TempDir dir;
+  std::atomic<bool> has_progressed = false;
+  std::optional<EngineHost> host;
+};
+
+TEST_F(EngineHostTest, AStopAtAnyMomentGivesAMove) {
+  for (int i = 0; i < 30; ++i) {
+    has_progressed = false;
+    std::future result = go({.is_infinite = true});
+    if (i % 3 == 0) has_progressed.wait(false);
+    host->prepare();
+    EXPECT_FALSE(has_come(result));
+    host->stop();
+    ASSERT_TRUE(has_come(result));
+    EXPECT_EQ(result.get().moves.size(), 20U);
+    if (i % 2 == 0) host->new_game();
+  }
+}
+
+TEST_F(EngineHostTest, PonderingHoldsTheMoveUntilTheHit) {
+  std::future result = go({.limits = {.nodes = 1}, .ponders = true});
+  has_progressed.wait(false);
+  EXPECT_FALSE(has_come(result));
+  host->ponder_hit();
+  EXPECT_EQ(result.get().visits, 1);
+
+  // The clock is empty, but it does not run before the hit.
+  has_progressed = false;
+  result = go({.limits = {.clock = GameClock()}, .ponders = true});
+  has_progressed.wait(false);
+  host->ponder_hit();
+  EXPECT_GT(result.get().visits, 1);
+}
+
+TEST_F(EngineHostTest, AnInfiniteSearchWaitsEvenWithFullMemoryOrNoMove) {
+  host->set_option("hash", "1");
+  std::future result = go({.is_infinite = true});
+  while (messages().find("filled its memory") == std::string::npos) std::this_thread::yield();
+  EXPECT_FALSE(has_come(result));
+  std::future mated = go({.is_infinite = true}, game_of("", "f3 e5 g4 Qh4"));
+  EXPECT_TRUE(result.get().is_memory_full);
+  EXPECT_FALSE(has_come(mated));
+  host->stop();
+  EXPECT_TRUE(mated.get().moves.empty());
+}
+
+TEST_F(EngineHostTest, QuittingInMidSearchStillAnswers) {
+  std::future result = go({.limits = {.clock = GameClock{.remaining = 1e6}}, .ponders = true});
+  has_progressed.wait(false);
+  host->set_option("Hash", "8");
+  host.reset();
+  ASSERT_TRUE(has_come(result));
+  EXPECT_FALSE(result.get().moves.empty());
+}
+
+TEST_F(EngineHostTest, ABadNetIsReportedAndAnotherMayFollow) {
+  EXPECT_EQ(go({.limits = {.nodes = 5}}).get().visits, 5);
+  write_file(dir / "bad.pb", "not a net");
+  host->set_option("WeightsFile", (dir / "bad.pb").string());
+  EXPECT_TRUE(go({.limits = {.nodes = 5}}).get().moves.empty());
+  EXPECT_THAT(messages(), HasSubstr("bad.pb"));
+  host->set_option("WeightsFile", "<empty>");
+  host->set_option("SyzygyPath", (dir / "none").string());
+  EXPECT_EQ(go({.limits = {.nodes = 5}}).get().visits, 5);
+  EXPECT_THAT(messages(), HasSubstr("has no Syzygy tables"));
+}
+
+TEST_F(EngineHostTest, TheOptionNodesLimitsEverySearch) {
+  host->set_option("Nodes", "1");
+  EXPECT_EQ(go({.limits = {.seconds = 1e6}}).get().visits, 1);
+  host->set_option("Gumbel", "true");
+  host->set_option("Nodes", "17");
+  EXPECT_EQ(go({}).get().moves[0].visits, 1);
+  host->set_option("Nodes", "0");
+  EXPECT_TRUE(go({}).get().moves.empty());
+  EXPECT_THAT(messages(), HasSubstr("needs a limit"));
+}
+
+TEST(Engine, ASeedFixesTheMovesThatATemperatureDraws) {
+  const auto predictor = predictor_for(testing::fresh_net(), {});
+  const auto moves_with = [&](int64_t seed) {
+    Engine engine(predictor,
+                  {.search = {.temperature = 1}, .threads = 1, .hash_mib = 8, .seed = seed});
+    std::string moves;
+    for (int game = 0; game < 12; ++game, engine.new_game())
+      moves += testing::played(engine.search(game_of(""), {.nodes = 30}));
+    return moves;
+  };
+  EXPECT_EQ(moves_with(7), moves_with(7));
+  EXPECT_NE(moves_with(7), moves_with(8));
+}
+
+TEST(Engine, ANetWithOutputsThatAreNotFiniteIsRefused) {
+  Net net = testing::fresh_net();
+  for (auto& [name, tensor] : net.parameters)
+    std::ranges::fill(tensor.mutable_values<float>(), NAN);
+  const EngineOptions options = {.precision = Precision::kF32, .hash_mib = 8};
+  EXPECT_FILE_ERROR(Engine(predictor_for(net, options), options).search(game_of(""), {.nodes = 9}),
+                    "not finite");
+}
+
+}  // namespace
+}  // namespace tabiya::leela
