@@ -21,6 +21,7 @@ namespace fs = std::filesystem;
 
 constexpr size_t kMaxShownBytes = 500;
 constexpr size_t kLongestLine = 4096;
+constexpr size_t kLongestEscape = 8;
 
 /// Matches the password with any of its characters escaped, as in an address, JSON or HTML.
 std::regex spellings_of(const std::string& password) {
@@ -35,6 +36,22 @@ std::regex spellings_of(const std::string& password) {
                            is_later_byte ? "?" : "");
   }
   return std::regex(pattern);
+}
+
+/// Escapes leave letters and digits alone, so any few bytes may stand for each of the others.
+std::regex any_spelling_of(const std::string& password) {
+  std::string pattern;
+  size_t gap = 0;
+  for (const char letter : password) {
+    if (std::isalnum(static_cast<unsigned char>(letter)) == 0) {
+      ++gap;
+      continue;
+    }
+    if (gap > 0 && !pattern.empty()) pattern += fmt::format(".{{1,{}}}?", gap * kLongestEscape);
+    pattern += letter;
+    gap = 0;
+  }
+  return std::regex(pattern.empty() ? "[^\\s\\S]" : pattern);
 }
 
 /// Returns an empty string if the file is absent or does not set it.
@@ -92,10 +109,14 @@ std::string upload_password(const fs::path& config_file) {
 }
 
 std::string reply_for_log(std::string reply, const std::string& password) {
-  reply = std::regex_replace(reply, spellings_of(password), "***");
-  reply.resize(std::min(reply.find_last_not_of(" \r\n") + 1, kMaxShownBytes));
+  for (size_t at = reply.find(password); at != std::string::npos;
+       at = reply.find(password, at + 3)) {
+    reply.replace(at, password.size(), "***");
+  }
+  reply.resize(std::min(reply.find_last_not_of(" \r\n") + 1, kLongestLine));
   std::ranges::replace_if(reply, [](char byte) { return byte == '\r' || byte == '\n'; }, ' ');
-  return reply;
+  reply = std::regex_replace(reply, spellings_of(password), "***");
+  return std::regex_replace(reply, any_spelling_of(password), "***").substr(0, kMaxShownBytes);
 }
 
 }  // namespace tabiya::leela

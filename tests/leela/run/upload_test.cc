@@ -334,6 +334,19 @@ TEST(UploadReply, IsOneLineWithNoSpellingOfThePassword) {
       "***, ***, ***, ***, hunt");
   EXPECT_EQ(reply_for_log("no !?", "!?"), "no ***");
   EXPECT_EQ(reply_for_log("pwd=%D0%BF%d0%b0+1%21&id=2", "па 1!"), "pwd=***&id=2");
+  for (const auto& [spelling, password] : {std::pair("hun%2540ter2", "hun@ter2"),
+                                           {R"(hun\xc3\xa4ter2)", "hunäter2"},
+                                           {R"(hun\x2Fter2)", "hun/ter2"},
+                                           {R"(hun\tter2)", "hun\tter2"},
+                                           {R"(hun\\\"ter2)", "hun\"ter2"}}) {
+    EXPECT_EQ(reply_for_log(std::string("bad ") + spelling + ".", password), "bad ***.");
+  }
+}
+
+TEST(UploadReply, IsCutBeforeItIsSearchedButNeverInsideThePassword) {
+  EXPECT_EQ(reply_for_log(std::string(1 << 20, 'x'), "a b"), std::string(500, 'x'));
+  const std::string password(3000, 'p');
+  EXPECT_EQ(reply_for_log(password + " " + password, password), "*** ***");
 }
 
 }  // namespace
