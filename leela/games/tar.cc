@@ -43,10 +43,11 @@ bool is_padded(const ReadDescriptor& file, int64_t file_size, Extent last_member
          std::ranges::count(tail, '\0') < std::ssize(tail);
 }
 
-std::string list_files(const std::filesystem::path& path, Visit visit) {
+std::string list_files(const std::filesystem::path& path, bool* is_unreadable, Visit visit) {
   const ReadDescriptor file(path);
   struct stat status{};
   if (file.get() < 0 || ::fstat(file.get(), &status) != 0) {
+    if (is_unreadable != nullptr) *is_unreadable = true;
     return "cannot be read: " + std::generic_category().message(errno);
   }
   const std::unique_ptr<archive, int (*)(archive*)> tar(archive_read_new(), archive_read_free);
@@ -121,14 +122,14 @@ std::string read_packed(const std::filesystem::path& path, bool wants_licences, 
 
 }  // namespace
 
-std::string list_tar_games(const std::filesystem::path& path, Visit visit) {
-  return list_files(path, [&](std::string_view name, Extent extent) {
+std::string list_tar_games(const std::filesystem::path& path, Visit visit, bool* is_unreadable) {
+  return list_files(path, is_unreadable, [&](std::string_view name, Extent extent) {
     if (!is_licence(name)) visit(name, extent);
   });
 }
 
 void list_tar_licences(const std::filesystem::path& path, Visit visit) {
-  list_files(path, [&](std::string_view name, Extent extent) {
+  list_files(path, /*is_unreadable=*/nullptr, [&](std::string_view name, Extent extent) {
     if (is_licence(name)) visit(name, extent);
   });
 }

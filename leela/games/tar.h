@@ -16,9 +16,11 @@ struct Extent {
 };
 
 /// Visits the whole games of an uncompressed tar in order: its regular files, except hidden ones
-/// and LICENSE. Returns what is wrong with the archive, if anything is.
+/// and LICENSE. Returns what is wrong with the archive, if anything is, and sets
+/// `is_unreadable` if the file cannot be opened.
 std::string list_tar_games(const std::filesystem::path& path,
-                           FunctionRef<void(std::string_view name, Extent extent)> visit);
+                           FunctionRef<void(std::string_view name, Extent extent)> visit,
+                           bool* is_unreadable = nullptr);
 /// Visits its files named LICENSE.
 void list_tar_licences(const std::filesystem::path& path,
                        FunctionRef<void(std::string_view name, Extent extent)> visit);

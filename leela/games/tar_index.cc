@@ -36,12 +36,13 @@ uint64_t checksum_of(std::string_view bytes) {
 TarIndex walk(const fs::path& tar, const FileStamp& stamp) {
   TarIndex index = {.stamp = stamp};
   bool too_large = false;
-  index.problem = list_tar_games(tar, [&](std::string_view, Extent extent) {
+  const auto add = [&](std::string_view, Extent extent) {
     too_large = extent.offset / 512 > kMaxNumber;
     if (too_large) return;
     index.members.push_back({static_cast<uint32_t>(extent.offset / 512),
                              static_cast<uint32_t>(std::min(extent.size, kMaxNumber))});
-  });
+  };
+  index.problem = list_tar_games(tar, add, &index.is_unreadable);
   if (too_large) index.problem = "is larger than the limit of 2 TiB";
   index.members.shrink_to_fit();
   return index;

@@ -22,9 +22,9 @@ struct TarIndex {
 
   FileStamp stamp;
   std::vector<Member> members;
-  std::string problem;  ///< What is wrong with the archive, if anything is.
+  std::string problem;         ///< What is wrong with the archive, if anything is.
+  bool is_unreadable = false;  ///< The file could not be opened, so a later attempt may succeed.
 
-  bool is_unreadable() const { return problem.starts_with("cannot be read"); }
   /// Hashes the first `count` members, to distinguish a tar that has grown from one that was
   /// replaced.
   uint64_t digest(size_t count) const;

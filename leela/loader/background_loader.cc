@@ -26,13 +26,13 @@ LoaderOptions BackgroundLoader::connected(LoaderOptions options) {
   const auto keep = [this](bool is_warning) {
     return [this, is_warning](const std::string& text) {
       const std::scoped_lock lock(mutex_);
-      // Python shows only warnings, and a loader that is held up must not do so in silence.
-      messages_.push_back({is_warning || text.find("waiting") != std::string::npos, text});
+      messages_.push_back({is_warning, text});
     };
   };
   options.stop = &is_stopped_;
   options.notice = keep(false);
-  options.warning = keep(true);
+  // Python shows only warnings, and a loader that is held up must not do so in silence.
+  options.warning = options.waiting = keep(true);
   options.sampled = [this](const MetricsHistory& metrics) {
     const std::scoped_lock lock(mutex_);
     metrics_ = metrics;

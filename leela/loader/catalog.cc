@@ -277,12 +277,11 @@ void Catalog::note_tar(const Watcher::Sighting& sighting, std::optional<uint32_t
   // A tar that no window has needed yet is indexed when one does.
   if (known && before == nullptr && sighting.stamp.modified <= sources_[*known].known_since) return;
   // A tar that could not be read is tried again, changed or not.
-  if (before != nullptr && before->index.stamp == sighting.stamp &&
-      !before->index.is_unreadable()) {
+  if (before != nullptr && before->index.stamp == sighting.stamp && !before->index.is_unreadable) {
     return;
   }
   TarIndex index = read_index(sighting.name);
-  if (known && index.is_unreadable()) return;
+  if (known && index.is_unreadable) return;
   const auto count = static_cast<uint32_t>(index.members.size());
   const bool has_grown = before != nullptr && index.digest(before->count) == before->digest;
   const uint32_t first = has_grown ? before->count : 0;

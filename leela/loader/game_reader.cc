@@ -144,8 +144,8 @@ GameRead GameReader::take(Request& request, Purpose purpose) {
   for (bool was_there = false; read.may_recover && has_read_a_game_;) {
     if (has_vanished(folder)) {
       if (!std::exchange(has_waited, true)) {
-        options_.notice(folder +
-                        ": the folder of games is gone or empty; waiting until it is back");
+        options_.waiting(folder +
+                         ": the folder of games is gone or empty; waiting until it is back");
       }
       was_there = false;
       pause(kRetryPause, options_);

@@ -41,6 +41,12 @@ TEST_F(LoaderTarIndex, IsTakenFromTheCacheWhileTheTarAndTheCacheAreWhole) {
   EXPECT_THAT(warnings, ElementsAre());
 }
 
+TEST_F(LoaderTarIndex, TellsAnUnreadableTarFromADamagedOne) {
+  write("a.tar", "not a tar");
+  EXPECT_FALSE(index_tar(folder / "a.tar", "").is_unreadable);
+  EXPECT_TRUE(index_tar(folder / "gone.tar", "").is_unreadable);
+}
+
 TEST_F(LoaderTarIndex, ReadsVersion1) {
   const TarIndex index =
       parse_tar_index(read_file(tabiya::testing::fixture("tar-index-1.bin"), 1000)).value();

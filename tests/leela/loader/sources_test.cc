@@ -210,10 +210,10 @@ TEST_F(LoaderSources, ALargeBlockingFactorIsNoDamage) {
 TEST_F(LoaderSources, WaitsForAVanishedFolderAndLosesNothing) {
   write_games(0, 300, 1);
   const Seen expected = take(open({}).stream(""), 400);
-  options.notice = [&](const std::string& line) {
-    notices.push_back(line);
-    if (notices.size() == 1) stop = true;
-    if (notices.size() == 2) fs::rename(dir / "away", folder);
+  int waits = 0;
+  options.waiting = [&](const std::string&) {
+    if (++waits == 1) stop = true;
+    if (waits == 2) fs::rename(dir / "away", folder);
   };
   Loader loader = open({});
   Seen seen = take(loader.stream(""), 10);
@@ -226,8 +226,8 @@ TEST_F(LoaderSources, WaitsForAVanishedFolderAndLosesNothing) {
     }
   }
   EXPECT_EQ(seen, expected);
-  EXPECT_THAT(notices,
-              ElementsAre(HasSubstr("waiting"), HasSubstr("waiting"), HasSubstr("is back")));
+  EXPECT_EQ(waits, 2);
+  EXPECT_THAT(notices, ElementsAre(HasSubstr("is back")));
   EXPECT_THAT(warnings, ElementsAre());
 }
 
