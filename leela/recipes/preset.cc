@@ -7,14 +7,13 @@
 #include <bit>
 #include <cmath>
 #include <numeric>
-#include <regex>
 #include <stdexcept>
 #include <string_view>
 
 #include "tabiya/leela/config/edit.h"
 #include "tabiya/leela/config/sections.h"
-#include "tabiya/leela/config/text_format.h"
 #include "tabiya/leela/model/parameters.h"
+#include "tabiya/leela/util/messages.h"
 
 namespace tabiya::leela {
 namespace {
@@ -226,6 +225,29 @@ void add_stages(const PresetPlan& plan, schema::DataLoaderConfig& loader) {
   add_share(kHeldOutAlias, kHeldOutAlias, held);
 }
 
+/// Prints a message for people to edit: a block that fits on a line gets just one.
+std::string compact_text(const google::protobuf::Message& message, const std::string& indent = "") {
+  constexpr size_t kColumns = 100;
+  std::string text;
+  for_each_value(message, [&](const FieldValue& value) {
+    const std::string start = indent + std::string(value.field->name());
+    if (value.field->message_type() != nullptr) {
+      const std::string line = start + " " + value.text();
+      text += line.size() <= kColumns
+                  ? line + "\n"
+                  : start + " {\n" + compact_text(value.message(), indent + "  ") + indent + "}\n";
+    } else if (!value.field->is_packable()) {
+      text += start + ": " + value.text() + "\n";
+    } else if (value.index == 0) {
+      text += start + ": [" + value.text() + "]\n";
+    } else {
+      text.insert(text.rfind(']'), ", " + value.text());
+    }
+    return false;
+  });
+  return text;
+}
+
 /// What a preset fits to the games and to the length of the run.
 struct Recipe {
   double held_out_share = 0;
@@ -304,11 +326,12 @@ Config preset_config(const PresetPlan& plan, const ConfigOverrides& overrides) {
 
 std::string preset_config_text(const PresetPlan& plan, const ConfigOverrides& overrides) {
   // The run may be resumed from another working folder, and an override may be a relative path.
+  const std::string text = overrides.assignments.empty()
+                               ? preset_config(plan).text
+                               : with_absolute_paths(preset_config(plan, overrides).text);
   return fmt::format(
       "# The {} preset, for {} games. Edit it as you like: a repeated command reads this file.\n{}",
-      plan.name, plan.games,
-      overrides.assignments.empty() ? preset_config(plan).text
-                                    : with_absolute_paths(preset_config(plan, overrides).text));
+      plan.name, plan.games, compact_text(stored_config(text)));
 }
 
 std::vector<std::string> large_differences(const Config& config, const PresetPlan& plan) {
@@ -336,9 +359,8 @@ std::optional<std::string> with_further_decay(const std::string& text, const Rat
                                               int64_t from, int64_t to) {
   schema::TrainingConfig training;
   add_decay(peak_of(schedule), from, to, training);
-  std::string rule = std::regex_replace(canonical_text(training), std::regex(R"(\s+)"), " ");
-  rule.pop_back();
-  return with_last_rule(text, rule);
+  const FieldValue rule = {training, training.GetDescriptor()->FindFieldByName("lr_schedule"), 0};
+  return with_last_rule(text, "lr_schedule " + rule.text());
 }
 
 }  // namespace tabiya::leela

@@ -2,6 +2,9 @@
 
 #include <google/protobuf/util/message_differencer.h>
 
+#include <array>
+#include <map>
+
 #include "tabiya/engine/base/error.h"
 #include "tabiya/leela/config/sections.h"
 #include "tabiya/leela/model/parameters.h"
@@ -82,11 +85,28 @@ void require_same_model(const Config& config, const Checkpoint& saved) {
 }
 
 std::vector<std::string> config_changes(const std::string& before, const std::string& after) {
+  const std::array configs = {stored_config(before), stored_config(after)};
+  std::map<const google::protobuf::FieldDescriptor*, std::array<int, 2>> lengths;
+  for (const size_t side : {0, 1}) {
+    for_each_value(configs[side], [&](const FieldValue& value) {
+      if (value.index >= 0) ++lengths[value.field][side];
+      return true;
+    });
+  }
+  // Blocks are paired by name, or else by position. A smart list pairs only equal elements, so it
+  // shows an insertion well, but would print a changed block whole.
   ChangeLister lister;
   Differencer differencer;
-  differencer.set_repeated_field_comparison(Differencer::AS_SMART_LIST);
+  for (const auto& [list, length] : lengths) {
+    const auto* block = list->message_type();
+    if (const auto* name = block != nullptr ? block->FindFieldByName("name") : nullptr) {
+      differencer.TreatAsMap(list, name);
+    } else if (length[0] != length[1]) {
+      differencer.TreatAsSmartList(list);
+    }
+  }
   differencer.ReportDifferencesTo(&lister);
-  differencer.Compare(stored_config(before), stored_config(after));
+  differencer.Compare(configs[0], configs[1]);
   return lister.lines;
 }
 

@@ -74,6 +74,7 @@ double FieldValue::number() const {
 std::string FieldValue::text() const {
   pb::TextFormat::Printer printer;
   printer.SetSingleLineMode(true);
+  printer.SetUseShortRepeatedPrimitives(true);
   printer.SetUseUtf8StringEscaping(true);
   std::string text;
   printer.PrintFieldValueToString(owner, field, index, &text);

@@ -45,6 +45,20 @@ TEST(Preset, EveryPlanGivesAConfigWithoutWarningsThatEndsOnTime) {
   }
 }
 
+TEST(Preset, ItsFileIsShortAndHoldsTheWholeConfig) {
+  const PresetPlan plan = {.name = "tiny",
+                           .data = "d]",
+                           .games = 800,
+                           .holds_out = true,
+                           .batch_size = 64,
+                           .steps = 5000};
+  const std::string text = preset_config_text(plan);
+  EXPECT_EQ(parse_config(text, "c").text, preset_config(plan).text);
+  EXPECT_LT(std::ranges::count(text, '\n'), 100) << text;
+  EXPECT_THAT(text,
+              ::testing::HasSubstr("\n  checkpoint { path: \"checkpoints\" max_to_keep: 5 }\n"));
+}
+
 TEST(Preset, AGpuGetsALargeBatchOnlyWithManyGames) {
   EXPECT_EQ(preset_gpu_batch_size({.games = 1}), 64);
   EXPECT_EQ(preset_gpu_batch_size({.games = 800}), 256);
