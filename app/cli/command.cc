@@ -65,7 +65,7 @@ Format<std::string> encoding_name() {
 Format<std::string> choice(std::string placeholder, std::vector<std::string> words) {
   return {std::move(placeholder), [words = std::move(words)](const std::string& word) {
             if (std::ranges::count(words, word) > 0) return word;
-            throw Error(fmt::format("there is no \"{}\"", word), leela::suggestion(word, words));
+            throw Error(fmt::format("unknown value \"{}\"", word), leela::suggestion(word, words));
           }};
 }
 

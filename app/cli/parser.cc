@@ -7,6 +7,7 @@
 #include <charconv>
 #include <cmath>
 #include <map>
+#include <span>
 
 #include "tabiya/app/cli/command.h"
 #include "tabiya/leela/util/nearest.h"
@@ -50,6 +51,30 @@ std::vector<std::string> from_upstreams_spelling(const Words& words) {
     ours.push_back(is_flag && word[1] >= 'a' && word[1] <= 'z' ? "-" + word : word);
   }
   return ours;
+}
+
+/// CLI11 would take apart a value such as "[a,b]", drop "{}" or "%%", and read "--json=true" as
+/// "--json". So each value travels through it behind this byte, which also tells it from a flag.
+constexpr char kValueMark = '\1';
+
+/// Marks the values, and reverses the words, since CLI11 takes them from the back.
+Words for_cli11(Words words) {
+  bool flags_have_ended = false;
+  for (std::string& word : words) {
+    if (flags_have_ended || word.size() < 2 || word[0] != '-') {
+      word.insert(0, 1, kValueMark);
+    } else if (word == "--") {
+      flags_have_ended = true;
+    } else if (const size_t equals = word.find('='); word[1] == '-' && equals != word.npos) {
+      word.insert(equals + 1, 1, kValueMark);
+    }
+  }
+  std::ranges::reverse(words);
+  return words;
+}
+
+[[noreturn]] void refuse_value(const std::string& name) {
+  throw UsageError(name + " takes no value", "write only " + name);
 }
 
 /// CLI11 by itself would read 010 as octal, and let "nan" and an overflow through.
@@ -101,33 +126,34 @@ std::string spellings(const std::string& name, size_t from = 2) {
       fmt::format("write {0} {1}, or {0}={1} if that starts with --", flag.name, flag.placeholder));
 }
 
-CLI::Option* declare(CLI::App& parser, Flag& flag, const Words& words) {
+CLI::Option* declare(CLI::App& parser, Flag& flag) {
   const Rules& rules = flag.rules;
   const std::string names =
       spellings(flag.name) + (rules.alias.empty() ? "" : "," + spellings(rules.alias));
-  if (flag.placeholder.empty()) {
-    return parser.add_flag(names, std::as_const(flag.help))->each([&flag](const std::string& word) {
-      if (word != "true") throw UsageError(flag.name + " takes no value");
-      flag.take(word);
-    });
-  }
-  CLI::Option* option = parser.add_option(names, std::as_const(flag.help));
+  const bool is_switch = flag.placeholder.empty();
+  CLI::Option* option = is_switch ? parser.add_flag(names, std::as_const(flag.help))
+                                  : parser.add_option(names, std::as_const(flag.help));
   option->type_name(flag.placeholder)->required(rules.required)->take_all();
   if (rules.count != Count::kOne)
     option->expected(1, -1)->allow_extra_args(rules.count == Count::kList);
-  return option->each([&flag, &words, option](const std::string& word) {
-    // CLI11 takes the next word as the value, even if it is a flag or comes after "--flag=".
-    const auto is_taken_wrongly = [&](const std::string& before, const std::string& next) {
-      if (next != word) return false;
-      return before.ends_with('=') ? option->check_name(before.substr(0, before.size() - 1))
-                                   : word.starts_with("--") && option->check_name(before);
-    };
-    if (option->nonpositional() &&
-        (word.empty() || std::ranges::adjacent_find(words, is_taken_wrongly) != words.end())) {
+  return option->each([=, &flag, &parser](const std::string& word) {
+    if (parser.count("--help") > 0) return;
+    const bool is_marked = word.starts_with(kValueMark);
+    const std::string value = word.substr(is_marked ? 1 : 0);
+    if (is_switch && is_marked) refuse_value(flag.name);
+    // CLI11 takes the next word as the value, even if it is a flag.
+    if (option->nonpositional() && (value.empty() || word.starts_with("--")))
       refuse_without_value(flag);
-    }
-    flag.take(word);
+    flag.take(value);
   });
+}
+
+void refuse_excluded(const Flag& flag) {
+  for (const Flag* other : flag.rules.excludes) {
+    if (flag.given.empty() || other->given.empty()) continue;
+    throw UsageError(fmt::format("{} cannot be used with {}", flag.name, other->name),
+                     "leave one of them out");
+  }
 }
 
 /// Registers a path flag as an input, so that no command needs its own code to protect it.
@@ -153,19 +179,17 @@ Report run(const CommandInfo& info, const Words& typed) {
   std::map<const Flag*, CLI::Option*> options;
   Words names = {"--help"};
   for (Flag* flag : command->flags) {
-    options[flag] = declare(parser, *flag, words);
+    options[flag] = declare(parser, *flag);
     names.push_back(flag->name);
   }
   for (const auto& [flag, option] : options) {
     for (const Flag* other : flag->rules.needs) option->needs(options.at(other));
-    for (const Flag* other : flag->rules.excludes) {
-      if (options.contains(other)) option->excludes(options.at(other));
-    }
   }
 
   try {
-    parser.parse(Words(words.rbegin(), words.rend()));  // CLI11 takes words from the back.
+    parser.parse(for_cli11(words));
   } catch (const CLI::CallForHelp&) {
+    if (parser.get_help_ptr()->results()[0].starts_with(kValueMark)) refuse_value("--help");
     // CLI11 would wrap the example if it were the footer.
     const std::string help = parser.help();
     return help_report(fmt::format("{}\n\nExample:\n  {}\n",
@@ -180,8 +204,11 @@ Report run(const CommandInfo& info, const Words& typed) {
           option->check_name(words.back().substr(0, words.back().find('='))))
         refuse_without_value(*flag);
     }
-    throw UsageError(error.what(), fmt::format("see `{} --help`", parser.get_name()));
+    std::string cause = error.what();
+    std::erase(cause, kValueMark);
+    throw UsageError(cause, fmt::format("see `{} --help`", parser.get_name()));
   }
+  for (const Flag* flag : command->flags) refuse_excluded(*flag);
   for (const std::function<void()>& prepare : command->before_run) prepare();
   for (const Flag* flag : command->flags) protect_input(*flag, command->outputs());
   return command->run();
@@ -231,6 +258,10 @@ Report dispatch(const std::string& program, std::vector<std::string> words) {
     // It has found a command or --help, and the code below tells which.
   } catch (const CLI::ParseError& error) {
     throw UsageError(error.what(), "see `tabiya --help`");
+  }
+  for (const std::string& word : std::span(words).first(words.size() - words_left)) {
+    if (word.starts_with("--help=") || word.starts_with("--version="))
+      refuse_value(word.substr(0, word.find('=')));
   }
   if (version->count() > 0) return {"tabiya " TABIYA_VERSION "\n", {{"version", TABIYA_VERSION}}};
 

@@ -31,14 +31,22 @@ TEST_F(Usage, BadUsageIsStatus2AndStartsNothing) {
       {{}, "a command is required"},
       {{"train"}, "--config or --preset or --from is required"},
       {{"describe"}, "--config or --net is required"},
-      {{"describe", "--net", "n.pb", "--set", "a=b"}, "--set excludes --net"},
+      {{"describe", "--net", "n.pb", "--set", "a=b"}, "--net cannot be used with --set"},
       {Words{"export"} + config, "--output is required"},
-      {train + Words{"--out", "run"}, "--config excludes --out"},
+      {train + Words{"--out", "run"}, "--out cannot be used with --config"},
       {train + Words{"--steps"}, "--steps needs a value"},
       {train + Words{"--steps", "--profile"}, "--steps needs a value"},
       {train + Words{"--output=", "net.pb"}, "--output needs a value"},
       {train + Words{"--output", ""}, "--output needs a value"},
       {train + Words{"--resume-only=no"}, "--resume-only takes no value"},
+      {{"describe", "--net", "n.pb", "--json=true"}, "--json takes no value"},
+      {train + Words{"--resume-only="}, "--resume-only takes no value"},
+      {train + Words{"--resume-only={}"}, "--resume-only takes no value"},
+      {train + Words{"--help=true"}, "--help takes no value"},
+      {{"--version=true"}, "--version takes no value"},
+      {{"train", "--preset", "tinu"}, "--preset: unknown value \"tinu\"\n  fix: did you mean"},
+      {{"train", "--preset", "tiny", "--no-upload"},
+       "--no-upload cannot be used with --preset\n  fix: leave one of them out"},
       {train + Words{"--player", "a"}, "--player requires --pgn"},
       {train + Words{"--steps", "0x10"}, "is not a whole number"},
       {train + Words{"--seed", "99999999999999999999"}, "is not a whole number"},
@@ -51,11 +59,11 @@ TEST_F(Usage, BadUsageIsStatus2AndStartsNothing) {
       {train + Words{"--steps", "-1"}, "--steps: \"-1\""},
       {train + Words{"--steps", "1", "--steps", "2"}, "--steps is given twice"},
       {train + Words{"-steps", "1"}, "did you mean --steps?"},
-      {train + Words{"--steps", "1", "--until", "2"}, "--steps excludes --until"},
+      {train + Words{"--steps", "1", "--until", "2"}, "--until cannot be used with --steps"},
       {train + Words{"--time", "nan"}, "is not a duration"},
       {train + Words{"--time", "5m2h"}, "is not a duration"},
       {train + Words{"--set", "name"}, "PATH=VALUE"},
-      {train + Words{"--batch-size", "2"}, "--batch-size excludes --batches"},
+      {train + Words{"--batch-size", "2"}, "--batches cannot be used with --batch-size"},
       {train + Words{"--device", "tpu"}, "--device"},
       {train + Words{"--device", "cuda:x"}, "--device"},
       {Words{"export", "--output", "n.pb", "--batch-size", "2"} + config, "--batch-size"},
@@ -89,6 +97,24 @@ TEST_F(Usage, NumbersAreDecimalAndPathsMayLookLikeFlagsOrCommands) {
   EXPECT_EQ(json_of(Words{"init", "--override-training-steps", "010"} + config)["step"], 10);
   EXPECT_THAT(refusal(1, {"data", "check", "train"}), HasSubstr("train: cannot read"));
   EXPECT_THAT(refusal(1, {"data", "check", ".", "--", "--b"}), HasSubstr("--b: cannot read"));
+}
+
+TEST_F(Usage, HelpWinsOverABadValue) {
+  const Outcome help = run({"train", "--steps", "0", "--help"});
+  EXPECT_EQ(help.status, 0);
+  EXPECT_THAT(help.out, HasSubstr("Usage: tabiya train"));
+}
+
+TEST_F(Usage, AValueArrivesAsItWasTyped) {
+  for (const std::string name :
+       {"[g]", "[a,b]", "[]", "a,b", "{}", "%%", "++", "\"g\"", "'g'", " g "}) {
+    for (const Words& words :
+         {Words{"data", "prune", name, "--keep", "25"}, Words{"data", "check", "--", name},
+          Words{"describe", "--net", name}, Words{"describe", "--net=" + name}}) {
+      EXPECT_THAT(refusal(1, words), HasSubstr("error: " + name + ": ")) << words[1];
+    }
+    EXPECT_THAT(refusal(2, train + Words{"--set", name}), HasSubstr(name));
+  }
 }
 
 TEST_F(Usage, AFailureIsJsonTooAndNamesStayText) {
