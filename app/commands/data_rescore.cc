@@ -120,25 +120,10 @@ struct RescoreChunk : Command {
   Report run() override {
     const std::filesystem::path input = *chunk;
     const leela::Rescorer rescorer = fields.rescorer();
-    const std::string bytes = read_file(input, leela::kMaxGameBytes);
     const std::filesystem::path output =
         input.parent_path() / (input.stem().string() + "_rescored.gz");
     outputs().claim(output);
-    leela::Game game;
-    try {
-      leela::InflateBuffer buffer;
-      const std::string_view records =
-          leela::is_gzip(bytes) ? leela::gunzip(bytes, input.native(), leela::kMaxGameBytes, buffer)
-                                : bytes;
-      if (!records.empty()) {
-        leela::InflateBuffer unused;
-        game = leela::parse_game(records, unused);
-        rescorer.improve(game, leela::validate(game));
-      }
-    } catch (const leela::BadGame& fault) {
-      throw Error(input.string() + ": " + fault.what(),
-                  "name one game; `tabiya data rescore` also takes tars and folders");
-    }
+    const leela::Game game = leela::rescored_game(input, rescorer);
     outputs().write(output, leela::game_file(game, 6));
     return {fmt::format("wrote {} records to {}\n", game.size(), output.string()),
             {{"positions", std::ssize(game)}, {"output", output.string()}}};

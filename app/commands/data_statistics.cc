@@ -4,25 +4,23 @@
 
 #include <algorithm>
 #include <array>
-#include <cmath>
 #include <map>
 #include <numeric>
 
 #include "tabiya/app/data/game_flags.h"
 #include "tabiya/app/data/record_text.h"
 #include "tabiya/chess/uci.h"
-#include "tabiya/leela/games/rescoring/rescorer.h"
 #include "tabiya/leela/games/result_check.h"
 #include "tabiya/leela/loader/game_ledger.h"
 #include "tabiya/leela/records/policy_index.h"
 #include "tabiya/leela/records/replay.h"
 #include "tabiya/leela/records/weights.h"
+#include "tabiya/leela/tools/game_tools.h"
 
 namespace tabiya::app {
 namespace {
 
 using leela::GameWalk;
-using leela::InputFile;
 using leela::StoredGame;
 
 Report tally_report(const std::string& key, const std::string& label,
@@ -85,40 +83,11 @@ struct TableCommand : GamesCommand {
   }
 };
 
-/// Returns 0 if White won, 1 for a draw, and 2 if Black won.
-size_t outcome_of(const leela::Record& first) {
-  const auto is = [](float value, float wanted) { return std::abs(value - wanted) <= 1e-6F; };
-  if (is(first.result.d, 1)) return 1;
-  if (!is(std::abs(first.result.q), 1)) {
-    throw leela::BadGame("has a result that is not a win, draw or loss",
-                         fmt::format("result_q is {}", first.result.q));
-  }
-  return (first.result.q > 0) == (leela::mover_of(first) == chess::kWhite) ? 0 : 2;
-}
-
 struct Results : TableCommand {
   Report run() override {
     GameWalk walk = make_walk(output);
     output.claim();
-    // A tar has a row of its own, and the loose games of a folder share one.
-    std::vector<std::pair<std::string, std::array<int64_t, 3>>> rows;
-    std::map<std::string, size_t> row_numbers;
-    const auto row_of = [&](const InputFile& file) -> auto& {
-      const auto [row, is_new] =
-          row_numbers.emplace(file.is_tar() ? file.path.string() : file.argument, rows.size());
-      const bool is_in_folder = !file.is_tar() && file.path != file.argument;
-      if (is_new)
-        rows.push_back({is_in_folder ? file.argument
-                                     : (file.name.parent_path() / file.path.filename()).string(),
-                        {}});
-      return rows[row->second].second;
-    };
-    walk.run({.work = [&](StoredGame& game) -> GameWalk::Finish {
-                return [&, file = game.file, outcome = outcome_of(game.records.front())] {
-                  ++row_of(*file)[outcome];
-                };
-              },
-              .after_file = row_of});
+    const auto rows = leela::count_results(walk);
     std::string table;
     Json::array_t list;
     for (const auto& [name, counts] : rows) {
@@ -136,15 +105,11 @@ struct Results : TableCommand {
 constexpr std::array kFirstMoves = {"g2g4", "f2f3", "b1a3", "g1h3", "h2h4", "f2f4", "b2b4",
                                     "a2a4", "d2d3", "a2a3", "c2c3", "b1c3", "h2h3", "b2b3",
                                     "e2e4", "e2e3", "g2g3", "c2c4", "g1f3", "d2d4"};
-/// The pieces, and enough of the history to show that there is none.
-constexpr int kComparedPlanes = 16;
 
 struct Openings : TableCommand {
   Report run() override {
     GameWalk walk = make_walk(output);
     output.claim();
-    leela::Record start;
-    leela::encode_position(chess::History(), 0, {}, start);
     std::string table = "file,index";
     std::vector<int> indices;
     for (const char* move : kFirstMoves) {
@@ -157,10 +122,7 @@ struct Openings : TableCommand {
     Json::array_t rows;
     walk.run({.work = [&](StoredGame& game) -> GameWalk::Finish {
       const leela::Record& first = game.records.front();
-      if (!std::equal(start.planes.begin(), start.planes.begin() + kComparedPlanes,
-                      first.planes.begin())) {
-        return {};
-      }
+      if (!leela::is_start_position(first)) return {};
       return [&, name = game.file->name.string(), index = game.index, policy = first.policy] {
         table += fmt::format("{},{}", csv_text(name), index);
         Json row = {{"file", name}, {"index", index}};

@@ -3,11 +3,10 @@
 #include "tabiya/app/cli/signals.h"
 #include "tabiya/app/data/game_flags.h"
 #include "tabiya/app/training/session.h"
-#include "tabiya/leela/checkpoint/checkpoint.h"
 #include "tabiya/leela/netfile/weights_file.h"
-#include "tabiya/leela/run/export.h"
 #include "tabiya/leela/run/gate.h"
 #include "tabiya/leela/run/ledger.h"
+#include "tabiya/leela/tools/run_tools.h"
 #include "tabiya/leela/util/folders.h"
 
 namespace tabiya::app {
@@ -92,13 +91,7 @@ Report Train::with_config() {
 
 Report Train::write_output(const leela::Config& config, const leela::RunOptions& options) {
   const std::string& file = *output;
-  const auto latest = leela::peek_latest_checkpoint(config.training.checkpoint_path);
-  const bool has_average = latest && latest->state.average_count > 0;
-  if (config.exports.outputs_swa && !has_average)
-    log("no weights have been averaged, so --output gets the plain ones");
-  const auto copy = config.exports.outputs_swa && has_average ? leela::WeightsCopy::kAverage
-                                                              : leela::WeightsCopy::kTrained;
-  const leela::Net net = leela::load_latest_weights(config, copy, listener);
+  const leela::Net net = leela::load_output_weights(config, listener);
   leela::require_exportable(config, options.config_flags, net, file);
   leela::RunLedger ledger(config);
   write_weights(*this, file, net, &ledger);

@@ -189,21 +189,14 @@ Report TrainingCommand::run_preset(leela::PresetRequest& request) {
   const leela::Config& config = folder.config();
   warn(config.warnings);
 
-  // An edited schedule may have no end.
-  const std::optional<int64_t> end = leela::end_of(config.training.schedule);
-  const std::optional<int64_t> last = request.steps ? request.steps : end;
-  if (request.seconds && last && !folder.is_new()) {
-    options.time_limit = std::chrono::duration<double>(*request.seconds);
-  }
-  leela::Goal goal;
-  if (request.seconds) goal = leela::ForDuration{std::chrono::duration<double>(*request.seconds)};
-  if (last) goal = leela::UntilStep{*last};
+  const leela::Goal goal = folder.goal(options);
   Result result = train(config, options, goal,
                         {.on_start = [&] { folder.store(); },
                          .best_net = request.from ? request.out / leela::kBestNetName : ""});
 
   Report& report = result.report;
   report.json.push_back({"config", config.source});
+  const std::optional<int64_t> end = leela::end_of(config.training.schedule);
   if (end && result.step < *end) {
     report.text += fmt::format("The schedule goes on to step {}. To go on, repeat the command{}.\n",
                                *end, result.stopped ? "" : " without --steps");

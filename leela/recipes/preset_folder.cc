@@ -188,6 +188,15 @@ void PresetFolder::plan_run() {
   parse();
 }
 
+Goal PresetFolder::goal(RunOptions& options) const {
+  // An edited schedule may have no end.
+  const auto last = request_.steps ? request_.steps : end_of(config_.training.schedule);
+  const std::chrono::duration<double> time(request_.seconds.value_or(0));
+  if (!last) return request_.seconds ? Goal(ForDuration{time}) : Goal();
+  if (request_.seconds && stored_) options.time_limit = time;
+  return UntilStep{*last};
+}
+
 /// Other commands read the file, and must find the games that the run trains on.
 void PresetFolder::follow_data() {
   auto edit = with_requested_data();

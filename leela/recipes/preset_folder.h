@@ -13,6 +13,7 @@
 #include "tabiya/leela/recipes/preset.h"
 #include "tabiya/leela/run/outputs.h"
 #include "tabiya/leela/run/ranks/job.h"
+#include "tabiya/leela/run/run.h"
 
 namespace tabiya::leela {
 
@@ -49,7 +50,9 @@ class PresetFolder {
   void prepare();
 
   const Config& config() const { return config_; }
-  bool is_new() const { return !stored_; }
+  /// Returns how far the request trains. An older run that has a last step gets the request's
+  /// seconds as a time limit in `options`.
+  Goal goal(RunOptions& options) const;
 
   /// Writes and reports the changes, if there are any. The caller holds the run's lock.
   void store() const;

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 #include <set>
 #include <utility>
@@ -14,6 +15,7 @@
 #include "tabiya/leela/loader/inputs.h"
 #include "tabiya/leela/loader/selection.h"
 #include "tabiya/leela/loader/splitter.h"
+#include "tabiya/leela/records/replay.h"
 #include "tabiya/leela/util/usage_error.h"
 
 namespace tabiya::leela {
@@ -158,6 +160,17 @@ class Kept {
   std::set<fs::path> linked_;
 };
 
+/// Returns 0 if White won, 1 for a draw, and 2 if Black won.
+size_t outcome_of(const Record& first) {
+  const auto is = [](float value, float wanted) { return std::abs(value - wanted) <= 1e-6F; };
+  if (is(first.result.d, 1)) return 1;
+  if (!is(std::abs(first.result.q), 1)) {
+    throw BadGame("has a result that is not a win, draw or loss",
+                  fmt::format("result_q is {}", first.result.q));
+  }
+  return (first.result.q > 0) == (mover_of(first) == chess::kWhite) ? 0 : 2;
+}
+
 }  // namespace
 
 void unpack_games(GameWalk& walk, OutputOwner& outputs, const fs::path& folder) {
@@ -301,6 +314,25 @@ int64_t rescore_games(GameWalk& walk, OutputOwner& outputs, const fs::path& fold
   return v7_games;
 }
 
+Game rescored_game(const fs::path& input, const Rescorer& rescorer) {
+  const std::string bytes = read_file(input, kMaxGameBytes);
+  Game game;
+  try {
+    InflateBuffer buffer;
+    const std::string_view records =
+        is_gzip(bytes) ? gunzip(bytes, input.native(), kMaxGameBytes, buffer) : bytes;
+    if (!records.empty()) {
+      InflateBuffer unused;
+      game = parse_game(records, unused);
+      rescorer.improve(game, validate(game));
+    }
+  } catch (const BadGame& fault) {
+    throw Error(input.string() + ": " + fault.what(),
+                "name one game; `tabiya data rescore` also takes tars and folders");
+  }
+  return game;
+}
+
 std::string game_file(Game game, uint32_t version) {
   for (Record& record : game) record.version = version;
   return gzip(serialize_game(game));
@@ -337,6 +369,35 @@ std::vector<std::string> files_to_prune(std::vector<InputFile> files, int64_t wi
   walk.run({.work = [](StoredGame&) { return GameWalk::Finish(); }, .after_file = judge});
   std::ranges::reverse(paths);
   return paths;
+}
+
+ResultRows count_results(GameWalk& walk) {
+  ResultRows rows;
+  std::map<std::string, size_t> row_numbers;
+  const auto row_of = [&](const InputFile& file) -> auto& {
+    const auto [row, is_new] =
+        row_numbers.emplace(file.is_tar() ? file.path.string() : file.argument, rows.size());
+    const bool is_in_folder = !file.is_tar() && file.path != file.argument;
+    const fs::path own_name = file.name.parent_path() / file.path.filename();
+    if (is_new) rows.push_back({is_in_folder ? file.argument : own_name.string(), {}});
+    return rows[row->second].second;
+  };
+  walk.run({.work = [&](StoredGame& game) -> GameWalk::Finish {
+              return [&, file = game.file, outcome = outcome_of(game.records.front())] {
+                ++row_of(*file)[outcome];
+              };
+            },
+            .after_file = row_of});
+  return rows;
+}
+
+bool is_start_position(const Record& record) {
+  // These are the pieces, and enough of the history to show that there is none.
+  constexpr int kComparedPlanes = 16;
+  Record start;
+  encode_position(chess::History(), 0, {}, start);
+  return std::equal(start.planes.begin(), start.planes.begin() + kComparedPlanes,
+                    record.planes.begin());
 }
 
 }  // namespace tabiya::leela

@@ -49,6 +49,9 @@ struct RescoreJob {
 int64_t rescore_games(GameWalk& walk, OutputOwner& outputs, const std::filesystem::path& folder,
                       const Rescorer& rescorer, const RescoreJob& job, RunListener& listener);
 
+/// Reads one game's file, which may be empty, and rescores it. A bad game is an Error.
+Game rescored_game(const std::filesystem::path& input, const Rescorer& rescorer);
+
 /// Returns a gzipped game in that record version. V7 needs the fields of V7.
 std::string game_file(Game game, uint32_t version);
 
@@ -56,5 +59,13 @@ std::string game_file(Game game, uint32_t version);
 /// nothing. Only good games fill the window, and a file that is not all good games is never listed.
 std::vector<std::string> files_to_prune(std::vector<InputFile> files, int64_t window,
                                         const WalkOptions& options, RunListener& listener);
+
+/// Counts White's wins, the draws and Black's wins. A tar has a row of its own, and the loose games
+/// of a folder share one.
+using ResultRows = std::vector<std::pair<std::string, std::array<int64_t, 3>>>;
+ResultRows count_results(GameWalk& walk);
+
+/// Whether the record has the start position, with no moves before it.
+bool is_start_position(const Record& record);
 
 }  // namespace tabiya::leela

@@ -87,6 +87,15 @@ std::optional<int64_t> check_run(const Config& config, RunListener& listener) {
   return latest->state.step;
 }
 
+Net load_output_weights(const Config& config, RunListener& listener) {
+  const auto latest = peek_latest_checkpoint(config.training.checkpoint_path);
+  const bool averaged = config.exports.outputs_swa && latest && latest->state.average_count > 0;
+  if (config.exports.outputs_swa && !averaged)
+    listener.notice("no weights have been averaged, so --output gets the plain ones");
+  return load_latest_weights(config, averaged ? WeightsCopy::kAverage : WeightsCopy::kTrained,
+                             listener);
+}
+
 RunMigration::RunMigration(const Config& config, std::optional<int64_t> step,
                            const MigrationOptions& options, bool locks, RunListener& listener)
     : config_(config), listener_(listener), rules_(rules_of(options)), adds_new_(options.adds_new) {

@@ -10,6 +10,7 @@
 
 #include "tabiya/leela/checkpoint/migration.h"
 #include "tabiya/leela/config/config.h"
+#include "tabiya/leela/netfile/net_file.h"
 #include "tabiya/leela/records/batch.h"
 #include "tabiya/leela/train/listener.h"
 
@@ -18,6 +19,9 @@ namespace tabiya::leela {
 /// Loads all that the config's run would load at its start, and throws what the run would. Returns
 /// the step of its latest checkpoint, if it has one.
 std::optional<int64_t> check_run(const Config& config, RunListener& listener);
+
+/// Returns the latest weights: the averaged ones if the config outputs those, and has some.
+Net load_output_weights(const Config& config, RunListener& listener);
 
 /// How a checkpoint is fitted to a config whose model has changed.
 struct MigrationOptions {

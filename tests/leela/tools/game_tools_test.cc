@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include "tabiya/leela/loader/inputs.h"
+#include "tabiya/leela/records/replay.h"
 #include "tabiya/leela/tools/packs.h"
 #include "tests/leela/loader/fixture.h"
 #include "tests/leela/run/helpers.h"
@@ -44,6 +45,22 @@ TEST_F(GameTools, AWalkKeepsTheOrderAndNamesBadGames) {
   EXPECT_EQ(walk.positions(), 9);
   EXPECT_THAT(warnings, ElementsAre(HasSubstr("2.gz")));
   EXPECT_EQ(share, 1);
+}
+
+TEST_F(GameTools, ResultsAreCountedForWhiteAndLooseGamesShareARow) {
+  Game game(1);
+  encode_position(chess::History(), 0, {}, game[0]);
+  EXPECT_TRUE(is_start_position(game[0]));
+  int number = 0;
+  for (const float q : {1.0F, 1.0F, 0.0F, -1.0F}) {
+    game[0].result.q = q;
+    game[0].result.d = q == 0 ? 1 : 0;
+    write(std::to_string(++number) + ".gz", game_file(game, 6));
+  }
+  GameWalk walk(files_in(folder), {});
+  EXPECT_EQ(count_results(walk), (ResultRows{{folder.string(), {2, 1, 1}}}));
+  game[0].planes[0] = 0;
+  EXPECT_FALSE(is_start_position(game[0]));
 }
 
 TEST_F(GameTools, PackingAndUnpackingKeepsEveryGame) {
