@@ -5,7 +5,6 @@
 #include "tabiya/leela/run/memory.h"
 #include "tabiya/leela/run/run_setup.h"
 #include "tabiya/leela/tools/run_tools.h"
-#include "tabiya/leela/util/folders.h"
 
 namespace tabiya::app {
 namespace {

@@ -1,6 +1,5 @@
 #include "tabiya/leela/games/tar_index.h"
 
-#include <fmt/core.h>
 #include <xxhash.h>
 
 #include <algorithm>
@@ -10,6 +9,7 @@
 
 #include "tabiya/engine/base/error.h"
 #include "tabiya/engine/io/file.h"
+#include "tabiya/leela/util/checksum.h"
 
 namespace tabiya::leela {
 namespace {
@@ -68,7 +68,7 @@ TarIndex index_tar(const fs::path& tar, const fs::path& cache) {
   const std::string name = fs::canonical(tar, error);
   if (cache.empty() || error) return walk(tar, stamp);
 
-  const fs::path file = cache / fmt::format("{:016x}", XXH3_64bits(name.data(), name.size()));
+  const fs::path file = cache / text_checksum(name);
   if (std::optional<TarIndex> kept = load(file); kept && kept->stamp == stamp) return *kept;
   TarIndex index = walk(tar, stamp);
   // The problem may come from the disk and not from the file, so it is not cached.

@@ -1,6 +1,5 @@
 #include "tabiya/leela/records/record.h"
 
-#include <algorithm>
 #include <bit>
 #include <cstring>
 #include <limits>

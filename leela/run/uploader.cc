@@ -3,12 +3,12 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cctype>
 #include <cmath>
 
 #include "tabiya/engine/base/error.h"
 #include "tabiya/leela/checkpoint/folder.h"
 #include "tabiya/leela/util/http.h"
+#include "tabiya/leela/util/nearest.h"
 
 namespace tabiya::leela {
 namespace {
@@ -16,16 +16,13 @@ namespace {
 constexpr double kMaxPauseSeconds = 3600;
 constexpr const char* kPasswordFix = "set UPLOAD_PWD, in the environment or in .env";
 
-bool contains(std::string text, std::string_view lower_case_words) {
-  std::ranges::transform(text, text.begin(), [](unsigned char c) { return std::tolower(c); });
-  return text.find(lower_case_words) != std::string::npos;
-}
-
 /// Whether the server now has the net. Its protocol has no status of its own for a duplicate. It
 /// answers in plain text, so a web page comes from something in between, such as a login portal.
 bool is_delivered(const HttpReply& reply) {
-  if (reply.status == 400 || reply.status == 409) return contains(reply.text, "already exists");
-  const bool is_web_page = contains(reply.text, "<html") || contains(reply.text, "<!doctype html");
+  const std::string text = lowered(reply.text);
+  const auto says = [&](const char* words) { return text.find(words) != std::string::npos; };
+  if (reply.status == 400 || reply.status == 409) return says("already exists");
+  const bool is_web_page = says("<html") || says("<!doctype html");
   return reply.status / 100 == 2 && !is_web_page;
 }
 

@@ -11,7 +11,6 @@
 #include <fstream>
 #include <utility>
 
-#include "tabiya/engine/base/error.h"
 #include "tabiya/engine/io/file.h"
 #include "tabiya/leela/util/folders.h"
 

@@ -4,14 +4,12 @@
 #include <xxhash.h>
 
 #include "tabiya/engine/base/error.h"
-#include "tabiya/engine/io/file.h"
 #include "tabiya/leela/checkpoint/folder.h"
 #include "tabiya/leela/checkpoint/manifest.h"
+#include "tabiya/leela/util/checksum.h"
 
 namespace tabiya::leela {
 namespace {
-
-constexpr int64_t kMaxFileBytes = int64_t{1} << 36;
 
 /// Returns an empty string if there is none. What is wrong with a folder is for rank 0's run to
 /// say.
@@ -42,8 +40,7 @@ Fingerprint fingerprint_of(const Config& config) {
 
 std::string checksum_of_file(const std::string& file) {
   try {
-    const std::string bytes = read_file(file, kMaxFileBytes);
-    return fmt::format("{:016x}", XXH3_64bits(bytes.data(), bytes.size()));
+    return file_checksum(file);
   } catch (const Error&) {
     return "";
   }
