@@ -54,7 +54,7 @@ def nodes_per_second(command: list[str], seconds: float) -> float | None:
     return 1000 * nodes / milliseconds
 
 
-def microseconds_outside_the_net(program: Path, net: Path, nodes: int) -> float:
+def microseconds_outside_the_net(program: str, net: Path, nodes: int) -> float:
     command = [program, "position", "--net", net, "--moves", LINES[0], "--nodes", str(nodes)]
     command += ["--threads", "1", "--precision", "auto", "--json"]
     search = json.loads(subprocess.check_output([str(word) for word in command]))["search"]
@@ -64,20 +64,20 @@ def microseconds_outside_the_net(program: Path, net: Path, nodes: int) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("net", type=Path)
-    parser.add_argument("--lc0", type=Path, help="an lc0 program; without one, tabiya runs alone")
+    parser.add_argument("--lc0", help="an lc0 program; without one, tabiya runs alone")
     parser.add_argument("--lc0-setup", action="append", help="lc0's flags; repeatable")
-    parser.add_argument("--program", type=Path, default=Path("build/release/bin/tabiya"))
+    parser.add_argument("--program", default="build/release/bin/tabiya")
     parser.add_argument("--cores", type=int, default=2)
     parser.add_argument("--seconds", type=float, default=1, help="for each position")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--nodes", type=int, default=200_000, help="for the cost outside the net")
     given = parser.parse_args()
 
-    ours = [str(given.program), "uci", f"--net={given.net}", f"--threads={given.cores}"]
+    ours = [given.program, "uci", f"--net={given.net}", f"--threads={given.cores}"]
     commands = {f"tabiya, {kind}": [*ours, f"--precision={kind}"] for kind in ("auto", "f32")}
     for setup in (given.lc0_setup or LC0_SETUPS) if given.lc0 else ():
         flags = setup.format(cores=given.cores)
-        commands[f"lc0 {flags}"] = [str(given.lc0), f"--weights={given.net}", *shlex.split(flags)]
+        commands[f"lc0 {flags}"] = [given.lc0, f"--weights={given.net}", *shlex.split(flags)]
     speeds: dict[str, list[float]] = {}
     for _ in range(given.rounds):
         for name, command in commands.items():
