@@ -11,7 +11,8 @@
 namespace tabiya::leela {
 
 inline constexpr int64_t kMaxEngineThreads = 1024;
-inline constexpr int64_t kMaxHashMib = 1 << 20;
+/// A node's offsets reach across 128 GiB.
+inline constexpr int64_t kMaxHashMib = 128 << 10;
 
 /// All that can be set on our engine. Each field but `device` is one of its UCI options.
 struct EngineOptions {

@@ -8,15 +8,17 @@ uint64_t EvaluationCache::key_of(const chess::History& game) {
   return game.current().hash() + static_cast<uint64_t>(game.repetitions(game.plies()));
 }
 
-EvaluationCache::EvaluationCache(int64_t max_bytes) {
+EvaluationCache::EvaluationCache(int64_t max_bytes) : memory_(max_bytes) {
   constexpr int64_t kMinEntries = 64;
   const int64_t entries = max_bytes / kBytesPerEntry;
   if (entries < kMinEntries) return;
-  places_.resize(2 * entries);
+  places_ = {reinterpret_cast<int64_t*>(memory_.data()), static_cast<size_t>(2 * entries)};
+  // The index is written at random, so its page faults are taken now and not on the clock.
+  std::ranges::fill(places_, 0);
   // An entry that starts near the ring's end runs on into a margin.
   constexpr int64_t kMargin = sizeof(Header) + sizeof(NodeEvaluation::edges);
   ring_bytes_ = max_bytes - 2 * entries * int64_t{sizeof(int64_t)} - kMargin;
-  ring_ = std::make_unique_for_overwrite<std::byte[]>(ring_bytes_ + kMargin);
+  ring_ = memory_.data() + places_.size_bytes();
 }
 
 bool EvaluationCache::find(uint64_t key, int move_count, NodeEvaluation& evaluation) const {

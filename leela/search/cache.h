@@ -1,11 +1,11 @@
 #pragma once
 
-#include <memory>
 #include <mutex>
-#include <vector>
+#include <span>
 
 #include "tabiya/chess/history.h"
 #include "tabiya/leela/search/node.h"
+#include "tabiya/leela/search/reserved_memory.h"
 
 namespace tabiya::leela {
 
@@ -34,12 +34,13 @@ class EvaluationCache {
     int32_t move_count;
   };
 
+  ReservedMemory memory_;
   // Entries are written one after another into a ring. A place counts the bytes written before it,
   // so it shows whether the ring has since come round.
   int64_t ring_bytes_ = 0;
-  std::unique_ptr<std::byte[]> ring_;
-  mutable std::mutex mutex_;     ///< Guards the ring's contents, and what follows.
-  std::vector<int64_t> places_;  ///< Indexed by the key.
+  std::byte* ring_ = nullptr;
+  mutable std::mutex mutex_;   ///< Guards the ring's contents, and what follows.
+  std::span<int64_t> places_;  ///< Indexed by the key.
   int64_t end_ = 1;
   int64_t first_valid_ = 1;
 };

@@ -75,10 +75,14 @@ enum class NodeState : uint8_t {
 struct Node {
   /// A `distance` of at least this comes from a tablebase, and does not count plies to mate.
   static constexpr int kTableDistance = 30'000;
+  static constexpr int kLookahead = 4;
 
   Node* first_child = nullptr;  ///< Children are created in the order of falling priors.
   Node* next_sibling = nullptr;
-  EdgeBlock* edges = nullptr;
+  // These two count blocks from this node, which takes half the room of a pointer. 0 is none.
+  int32_t edges_offset = 0;
+  /// Leads to the sibling kLookahead places on. Fetching it early lets cache misses overlap.
+  int32_t lookahead_offset = 0;
 
   // These are the means over the visits, for the side to move.
   double q = 0;
@@ -97,6 +101,14 @@ struct Node {
   uint8_t child_count = 0;
   bool is_excluded = false;  ///< The move is one of the root's, and must not be searched.
 
+  EdgeBlock* edges() const {
+    return edges_offset == 0 ? nullptr
+                             : reinterpret_cast<EdgeBlock*>(const_cast<Node*>(this) + edges_offset);
+  }
+  int32_t offset_of(const void* block) const {
+    return block == nullptr ? 0 : static_cast<int32_t>(static_cast<const Node*>(block) - this);
+  }
+
   Value value() const { return {static_cast<float>(q), d, m}; }
   bool is_proven() const { return state >= NodeState::kDrawn; }
   /// A descent ends at such a node, and backs up its exact value.
@@ -108,7 +120,7 @@ struct Node {
   }
   /// The likeliest move that has no child yet, or null.
   const Edge* next_edge() const {
-    return child_count < move_count ? &edges->edges[child_count % EdgeBlock::kEdges] : nullptr;
+    return child_count < move_count ? &edges()->edges[child_count % EdgeBlock::kEdges] : nullptr;
   }
 };
 

@@ -45,8 +45,11 @@ Puct::Puct(const Node& parent, bool is_root, const SearchOptions& options, bool 
                       options.cpuct_factor * std::log(1 + visits / kCpuctBase);
   exploration_scale_ = cpuct * std::sqrt(std::max(visits - 1, 1.0F));
   float visited_prior = 0;
-  for (const Node& child : Children(parent))
+  __builtin_prefetch(parent.edges());
+  for (const Node& child : Children(parent)) {
+    __builtin_prefetch(&child + child.lookahead_offset);
     visited_prior += child.visits > 0 ? prior_of(child) : 0;
+  }
   unvisited_value_ =
       is_root && options.root_fpu
           ? *options.root_fpu

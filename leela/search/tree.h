@@ -1,10 +1,7 @@
 #pragma once
 
-#include <cstddef>
-#include <memory>
-#include <vector>
-
 #include "tabiya/leela/search/node.h"
+#include "tabiya/leela/search/reserved_memory.h"
 
 namespace tabiya::leela {
 
@@ -38,9 +35,8 @@ class Tree {
   struct alignas(64) Block {
     Block* next_free;
   };
-  static constexpr int64_t kBlocksPerChunk = 1024;
-  /// The allocator adds a header and padding to each chunk.
-  static constexpr int64_t kBytesPerChunk = (kBlocksPerChunk + 2) * sizeof(Block);
+  /// A new root's children are added without asking for room, so the memory has this margin.
+  static constexpr int64_t kSpareBlocks = 1024;
 
   void* allocate();
   void release(void* block);
@@ -49,8 +45,8 @@ class Tree {
   void collect();
 
   int64_t max_blocks_;
-  std::vector<std::unique_ptr<Block[]>> chunks_;
-  int64_t blocks_taken_ = 0;  ///< From the chunks, in order.
+  ReservedMemory memory_;
+  int64_t blocks_taken_ = 0;  ///< From the front of the memory.
   Block* free_ = nullptr;
   int64_t free_count_ = 0;
   Node* discarded_ = nullptr;  ///< The roots of discarded subtrees, linked as siblings.
