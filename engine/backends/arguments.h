@@ -4,6 +4,7 @@
 // CPU use it with tensors, as kernel::Name. The CUDA library links nothing of the engine's, and
 // uses it with plain addresses and shapes, as cuda::call::Name.
 
+#include <algorithm>
 #include <string_view>
 #include <tuple>
 
@@ -31,6 +32,17 @@ struct Tensors {
   using Into = Destination;
   using InOut = Tensor;
 };
+
+/// Calls `visit(name, field)` for each field of a kernel's arguments.
+void for_each_field(auto& args, const auto& visit) {
+  std::string_view names = args.kFieldNames;
+  const auto next_name = [&] {
+    const std::string_view name = names.substr(0, names.find(','));
+    names.remove_prefix(std::min(names.size(), name.size() + std::size(", ") - 1));
+    return name;
+  };
+  std::apply([&](auto&... field) { (visit(next_name(), field), ...); }, args.fields());
+}
 
 }  // namespace tabiya::arguments
 

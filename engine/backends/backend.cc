@@ -1,5 +1,6 @@
 #include "tabiya/engine/backends/backend.h"
 
+#include <stdexcept>
 #include <utility>
 
 #include "tabiya/engine/backends/cpu/cpu_backend.h"
@@ -14,6 +15,11 @@ namespace {
 thread_local Backend* cpu_override = nullptr;
 
 }  // namespace
+
+void Backend::refuse(const char* kernel) {
+  throw std::logic_error(
+      fmt::format("a backend that does not fuse was given the kernel '{}'", kernel));
+}
 
 Backend& backend_of(Device device) {
   if (device.kind == Device::Kind::kCuda) return cuda::backend_at(device.index);

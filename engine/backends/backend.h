@@ -26,6 +26,10 @@ class Backend {
   virtual void wait() {}
   virtual std::optional<DeviceMemory> memory() { return std::nullopt; }
 
+  /// Whether it has the kernels of fused_kernels.h, and takes the arguments that are marked
+  /// "fused".
+  virtual bool fuses() const { return false; }
+
   virtual Block allocate(int64_t bytes) = 0;
   /// The tensor is contiguous, and as long as the bytes, which may be reused on return. A GPU takes
   /// them from pinned memory, while it works on earlier calls.
@@ -53,6 +57,12 @@ class Backend {
  private:
 #define TABIYA_DECLARE(Name) virtual void execute(const kernel::Name& args) = 0;
   TABIYA_FOR_EACH_KERNEL(TABIYA_DECLARE)
+#undef TABIYA_DECLARE
+
+  [[noreturn]] static void refuse(const char* kernel);
+#define TABIYA_DECLARE(Name) \
+  virtual void execute(const kernel::Name& args) { refuse(args.kName); }
+  TABIYA_FOR_EACH_FUSED_KERNEL(TABIYA_DECLARE)
 #undef TABIYA_DECLARE
 };
 

@@ -49,7 +49,9 @@ struct PixelSums {
   In<A> derivative;  ///< Optional, with dy.
   Out<A> sums;       ///< Wide [n, channels]
   Out<A> products;   ///< Wide [n, channels]
-  TABIYA_KERNEL("pixel sums", x, centre, dy, derivative, sums, products)
+  In<A> scale;
+  Into<A> scaled;  ///< Fused, optional, like x: w * scale.
+  TABIYA_KERNEL("pixel sums", x, centre, dy, derivative, sums, products, scale, scaled)
 };
 
 /// y = f(a * a_derivative * a_scale + b * b_scale + offset)

@@ -9,12 +9,14 @@
 //   floats. All arithmetic is wide, and a half result is rounded once, after adding for
 //   Write::kAdd. Kernels may flush denormals to zero.
 // - The operands of an f32 matmul may be rounded to TF32; see set_strict_f32().
+// - What is marked "fused" is given only to a backend that fuses(); see fused_kernels.h.
 // - Equal arguments and thread count give equal bits.
 
 #include <cstdint>
 #include <span>
 
 #include "tabiya/engine/backends/arguments.h"
+#include "tabiya/engine/backends/fused_kernels.h"
 #include "tabiya/engine/backends/group_kernels.h"
 #include "tabiya/engine/backends/image_kernels.h"
 #include "tabiya/engine/tensor/activation.h"
@@ -250,8 +252,12 @@ struct LayerNorm {
   Out<A> y;                  ///< Like x.
   Out<A> normalized;         ///< Optional, like x.
   Out<A> inverse_deviation;  ///< Wide [rows], present with `normalized`.
+  /// Fused, optional, wide [n], in place of a branch: s = x + branch_scale * shift.
+  In<A> shift;
+  Out<A>
+      mean;  ///< Fused, optional, wide [rows], with inverse_deviation and in place of `normalized`.
   TABIYA_KERNEL("layer norm", x, branch, branch_scale, scale, bias, epsilon, y, normalized,
-                inverse_deviation)
+                inverse_deviation, shift, mean)
 };
 
 /// Every destination is optional.
@@ -266,8 +272,12 @@ struct LayerNormBackward {
   Into<A> dbranch;
   Into<A> dscale;  ///< Any float type.
   Into<A> dbias;   ///< Any float type.
+  /// Fused, optional. With a mean, `normalized` holds the forward pass's x instead.
+  In<A> mean;
+  In<A> shift;
+  Into<A> dshift;  ///< Fused, any float type. It needs a dx with Write::kOverwrite.
   TABIYA_KERNEL("layer norm backward", normalized, inverse_deviation, scale, branch_scale, dy, dx,
-                dbranch, dscale, dbias)
+                dbranch, dscale, dbias, mean, shift, dshift)
 };
 
 /// out = f(scale * a b + bias) for a [..., m, k], b [..., k, n] and out [..., m, n], whose leading
@@ -279,14 +289,21 @@ struct Matmul {
   /// first. The backend may keep the rounded form until the weight's storage changes.
   In<A> b;
   double scale = 1;
-  In<A> bias;  ///< Optional, wide [n]. A GPU may round it to out's type first.
+  In<A> bias;  ///< Optional, wide [n]. A GPU may round it first, or be given it in out's type.
   /// Anything but the identity needs Write::kOverwrite.
   Activation activation = Activation::kIdentity;
   Into<A> out;        ///< Any float type that widens to the same type as a's.
   Out<A> derivative;  ///< Optional, like out, with an activation: f' at the same argument.
   /// A hint that a is mostly zeros. The backend may then skip those entries, whatever b holds.
   bool sparse_a = false;
-  TABIYA_KERNEL("matmul", a, b, scale, bias, activation, out, derivative, sparse_a)
+  /// Fused, optional, like out: it is added to the result. It needs Write::kOverwrite, the
+  /// identity, and an out of a's type.
+  In<A> residual;
+  /// Fused, optional, like out, in place of `derivative`: f's argument, which is rounded before f
+  /// is taken. It needs an out of a's type, and may be out.
+  Out<A> argument;
+  TABIYA_KERNEL("matmul", a, b, scale, bias, activation, out, derivative, sparse_a, residual,
+                argument)
 };
 
 /// The gradient of Matmul's last steps: dz = dy * derivative, and dbias = the column sums of dz,
@@ -297,11 +314,16 @@ struct BiasBackward {
   In<A> derivative;  ///< Optional, like dy.
   Out<A> dz;         ///< Like dy, present with `derivative`.
   Into<A> dbias;     ///< Optional, any float type, [n].
-  TABIYA_KERNEL("bias backward", dy, derivative, dz, dbias)
+  /// Fused: with any but the identity, `derivative` holds this activation's argument instead.
+  Activation activation = Activation::kIdentity;
+  TABIYA_KERNEL("bias backward", dy, derivative, dz, dbias, activation)
 };
 
 /// For each batch entry and head, weights = softmax(scale * q k^T + bias) and out = weights v.
 /// All have one float type, to which the weights are rounded before they meet v.
+///
+/// Fused: q, k, v and their gradients may be columns of a wider matrix. They then share one stride
+/// between tokens, which are evenly spaced across the batch.
 template <class A>
 struct Attention {
   In<A> q;     ///< [batch, queries, heads, depth]
@@ -328,7 +350,15 @@ struct AttentionBackward {
   Into<A> dk;
   Into<A> dv;
   Into<A> dbias;
-  TABIYA_KERNEL("attention backward", q, k, v, weights, scale, dout, dq, dk, dv, dbias)
+  /// Fused: without `weights`, they are computed again, with this optional bias.
+  In<A> bias;
+  /// Fused, optional, any float type, [heads * depth]: the sums of dq, dk and dv over all tokens of
+  /// the batch, before or after those are rounded. Each needs its gradient, with Write::kOverwrite.
+  Into<A> dq_sums;
+  Into<A> dk_sums;
+  Into<A> dv_sums;
+  TABIYA_KERNEL("attention backward", q, k, v, weights, scale, dout, dq, dk, dv, dbias, bias,
+                dq_sums, dk_sums, dv_sums)
 };
 
 /// One step of a GRU, after its two matmuls. a and g hold the blocks r, z and n:
@@ -443,6 +473,39 @@ struct Update {
                 parameters, rate, clip, skip, count)
 };
 
+/// One parameter of Muon. Its tensors are [rows, columns], and not empty.
+template <class A>
+struct MuonMatrix {
+  In<A> gradient;  ///< f32, like the next two.
+  InOut<A> momentum;
+  InOut<A> weight;
+  InOut<A> direction;  ///< f32 or bf16, with any row stride. All matrices have the same type.
+  float step;
+  float kept_share;  ///< What weight decay leaves of the weight.
+  TABIYA_KERNEL("muon matrix", gradient, momentum, weight, direction, step, kept_share)
+};
+
+/// With g = clip * gradient: m = beta m + (1 - beta) g;  u = beta m + (1 - beta) g;
+/// direction = u / (|u| + epsilon), by the Frobenius norm. If `skip` is set, the momentum stays and
+/// the direction is 0.
+template <class A>
+struct MuonDirections {
+  std::span<const MuonMatrix<A>> matrices;
+  float beta;
+  float epsilon;
+  In<A> clip;  ///< f32 []
+  In<A> skip;  ///< bool []
+  TABIYA_KERNEL("muon directions", matrices, beta, epsilon, clip, skip)
+};
+
+/// weight = kept_share * weight - step * direction, unless `skip` is set.
+template <class A>
+struct MuonUpdate {
+  std::span<const MuonMatrix<A>> matrices;
+  In<A> skip;  ///< bool []
+  TABIYA_KERNEL("muon update", matrices, skip)
+};
+
 }  // namespace tabiya::arguments
 
 /// Applies X to every kernel, those of group_kernels.h and image_kernels.h included. The backends
@@ -457,16 +520,19 @@ struct Update {
   X(Matmul) X(BiasBackward)                                                                        \
   X(Attention) X(AttentionBackward)                                                                \
   X(GruGates) X(GruGatesBackward) X(AdamStep)                                                      \
-  X(SumGradients) X(Update)                                                                        \
+  X(SumGradients) X(Update) X(MuonDirections) X(MuonUpdate)                                        \
   X(Aggregate) X(Broadcast) X(Hash) X(Cluster) X(TopK) X(SortIntoBlocks)                           \
   X(Convolution) X(ConvolutionBackward) X(PixelSums) X(ScaleChannels)
 // clang-format on
 
 namespace tabiya::kernel {
 
+// NOLINTNEXTLINE(bugprone-macro-parentheses): the argument is a name.
 #define TABIYA_DECLARE(Name) using Name = arguments::Name<arguments::Tensors>;
 TABIYA_FOR_EACH_KERNEL(TABIYA_DECLARE)
+TABIYA_FOR_EACH_FUSED_KERNEL(TABIYA_DECLARE)
 TABIYA_DECLARE(Parameter)
+TABIYA_DECLARE(MuonMatrix)
 #undef TABIYA_DECLARE
 
 }  // namespace tabiya::kernel

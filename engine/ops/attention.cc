@@ -21,6 +21,8 @@ Tensor attention(const Tensor& q, const Tensor& k, const Tensor& v, const Tensor
   if (bias.defined()) require_form("attention", "bias", bias, scores, q.dtype());
   require_on("attention", q.device(), k, v, bias);
 
+  // A backend that fuses computes the weights again, which is faster than storing them.
+  const bool keeps_weights = is_traced(q, k, v, bias) && !backend_of(q).fuses();
   const kernel::Attention forward{
       .q = views::dense(q),
       .k = views::dense(k),
@@ -28,12 +30,15 @@ Tensor attention(const Tensor& q, const Tensor& k, const Tensor& v, const Tensor
       .bias = views::dense(bias),
       .scale = 1 / std::sqrt(static_cast<double>(q.dim(3))),
       .out = Tensor::empty(q.shape().with(3, v.dim(3)), q.dtype(), q.device()),
-      .weights =
-          is_traced(q, k, v, bias) ? Tensor::empty(scores, q.dtype(), q.device()) : Tensor()};
+      .weights = keeps_weights ? Tensor::empty(scores, q.dtype(), q.device()) : Tensor()};
   backend_of(q).run(forward);
 
-  const kernel::AttentionBackward kept{forward.q, forward.k, forward.v, forward.weights,
-                                       forward.scale};
+  const kernel::AttentionBackward kept{.q = forward.q,
+                                       .k = forward.k,
+                                       .v = forward.v,
+                                       .weights = forward.weights,
+                                       .scale = forward.scale,
+                                       .bias = keeps_weights ? Tensor() : forward.bias};
   return with_gradient(forward.out, {q, k, v, bias}, [kept](const Tensor& dy, GradientSink& sink) {
     kernel::AttentionBackward backward = kept;
     backward.dout = dy;

@@ -1,5 +1,7 @@
 #include "tabiya/engine/ops/batch_norm.h"
 
+#include <functional>
+
 #include "tabiya/engine/autodiff/rule.h"
 #include "tabiya/engine/ops/arithmetic.h"
 #include "tabiya/engine/ops/pixels.h"
@@ -21,6 +23,17 @@ std::pair<Tensor, Tensor> group_sums(const kernel::PixelSums& inputs, int64_t gr
   return {total(sums), total(products)};
 }
 
+/// The gradient on a backend that fuses, given the inputs of its kernel.
+void pull_fused(kernel::BatchNormBackward args, const Tensor& cotangent, GradientSink& sink) {
+  args.dy = as_images(cotangent);
+  args.dscale = views::empty_like(args.mean);
+  args.dbias = views::empty_like(args.mean);
+  args.dx = as_images(sink.destination(kX));
+  backend_of(cotangent).run(args);
+  if (sink.wants(kScale)) sink.add(kScale, sum(args.dscale, 0));
+  if (sink.wants(kBias)) sink.add(kBias, sum(args.dbias, 0));
+}
+
 }  // namespace
 
 BatchMoments::BatchMoments(const Tensor& x, int64_t groups) : x_(x) {
@@ -29,6 +42,12 @@ BatchMoments::BatchMoments(const Tensor& x, int64_t groups) : x_(x) {
           "batch norm: {} cannot be cut into {} groups", x, groups);
   images_ = as_images(detach(x));
   count_ = x.size() / x.dim(-1) / groups;
+  if (Backend& backend = backend_of(x); backend.fuses()) {
+    mean_ = Tensor::empty({groups, x.dim(-1)}, widened(x.dtype()), x.device());
+    variance_ = views::empty_like(mean_);
+    backend.run(kernel::ChannelMoments{images_, mean_, variance_});
+    return;
+  }
   // One pass gives both moments. Taken around the first image's mean, they do not cancel.
   const Tensor centre =
       pixel_sums({.x = views::slice(images_, 0, 0, groups)}).first / images_.dim(1);
@@ -46,7 +65,9 @@ Tensor BatchMoments::normalize(const Tensor& scale, const Tensor& bias, double e
   const Tensor factor = inverse * detach(scale);
   const Tensor offset = detach(bias) - mean_ * factor;
   const Destination y = {views::empty_like(images_)};
-  const bool keeps_derivative = activation != Activation::kIdentity && is_traced(x_, scale, bias);
+  const bool fuses = backend_of(x_).fuses();
+  const bool keeps_derivative =
+      !fuses && activation != Activation::kIdentity && is_traced(x_, scale, bias);
   const Tensor derivative = keeps_derivative ? views::empty_like(images_) : Tensor();
   backend_of(x_).run(kernel::ScaleChannels{.a = images_,
                                            .a_scale = factor,
@@ -54,6 +75,16 @@ Tensor BatchMoments::normalize(const Tensor& scale, const Tensor& bias, double e
                                            .activation = activation,
                                            .y = y,
                                            .derivative = derivative});
+  if (fuses) {
+    const kernel::BatchNormBackward kept{.activation = activation,
+                                         .x = images_,
+                                         .mean = mean_,
+                                         .inverse_deviation = inverse,
+                                         .factor = factor,
+                                         .offset = offset};
+    return with_gradient(views::reshape(y.tensor, x_.shape()), {x_, scale, bias},
+                         std::bind_front(pull_fused, kept));
+  }
   return with_gradient(views::reshape(y.tensor, x_.shape()), {x_, scale, bias},
                        [x = images_, mean = mean_, n = count_, inverse, factor, derivative](
                            const Tensor& cotangent, GradientSink& sink) {

@@ -2,46 +2,65 @@
 
 #include "tabiya/engine/autodiff/rule.h"
 #include "tabiya/engine/backends/backend.h"
+#include "tabiya/engine/nn/transformer_ops.h"
 #include "tabiya/engine/tensor/check.h"
 #include "tabiya/engine/tensor/views.h"
 
 namespace tabiya {
 namespace {
 
-Tensor normalize(std::string_view op, const Tensor& x, const Tensor& branch, double branch_scale,
-                 const Tensor& scale, const Tensor& bias, double epsilon) {
+/// Checks the weights, and makes the outputs that the gradient needs if `is_kept` is set.
+kernel::LayerNorm prepare(std::string_view op, const Tensor& x, const Tensor& branch,
+                          double branch_scale, const Tensor& scale, const Tensor& bias,
+                          double epsilon, bool is_kept) {
   require_weight(op, "scale", scale, {x.dim(-1)}, x);
   require_weight(op, "bias", bias, {x.dim(-1)}, x);
   require(epsilon >= 0, "{}: epsilon must not be negative, found {}", op, epsilon);
 
   const DType wide = widened(x.dtype());
-  Tensor y = views::empty_like(x);
   kernel::LayerNorm forward{.x = views::rows(x),
                             .branch = views::rows(branch),
                             .branch_scale = branch_scale,
                             .scale = views::dense(scale, wide),
                             .bias = views::dense(bias, wide),
                             .epsilon = epsilon,
-                            .y = views::rows(y)};
-  if (is_traced(x, branch, scale, bias)) {
+                            .y = views::rows(views::empty_like(x))};
+  if (!is_kept) return forward;
+  forward.inverse_deviation = Tensor::empty({forward.x.dim(0)}, wide, x.device());
+  if (backend_of(x).fuses() && !branch.defined()) {
+    forward.mean = views::empty_like(forward.inverse_deviation);
+  } else {
     forward.normalized = views::empty_like(forward.x);
-    forward.inverse_deviation = Tensor::empty({forward.x.dim(0)}, wide, x.device());
   }
-  backend_of(x).run(forward);
+  return forward;
+}
 
-  auto rule = [normalized = forward.normalized, inverse = forward.inverse_deviation,
-               gain = forward.scale, branch_scale](const Tensor& dy, GradientSink& sink) {
-    backend_of(dy).run(kernel::LayerNormBackward{.normalized = normalized,
-                                                 .inverse_deviation = inverse,
-                                                 .scale = gain,
-                                                 .branch_scale = branch_scale,
-                                                 .dy = views::rows(dy),
-                                                 .dx = views::rows(sink.destination(0)),
-                                                 .dbranch = views::rows(sink.destination(1)),
-                                                 .dscale = sink.destination(2),
-                                                 .dbias = sink.destination(3)});
+/// The backward kernel's arguments that the forward pass leaves.
+kernel::LayerNormBackward kept_by(const kernel::LayerNorm& forward) {
+  return {.normalized = forward.mean.defined() ? forward.x : forward.normalized,
+          .inverse_deviation = forward.inverse_deviation,
+          .scale = forward.scale,
+          .branch_scale = forward.branch_scale,
+          .mean = forward.mean,
+          .shift = forward.shift};
+}
+
+Tensor normalize(std::string_view op, const Tensor& x, const Tensor& branch, double branch_scale,
+                 const Tensor& scale, const Tensor& bias, double epsilon) {
+  const kernel::LayerNorm forward =
+      prepare(op, x, branch, branch_scale, scale, bias, epsilon, is_traced(x, branch, scale, bias));
+  backend_of(x).run(forward);
+  auto rule = [kept = kept_by(forward)](const Tensor& dy, GradientSink& sink) {
+    kernel::LayerNormBackward backward = kept;
+    backward.dy = views::rows(dy);
+    backward.dx = views::rows(sink.destination(0));
+    backward.dbranch = views::rows(sink.destination(1));
+    backward.dscale = sink.destination(2);
+    backward.dbias = sink.destination(3);
+    backend_of(dy).run(backward);
   };
-  return with_gradient(std::move(y), {x, branch, scale, bias}, std::move(rule));
+  return with_gradient(views::reshape(forward.y, x.shape()), {x, branch, scale, bias},
+                       std::move(rule));
 }
 
 }  // namespace
@@ -57,6 +76,54 @@ Tensor residual_layer_norm(const Tensor& x, const Tensor& branch, double branch_
   require_form("residual_layer_norm", "branch", branch, x.shape(), x.dtype());
   require_on("residual_layer_norm", x.device(), branch);
   return normalize("residual_layer_norm", x, branch, branch_scale, scale, bias, epsilon);
+}
+
+Tensor residual_linear_norm(const Tensor& x, const Tensor& hidden, const Linear& layer,
+                            double branch_scale, const LayerNorm& norm) {
+  constexpr std::string_view kOp = "residual_linear_norm";
+  require_float(kOp, "x", x, 1);
+  Backend& backend = backend_of(x);
+  if (!backend.fuses()) return norm.residual(x, layer(hidden), branch_scale);
+
+  require_float(kOp, "hidden", hidden, 1);
+  require_form(kOp, "hidden", hidden, x.shape().with(-1, hidden.dim(-1)), x.dtype());
+  require_on(kOp, x.device(), hidden);
+  require_weight(kOp, "kernel", layer.kernel, {hidden.dim(-1), x.dim(-1)}, x);
+  if (layer.bias.defined()) require_weight(kOp, "bias", layer.bias, {x.dim(-1)}, x);
+
+  // The matmul adds x, and the norm adds the layer's bias.
+  const Tensor input = views::rows(hidden);
+  const Tensor weights = views::matrices(layer.kernel);
+  const Tensor sum = views::rows(views::empty_like(x));
+  const bool is_kept = is_traced(x, hidden, layer.kernel, layer.bias, norm.scale, norm.bias);
+  kernel::LayerNorm forward =
+      prepare(kOp, sum, {}, branch_scale, norm.scale, norm.bias, norm.epsilon, is_kept);
+  forward.shift = views::dense(layer.bias, widened(x.dtype()));
+  backend.run(kernel::Matmul{
+      .a = input, .b = weights, .scale = branch_scale, .out = {sum}, .residual = views::rows(x)});
+  backend.run(forward);
+
+  enum Input : uint8_t { kX, kHidden, kKernel, kShift, kScale, kBias };
+  auto rule = [kept = kept_by(forward), input, weights](const Tensor& dy, GradientSink& sink) {
+    const Tensor dsum = views::empty_like(kept.normalized);
+    kernel::LayerNormBackward backward = kept;
+    backward.dy = views::rows(dy);
+    backward.dx = {dsum};
+    backward.dscale = sink.destination(kScale);
+    backward.dbias = sink.destination(kBias);
+    backward.dshift = sink.destination(kShift);
+    backend_of(dy).run(backward);
+    const auto multiply = [&](const Tensor& a, const Tensor& b, const Destination& out) {
+      if (out)
+        backend_of(dy).run(kernel::Matmul{.a = a, .b = b, .scale = kept.branch_scale, .out = out});
+    };
+    multiply(views::transpose(input), dsum, sink.destination(kKernel));
+    multiply(dsum, views::transpose(weights), views::rows(sink.destination(kHidden)));
+    sink.add(kX, views::reshape(dsum, dy.shape()));
+  };
+  return with_gradient(views::reshape(forward.y, x.shape()),
+                       {x, hidden, layer.kernel, layer.bias, norm.scale, norm.bias},
+                       std::move(rule));
 }
 
 }  // namespace tabiya

@@ -1,7 +1,9 @@
 #include "tabiya/engine/ops/linear.h"
 
+#include <utility>
+
 #include "tabiya/engine/autodiff/rule.h"
-#include "tabiya/engine/backends/backend.h"
+#include "tabiya/engine/backends/matmul_argument.h"
 #include "tabiya/engine/ops/layout.h"
 #include "tabiya/engine/tensor/check.h"
 #include "tabiya/engine/tensor/views.h"
@@ -16,7 +18,9 @@ enum Input : uint8_t { kKernel, kBias, kX };
 struct Layer {
   Tensor input;
   Tensor weights;
+  /// The activation's derivative; or its argument, if `recomputed` is not the identity.
   Tensor derivative;
+  Activation recomputed = Activation::kIdentity;
   bool sparse = false;
   bool transposed = false;  ///< The kernel is [out, in].
 
@@ -38,13 +42,18 @@ struct Layer {
     if (activation != Activation::kIdentity && is_traced(x, kernel, bias)) {
       derivative = views::empty_like(output);
     }
-    backend_of(x).run(kernel::Matmul{.a = input,
-                                     .b = weights,
-                                     .bias = views::dense(bias, widened(x.dtype())),
-                                     .activation = activation,
-                                     .out = {output},
-                                     .derivative = derivative,
-                                     .sparse_a = sparse});
+    kernel::Matmul args{.a = input,
+                        .b = weights,
+                        .bias = views::dense(bias, widened(x.dtype())),
+                        .activation = activation,
+                        .out = {output},
+                        .derivative = derivative,
+                        .sparse_a = sparse};
+    if (takes_argument(backend_of(x), args)) {
+      recomputed = activation;
+      args.argument = derivative.defined() ? std::exchange(args.derivative, {}) : output;
+    }
+    backend_of(x).run(args);
     return y;
   }
 
@@ -55,7 +64,8 @@ struct Layer {
     const Tensor dy = views::rows(cotangent);
     const Tensor scaled_dy = derivative.defined() ? views::empty_like(dy) : Tensor();
     if (derivative.defined() || sink.wants(kBias)) {
-      backend.run(kernel::BiasBackward{dy, derivative, scaled_dy, sink.destination(kBias)});
+      backend.run(
+          kernel::BiasBackward{dy, derivative, scaled_dy, sink.destination(kBias), recomputed});
     }
     const Tensor& dz = derivative.defined() ? scaled_dy : dy;
     if (const Destination dkernel = sink.destination(kKernel)) {

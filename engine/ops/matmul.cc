@@ -24,8 +24,13 @@ Tensor multiply(const Tensor& a, const Tensor& b, bool flips_b, double scale) {
     return batch->with(-2, rows).with(-1, cols);
   };
 
-  const Tensor whole_a = broadcast_to(a, batch_of(a.dim(-2), a.dim(-1)));
-  const Tensor whole_b = broadcast_to(b, batch_of(b.dim(-2), b.dim(-1)));
+  // An operand that is not broadcast gets its gradient straight from the matmul, with no copy.
+  const auto whole = [&](const Tensor& x) {
+    const Shape shape = batch_of(x.dim(-2), x.dim(-1));
+    return shape == x.shape() ? x : broadcast_to(x, shape);
+  };
+  const Tensor whole_a = whole(a);
+  const Tensor whole_b = whole(b);
   const Tensor left = views::matrices(whole_a);
   const Tensor right = views::matrices(flips_b ? views::transpose(whole_b) : whole_b);
   Tensor y = Tensor::empty(batch_of(a.dim(-2), right.dim(-1)), a.dtype(), a.device());

@@ -1,7 +1,9 @@
 #include "tabiya/engine/ops/pixels.h"
 
 #include "tabiya/engine/autodiff/rule.h"
+#include "tabiya/engine/ops/activation.h"
 #include "tabiya/engine/ops/arithmetic.h"
+#include "tabiya/engine/ops/layout.h"
 #include "tabiya/engine/tensor/check.h"
 #include "tabiya/engine/tensor/views.h"
 
@@ -15,38 +17,9 @@ void require_images(std::string_view op, const Tensor& x) {
   require(x.size() > 0, "{}: x must not be empty, found {}", op, x);
 }
 
-}  // namespace
-
-Tensor as_images(const Tensor& x) {
-  if (!x.defined()) return x;
-  return views::reshape(x, {x.dim(0), x.size() / x.dim(0) / x.dim(-1), x.dim(-1)});
-}
-
-std::pair<Tensor, Tensor> pixel_sums(kernel::PixelSums inputs) {
-  const Tensor& x = inputs.x;
-  inputs.sums = Tensor::empty({x.dim(0), x.dim(2)}, widened(x.dtype()), x.device());
-  inputs.products = views::empty_like(inputs.sums);
-  backend_of(x).run(inputs);
-  return {inputs.sums, inputs.products};
-}
-
-Tensor pixel_mean(const Tensor& x) {
-  require_images("pixel mean", x);
-  const Tensor images = as_images(x);
-  return with_gradient(cast(pixel_sums({.x = images}).first / images.dim(1), x.dtype()), {x},
-                       [shape = images.shape()](const Tensor& dy, GradientSink& sink) {
-                         const Tensor each = views::reshape(dy / shape[1], shape.with(1, 1));
-                         backend_of(dy).run(kernel::Copy{views::broadcast(each, shape),
-                                                         as_images(sink.destination(kX))});
-                       });
-}
-
-Tensor excite(const Tensor& x, const Tensor& scale, const Tensor& shift, const Tensor& skip,
-              Activation activation) {
-  require_images("excite", x);
-  require_form("excite", "scale", scale, {x.dim(0), x.dim(-1)}, x.dtype());
-  require_form("excite", "shift", shift, scale.shape(), x.dtype());
-  require_form("excite", "skip", skip, x.shape(), x.dtype());
+/// activation(skip + x * scale + shift), where `scale` and `shift` are [n, channels].
+Tensor scale_and_add(const Tensor& x, const Tensor& scale, const Tensor& shift, const Tensor& skip,
+                     Activation activation) {
   const Tensor images = as_images(x);
   const Tensor factor = views::dense(scale, widened(x.dtype()));
   const Destination y = {views::empty_like(images)};
@@ -76,6 +49,84 @@ Tensor excite(const Tensor& x, const Tensor& scale, const Tensor& shift, const T
                                                    .a_scale = input == kX ? factor : ones,
                                                    .y = to});
         }
+      });
+}
+
+}  // namespace
+
+Tensor as_images(const Tensor& x) {
+  if (!x.defined()) return x;
+  return views::reshape(x, {x.dim(0), x.size() / x.dim(0) / x.dim(-1), x.dim(-1)});
+}
+
+std::pair<Tensor, Tensor> pixel_sums(kernel::PixelSums inputs) {
+  const Tensor& x = inputs.x;
+  inputs.sums = Tensor::empty({x.dim(0), x.dim(2)}, widened(x.dtype()), x.device());
+  inputs.products = views::empty_like(inputs.sums);
+  backend_of(x).run(inputs);
+  return {inputs.sums, inputs.products};
+}
+
+Tensor pixel_mean(const Tensor& x) {
+  require_images("pixel mean", x);
+  const Tensor images = as_images(x);
+  return with_gradient(cast(pixel_sums({.x = images}).first / images.dim(1), x.dtype()), {x},
+                       [shape = images.shape()](const Tensor& dy, GradientSink& sink) {
+                         const Tensor each = views::reshape(dy / shape[1], shape.with(1, 1));
+                         backend_of(dy).run(kernel::Copy{views::broadcast(each, shape),
+                                                         as_images(sink.destination(kX))});
+                       });
+}
+
+Tensor excite(const Tensor& x, const Tensor& gates, const Tensor& skip, Activation activation) {
+  require_images("excite", x);
+  const int64_t channels = x.dim(-1);
+  require_form("excite", "gates", gates, {x.dim(0), 2 * channels}, x.dtype());
+  require_form("excite", "skip", skip, x.shape(), x.dtype());
+  if (!backend_of(x).fuses()) {
+    const Tensor scale = activate(slice(gates, 1, 0, channels), Activation::kSigmoid);
+    return scale_and_add(x, scale, slice(gates, 1, channels, 2 * channels), skip, activation);
+  }
+  const kernel::ExciteBackward kept{activation, as_images(x), views::dense(gates), as_images(skip)};
+  const Tensor y = views::empty_like(x);
+  backend_of(x).run(kernel::Excite{activation, kept.x, kept.gates, kept.skip, as_images(y)});
+  return with_gradient(y, {x, gates, skip}, [kept](const Tensor& dy, GradientSink& sink) {
+    kernel::ExciteBackward backward = kept;
+    backward.dy = as_images(dy);
+    backward.dx = as_images(sink.destination(0));
+    backward.dgates = sink.destination(1);
+    backward.dskip = as_images(sink.destination(2));
+    backend_of(dy).run(backward);
+  });
+}
+
+Tensor gate(const Tensor& x, const Tensor& factor, const Tensor& offset) {
+  require_images("gate", x);
+  require_weight("gate", "factor", factor, x.shape().without(0), x);
+  require_weight("gate", "offset", offset, factor.shape(), x);
+  if (!backend_of(x).fuses()) return x * cast(factor, x.dtype()) + cast(offset, x.dtype());
+  // The batch is taken as one image, with a pixel for each entry.
+  const Shape image = {1, x.dim(0), factor.size()};
+  const auto row = [&](const Tensor& weight) {
+    return views::reshape(views::dense(weight, widened(x.dtype())), image.without(1));
+  };
+  const kernel::ScaleChannels forward{.a = views::reshape(x, image),
+                                      .a_scale = row(factor),
+                                      .offset = row(offset),
+                                      .y = {Tensor::empty(image, x.dtype(), x.device())}};
+  backend_of(x).run(forward);
+  return with_gradient(
+      views::reshape(forward.y.tensor, x.shape()), {x, factor, offset},
+      [input = forward.a, scale = forward.a_scale](const Tensor& cotangent, GradientSink& sink) {
+        const Tensor dy = views::reshape(cotangent, input.shape());
+        const auto [dx, mode] = sink.destination(kX);
+        const auto [doffset, dfactor] =
+            pixel_sums({.x = input,
+                        .dy = dy,
+                        .scale = scale,
+                        .scaled = {views::reshape(dx, dy.shape()), mode}});
+        sink.add(kScale, views::reshape(dfactor, cotangent.shape().without(0)));
+        sink.add(kShift, views::reshape(doffset, cotangent.shape().without(0)));
       });
 }
 

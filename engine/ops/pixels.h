@@ -11,9 +11,12 @@ namespace tabiya {
 /// The mean over each image's pixels: [n, channels], of x's type.
 Tensor pixel_mean(const Tensor& x);
 
-/// activation(skip + x * scale + shift), where `skip` is like x, and the others are [n, channels].
-Tensor excite(const Tensor& x, const Tensor& scale, const Tensor& shift, const Tensor& skip,
-              Activation activation);
+/// activation(skip + x * sigmoid(g) + shift), where `skip` is like x, and each image's row of
+/// `gates` [n, 2 * channels] holds g and then the shift.
+Tensor excite(const Tensor& x, const Tensor& gates, const Tensor& skip, Activation activation);
+
+/// x * factor + offset, for weights that have the shape of one entry of the batch.
+Tensor gate(const Tensor& x, const Tensor& factor, const Tensor& offset);
 
 // The helpers below are for other ops, and are not recorded on the tape.
 

@@ -77,7 +77,14 @@ std::function<std::vector<Tensor>()> detail::read_leaves_later(std::vector<Tenso
   Backend& backend = backend_of(device);
   const Tensor flat = Tensor::empty({count_parameters(leaves)}, DType::kF64, device);
   const std::vector<Tensor> places = cut_like(leaves, flat);
-  for (size_t i = 0; i < leaves.size(); ++i) backend.run(kernel::Copy{leaves[i], {places[i]}});
+  std::vector<kernel::Copy> copies;
+  copies.reserve(leaves.size());
+  for (size_t i = 0; i < leaves.size(); ++i) copies.push_back({leaves[i], {places[i]}});
+  if (backend.fuses()) {
+    backend.run(kernel::Copies{copies});
+  } else {
+    for (const kernel::Copy& copy : copies) backend.run(copy);
+  }
   return [leaves = std::move(leaves), download = backend.download_later(flat)] {
     return cut_like(leaves, download());
   };

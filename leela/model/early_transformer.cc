@@ -4,6 +4,7 @@
 
 #include "tabiya/engine/ops/arithmetic.h"
 #include "tabiya/engine/ops/layout.h"
+#include "tabiya/engine/ops/pixels.h"
 #include "tabiya/leela/records/batch.h"
 #include "tabiya/leela/records/policy_map.h"
 
@@ -47,10 +48,8 @@ EarlyTransformer EarlyTransformer::create(const EarlyTransformerSpec& spec, cons
 Tensor EarlyTransformer::embed(const Tensor& planes, Nonlinearity f) const {
   const Tensor places =
       broadcast_to(cast(move_map, planes.dtype()), {planes.dim(0), kSquares, kSquares});
-  Tensor x = joined_activated(embedding, {planes, places}, f);
-  if (!gating) return x;
-  x = x * cast(gating->factor, x.dtype());
-  return x + cast(gating->offset, x.dtype());
+  const Tensor x = joined_activated(embedding, {planes, places}, f);
+  return gating ? gate(x, gating->factor, gating->offset) : x;
 }
 
 }  // namespace tabiya::leela

@@ -1,7 +1,9 @@
 #include "tabiya/leela/model/embedding.h"
 
+#include "tabiya/engine/nn/transformer_ops.h"
 #include "tabiya/engine/ops/arithmetic.h"
 #include "tabiya/engine/ops/layout.h"
+#include "tabiya/engine/ops/pixels.h"
 #include "tabiya/leela/records/batch.h"
 
 namespace tabiya::leela {
@@ -34,8 +36,8 @@ Tensor Embedding::operator()(const Tensor& planes) const {
       reshape(sparse_linear(board, preprocess.kernel, preprocess.bias), {n, kSquares, -1});
   Tensor x = norm(joined_activated(embedding, {planes, features}, activation));
   const Tensor factor = has_signed_gate ? gating.factor : maximum(gating.factor, 0);
-  x = x * cast(factor, x.dtype()) + cast(gating.offset, x.dtype());
-  return out_norm.residual(x, ffn(x), alpha);
+  x = gate(x, factor, gating.offset);
+  return residual_linear_norm(x, ffn.hidden(x), ffn.linear2, alpha, out_norm);
 }
 
 }  // namespace tabiya::leela

@@ -1,6 +1,6 @@
 #include "tabiya/leela/model/encoder.h"
 
-#include "tabiya/engine/ops/attention.h"
+#include "tabiya/engine/nn/transformer_ops.h"
 #include "tabiya/engine/ops/layout.h"
 #include "tabiya/leela/records/batch.h"
 
@@ -26,24 +26,19 @@ std::optional<Smolgen> create_smolgen(const EncoderBlock::Options& options, int6
 
 }  // namespace
 
-Tensor Smolgen::operator()(const Tensor& x, int64_t heads, const Linear& shared_generator) const {
-  const int64_t n = x.dim(0);
-  Tensor s = reshape(compress(x), {n, -1});
+Tensor Smolgen::operator()(const Tensor& compressed, int64_t heads,
+                           const Linear& shared_generator) const {
+  const int64_t n = compressed.dim(0);
+  Tensor s = reshape(compressed, {n, -1});
   s = ln1(activated(dense1, s, activation));
   s = ln2(activated(dense2, s, activation));
   return reshape(shared_generator(reshape(s, {n, heads, -1})), {n, heads, kSquares, kSquares});
 }
 
-Tensor SelfAttention::operator()(const Tensor& x, const Linear* generator) const {
-  const int64_t n = x.dim(0);
-  const Tensor bias = smolgen ? (*smolgen)(x, heads, *generator) : Tensor();
-  // These are separate statements, since the compiler chooses the order in which arguments are
-  // evaluated, and so the order of the tape.
-  const Shape by_head = {n, kSquares, heads, -1};
-  const Tensor queries = reshape(q(x), by_head);
-  const Tensor keys = reshape(k(x), by_head);
-  const Tensor values = reshape(v(x), by_head);
-  return output(reshape(attention(queries, keys, values, bias), {n, kSquares, -1}));
+Tensor SelfAttention::attend(const Tensor& x, const Linear* generator) const {
+  return self_attention(
+      x, {q, k, v, heads, smolgen ? smolgen->compress.kernel : Tensor()},
+      [&](const Tensor& compressed) { return (*smolgen)(compressed, heads, *generator); });
 }
 
 EncoderBlock::Options EncoderBlock::Options::of(const ModelSpec& model) {
@@ -73,11 +68,14 @@ EncoderBlock EncoderBlock::create(const Options& options, int64_t index, const I
 
 Tensor EncoderBlock::operator()(const Tensor& x, const Linear* generator,
                                 TrainingPass* pass) const {
-  const auto thinned = [&](const Tensor& branch) {
-    return pass != nullptr ? pass->drop_out(branch) : branch;
+  const auto add_branch = [&](const Tensor& skip, const Tensor& hidden, const Linear& layer,
+                              const LayerNorm& norm) {
+    if (pass == nullptr || !pass->drops_out())
+      return residual_linear_norm(skip, hidden, layer, alpha, norm);
+    return norm.residual(skip, pass->drop_out(layer(hidden)), alpha);
   };
-  const Tensor mixed = ln1.residual(x, thinned(mha(x, generator)), alpha);
-  return ln2.residual(mixed, thinned(ffn(mixed)), alpha);
+  const Tensor mixed = add_branch(x, mha.attend(x, generator), mha.output, ln1);
+  return add_branch(mixed, ffn.hidden(mixed), ffn.linear2, ln2);
 }
 
 }  // namespace tabiya::leela

@@ -27,7 +27,8 @@ struct Smolgen {
     visit("weight_gen_dense", self.generator);
   }
 
-  Tensor operator()(const Tensor& x, int64_t heads, const Linear& shared_generator) const;
+  /// Takes the result of `compress`, which shares a matmul with Q, K and V.
+  Tensor operator()(const Tensor& compressed, int64_t heads, const Linear& shared_generator) const;
 };
 
 /// [n, 64, width] -> [n, 64, width]
@@ -47,7 +48,8 @@ struct SelfAttention {
     visit("smolgen", self.smolgen);
   }
 
-  Tensor operator()(const Tensor& x, const Linear* generator) const;
+  /// Returns the input of `output`, which the block joins with its residual.
+  Tensor attend(const Tensor& x, const Linear* generator) const;
 };
 
 /// A post-norm transformer block: [n, 64, width] -> [n, 64, width].

@@ -29,7 +29,8 @@ PolicyMap PolicyMap::on(Device device) {
     move = 64 * (kSeventhRank + from) + kEighthRank + promotions.back() / 3;
   }
   return {to_device(Tensor::from(pairs, {kMoves}), device),
-          to_device(Tensor::from(promotions, {std::ssize(promotions)}), device)};
+          to_device(Tensor::from(promotions, {std::ssize(promotions)}), device),
+          to_device(Tensor::zeros({}), device)};
 }
 
 PolicyHead PolicyHead::create(const ModelSpec& model, const PolicyHeadSpec& spec,
@@ -58,7 +59,7 @@ Tensor PolicyHead::operator()(const Tensor& x) const {
   const Tensor offsets = promotion(cast(slice(keys, 1, kEighthRank, kSquares), DType::kF32));
   const Tensor by_piece = slice(offsets, 2, 0, 3) + slice(offsets, 2, 3, 4);
   const Tensor extras = gather(reshape(by_piece, {n, -1}), 1, map.promotions);
-  const Tensor none = Tensor::zeros({n, kMoves - extras.dim(1)}, DType::kF32, x.device());
+  const Tensor none = broadcast_to(map.zero, {n, kMoves - extras.dim(1)});
   return moves + concat({none, extras}, 1);
 }
 

@@ -12,6 +12,7 @@ namespace tabiya::leela {
 struct PolicyMap {
   Tensor pairs;       ///< For each move, 64 * from + to.
   Tensor promotions;  ///< For each promotion, 3 * to file + piece. They are the last moves.
+  Tensor zero;        ///< The offset of every other move.
 
   static PolicyMap on(Device device);
 };

@@ -69,7 +69,8 @@ struct FeedForward {
     visit("linear2", self.linear2);
   }
 
-  Tensor operator()(const Tensor& x) const { return linear2(activated(linear1, x, activation)); }
+  /// Returns the input of `linear2`, which the caller joins with its residual.
+  Tensor hidden(const Tensor& x) const { return activated(linear1, x, activation); }
 };
 
 /// Puts one more segment in a child's path. Selectors in existing configs match upstream's paths,

@@ -55,14 +55,14 @@ struct OutcomeTarget {
 };
 
 struct PolicyTarget {
+  Tensor stored;  ///< Negative or NaN for an illegal move.
   Tensor legal;
-  Tensor probabilities;  ///< 0 for an illegal move.
 
-  explicit PolicyTarget(const Batch& batch) {
-    const Tensor stored = batch.probabilities();
-    legal = less_equal(0, stored);
-    probabilities = where(legal, stored, 0);
-  }
+  explicit PolicyTarget(const Batch& batch)
+      : stored(batch.probabilities()), legal(less_equal(0, stored)) {}
+
+  /// Returns the probabilities with 0 for each illegal move.
+  Tensor probabilities() const { return where(legal, stored, 0); }
 };
 
 /// Returns a one-hot target for the opponent's reply, or all zeros where there is none.
@@ -96,8 +96,13 @@ Tensor optimism(const OptimisticSpec& spec, const Outputs& outputs, const Batch&
 }
 
 Tensor policy_loss(const HeadLossSpec& term, const Outputs& outputs, const Batch& batch,
-                   const PolicyTarget& stored) {
-  Tensor target = term.opponent_reply ? reply_target(batch) : stored.probabilities;
+                   const PolicyTarget& policy) {
+  // The cross-entropy reads no target that it masks.
+  const bool is_all_masked =
+      term.mask_illegal_moves && term.temperature == 1 && !term.kl_divergence;
+  Tensor target = term.opponent_reply ? reply_target(batch)
+                  : is_all_masked     ? policy.stored
+                                      : policy.probabilities();
   if (term.temperature != 1) {
     // The greatest entry is scaled to 1 first, or a low temperature would underflow them all.
     const auto divided_by = [](const Tensor& x, const Tensor& by) {
@@ -107,7 +112,7 @@ Tensor policy_loss(const HeadLossSpec& term, const Outputs& outputs, const Batch
     target = divided_by(target, sum(target, 1));
   }
   Tensor loss = softmax_cross_entropy(outputs.policy.at(term.head), target,
-                                      term.mask_illegal_moves ? stored.legal : Tensor());
+                                      term.mask_illegal_moves ? policy.legal : Tensor());
   if (term.kl_divergence) loss = loss + sum(target * log(where(less(0, target), target, 1)), 1);
   return term.optimistic ? loss * optimism(*term.optimistic, outputs, batch) : loss;
 }
@@ -168,13 +173,16 @@ PositionLosses position_losses(const std::vector<HeadLossSpec>& terms, const Out
     }
     return categorical_loss(term, outputs, batch);
   };
-  PositionLosses losses{.total = Tensor::zeros({batch.size()}, DType::kF32, batch.values.device())};
+  PositionLosses losses;
   for (const HeadLossSpec& term : terms) {
     const Tensor loss = loss_of(term);
     losses.terms.insert(term.key, loss);
     // A term of weight 0 is only reported, so its head needs no backward pass.
-    if (term.weight != 0) losses.total = losses.total + term.weight * loss;
+    if (term.weight == 0) continue;
+    losses.total = losses.total.defined() ? losses.total + term.weight * loss : term.weight * loss;
   }
+  if (!losses.total.defined())
+    losses.total = Tensor::zeros({batch.size()}, DType::kF32, batch.values.device());
   return losses;
 }
 
@@ -192,7 +200,7 @@ Dict<Tensor> position_hits(const std::vector<HeadLossSpec>& terms, const Outputs
     } else if (term.kind == Kind::kPolicy) {
       const Tensor logits = where(policy.legal, outputs.policy.at(term.head),
                                   -std::numeric_limits<float>::infinity());
-      hits.insert(term.key, agree(logits, policy.probabilities));
+      hits.insert(term.key, agree(logits, policy.probabilities()));
     } else if (term.kind == Kind::kValue && outputs.value.at(term.head).wdl.defined()) {
       const OutcomeTarget target(batch, term);
       hits.insert(term.key, target.where_known(agree(outputs.value.at(term.head).wdl, target.wdl)));

@@ -43,10 +43,7 @@ Tensor ConvBlock::operator()(const Tensor& x, Nonlinearity f, TrainingPass* pass
 }
 
 Tensor SqueezeExcitation::operator()(const Tensor& x, const Tensor& skip, Nonlinearity f) const {
-  const int64_t channels = x.dim(2);
-  const Tensor both = dense2(activated(dense1, pixel_mean(x), f));
-  const Tensor scale = activate(slice(both, 1, 0, channels), Activation::kSigmoid);
-  return excite(x, scale, slice(both, 1, channels, 2 * channels), skip, elementwise(f));
+  return excite(x, dense2(activated(dense1, pixel_mean(x), f)), skip, elementwise(f));
 }
 
 Tensor Residual::operator()(const Tensor& x, Nonlinearity f, TrainingPass* pass) const {

@@ -5,7 +5,6 @@
 namespace tabiya::leela {
 
 Tensor TrainingPass::drop_out(const Tensor& x) {
-  if (dropout_rate_ == 0) return x;
   return dropout(x, {.probability = dropout_rate_,
                      .seed = dropout_seed_,
                      .stream = dropouts_++,

@@ -18,6 +18,7 @@ class TrainingPass {
   TrainingPass(float dropout_rate, uint64_t dropout_seed, int64_t first_position)
       : dropout_rate_(dropout_rate), dropout_seed_(dropout_seed), first_position_(first_position) {}
 
+  bool drops_out() const { return dropout_rate_ != 0; }
   Tensor drop_out(const Tensor& x);
   Tensor normalize(const BatchNorm& norm, const Tensor& x, Activation activation);
 

@@ -8,6 +8,7 @@
 #include <thread>
 #include <utility>
 
+#include "tabiya/engine/backends/cuda/algorithm_file.h"
 #include "tabiya/engine/base/error.h"
 #include "tabiya/engine/base/function_ref.h"
 #include "tabiya/leela/loader/game_ledger.h"
@@ -66,6 +67,7 @@ class Run::Driver {
     extra_games_wanted_ = saved.extra_games_wanted;
     config_.model.compute_dtype = effective_dtype(config_.model.compute_dtype, options_.device);
     distributed::AllReduce* const all_reduce = ranks_.begin(saved.state, options_.device);
+    sync_algorithms();
     trainer_.emplace(config_.model, config_.training, std::move(saved.state), options_.device);
     trainer_->seed_dropout(options_.seed);
     trainer_->sum_with(all_reduce);
@@ -157,6 +159,16 @@ class Run::Driver {
 
  private:
   bool stop_requested() const { return options_.stop != nullptr && *options_.stop; }
+
+  /// Without the table a run still goes on, with other last bits, so a failure only warns.
+  void sync_algorithms() {
+    const std::filesystem::path folder = config_.training.checkpoint_path;
+    try {
+      cuda::sync_algorithm_file(options_.device, folder / "matmul-algorithms.json");
+    } catch (const Error& error) {
+      listener_.warning(error.what());
+    }
+  }
 
   /// Whether the goal was met.
   bool advance(const Goal& goal) {
@@ -294,6 +306,7 @@ class Run::Driver {
   void start_save() {
     if (!saves_.has_work()) return;
     if (saves_.is_unsaved()) ranks_.keep_alike(state(), listener_);
+    sync_algorithms();
     const DivergenceGate::Verdict verdict = gate_.judge(state(), resumed_health_);
     const bool holds_back = saves_.export_is_due() && verdict.health == Health::kDiverged;
     if (!verdict.allows_export()) saves_.drop_export();

@@ -7,27 +7,29 @@
 
 #include "tabiya/engine/base/error.h"
 #include "tabiya/engine/ops/arithmetic.h"
+#include "tabiya/engine/ops/expand.h"
+#include "tabiya/engine/ops/gather.h"
 #include "tabiya/engine/ops/layout.h"
 #include "tabiya/engine/ops/softmax.h"
-#include "tabiya/engine/ops/transfer.h"
 
 namespace tabiya::leela {
 namespace {
 
 constexpr float kNever = -std::numeric_limits<float>::infinity();
 
-/// Maps logits from the twins' move indices to the batch's.
+/// Maps logits from the twins' move indices to the batch's, on their device. Illegal moves get 0.
 Tensor renumbered(const Tensor& logits, const Batch& twin) {
   const auto& positions = std::get<CompactPositions>(twin.positions);
-  const std::vector<int32_t> from = positions.moves.to_vector<int32_t>();
-  const std::vector<int32_t> to = positions.move_probabilities.to_vector<int32_t>();
-  const std::vector<float> given = logits.to_vector<float>();
-  std::vector<float> moved(given.size(), kNever);
+  std::vector<int32_t> from = positions.moves.to_vector<int32_t>();
+  std::vector<int32_t> to = positions.move_probabilities.to_vector<int32_t>();
   for (int64_t i = 0; i < std::ssize(from); ++i) {
-    const int64_t row = i / positions.moves.dim(1) * kMoves;
-    if (from[i] >= 0) moved[row + to[i]] = given[row + from[i]];
+    if (from[i] < 0) to[i] = -1;
+    if (from[i] >= 0) from[i] += static_cast<int32_t>(i / positions.moves.dim(1) * kMoves);
   }
-  return Tensor::from(moved, logits.shape());
+  const Shape& shape = positions.moves.shape();
+  const Tensor legal =
+      gather(reshape(logits, {-1}), 0, Tensor::from(from, {shape.size()}, logits.device()));
+  return expand_sparse(Tensor::from(to, shape, logits.device()), reshape(legal, shape), kMoves, 0);
 }
 
 }  // namespace
@@ -37,6 +39,7 @@ Teacher::Teacher(const TeacherSpec& spec, const ModelSpec& student, Device devic
 
 Teacher::Teacher(TeacherSpec spec, const ModelSpec& student, const Net& net, Device device)
     : spec_(std::move(spec)),
+      device_(device),
       reads_twins_(net.model.input_format != student.input_format),
       predictor_(net.model, net.parameters,
                  {.device = device,
@@ -58,16 +61,15 @@ Batch Teacher::teach(const Batch& batch) const {
                     spec_.net, predictor_.model().input_format),
         "train on games");
   }
-  const Prediction outputs =
-      to_device(predictor_.predict(reads_twins_ ? *batch.twin : batch), Device{});
-  Batch taught = batch;
-  if (spec_.value_share > 0) taught.values = taught_values(batch, outputs);
+  const Prediction outputs = predictor_.predict(reads_twins_ ? *batch.twin : batch);
+  Batch taught = batch.on(device_);
+  if (spec_.value_share > 0) taught.values = taught_values(taught, outputs);
   if (spec_.policy_share == 0) return taught;
-  const Tensor policy = taught_policy(batch, outputs.policy);
+  const Tensor policy = taught_policy(taught, outputs.policy);
   if (auto* compact = std::get_if<CompactPositions>(&taught.positions)) {
     std::vector<int32_t> all(kMoves);
     std::iota(all.begin(), all.end(), 0);
-    compact->moves = contiguous(broadcast_to(Tensor::from(all, {kMoves}), policy.shape()));
+    compact->moves = contiguous(broadcast_to(Tensor::from(all, {kMoves}, device_), policy.shape()));
     compact->move_probabilities = policy;
   } else {
     std::get<DensePositions>(taught.positions).probabilities = policy;

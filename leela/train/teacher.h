@@ -13,8 +13,8 @@ class Teacher {
   /// that has a share.
   Teacher(const TeacherSpec& spec, const ModelSpec& student, Device device);
 
-  /// Returns the same positions, with the teacher's outputs mixed into their targets. It waits for
-  /// the device.
+  /// Returns the same positions, with the teacher's outputs mixed into their targets. They are on
+  /// the teacher's device, which is not waited for.
   Batch teach(const Batch& batch) const;
 
  private:
@@ -24,6 +24,7 @@ class Teacher {
   Tensor taught_values(const Batch& batch, const Prediction& outputs) const;
 
   TeacherSpec spec_;
+  Device device_;
   bool reads_twins_;
   Predictor predictor_;
 };

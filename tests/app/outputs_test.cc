@@ -25,32 +25,26 @@ constexpr const char* kConfig = "run.textproto";
 constexpr const char* kBatches = "batches.safetensors";
 
 /// These flags name what a command only reads, in every command for which no case has them.
-const std::set<std::string> kReadFlags = {"--batches",
-                                          "--chunk-path",
-                                          "--config",
-                                          "--data",
-                                          "--from",
-                                          "--gaviota-paths",
-                                          "--input",
-                                          "--input-dir",
-                                          "--migration-config",
-                                          "--net",
-                                          "--onnx-model",
-                                          "--orbax",
-                                          "--policy-substitutions",
-                                          "--rules-file",
-                                          "--syzygy-paths",
-                                          "--weights",
-                                          "train --pgn"};
+const std::set<std::string> kReadFlags = {"--batches",       "--book",
+                                          "--chunk-path",    "--config",
+                                          "--data",          "--from",
+                                          "--gaviota-paths", "--input",
+                                          "--input-dir",     "--migration-config",
+                                          "--net",           "--onnx-model",
+                                          "--orbax",         "--policy-substitutions",
+                                          "--rules-file",    "--syzygy-paths",
+                                          "--weights",       "eval --pgn",
+                                          "lc0-eval --pgn",  "train --pgn"};
 /// These flags are refused whatever their value.
 const std::set<std::string> kRefusedFlags = {"--dump-shelve", "--memory-profile-dir",
                                              "--output-serialized-jax", "lc0-weights --output",
                                              "lc0-weights --overwrite"};
 /// These stand in the help for values that are not paths.
 const std::set<std::string> kOtherValues = {
-    "6|7",        "ARG", "DATE", "DEVICE", "DURATION", "FEN",  "FIELD",   "HEAD",
-    "LIST",       "S",   "UCI",  "N",      "NAME",     "P",    "CONTROL", "KIND",
-    "PATH=VALUE", "Q",   "RATE", "T",      "TEXT",     "TYPE", "X",       "X.Y"};
+    "6|7",     "ARG",  "DATE",       "DEVICE", "DURATION",   "FEN",   "FIELD",
+    "HEAD",    "LIST", "S",          "UCI",    "N",          "NAME",  "P",
+    "CONTROL", "KIND", "PATH=VALUE", "Q",      "RATE",       "T",     "TEXT",
+    "TYPE",    "X",    "X.Y",        "MOVE",   "NAME=VALUE", "CLOCK", "ELO0,ELO1"};
 
 enum class Overwrite : uint8_t {
   kReplaces,  ///< With --overwrite, the command replaces a stranger's file.

@@ -77,15 +77,15 @@ struct Pin {
 
 constexpr Pin kPins[] = {
     {"TransformerNAdamW", kTransformer, kNAdamW, "7cad8b36fe44e2ea", "0ac2bd1973009a13"},
-    {"TransformerMuon", kTransformer, kMuon, "864df021621ff390", "4a9505b77c874b47"},
+    {"TransformerMuon", kTransformer, kMuon, "1182cf26ef28e954", "3ae46255b016b45a"},
     {"TransformerSgd", kTransformer, kSgd, "e6850d9a209cdfff", "f6d11122bebc600f"},
     {"TransformerLookahead", kTransformer, kLookahead, "23c3808f5b15da93", "ebd66af275477e05"},
     {"EarlyNAdamW", kEarlyTransformer, kNAdamW, "c8e5ef343c4d9928", "5481c2eed22410cf"},
-    {"EarlyMuon", kEarlyTransformer, kMuon, "c325a8a77994b0fe", "221d7cafb9490bc9"},
+    {"EarlyMuon", kEarlyTransformer, kMuon, "c2d95ec9f06fabc1", "f2802ad6265e1e8f"},
     {"EarlySgd", kEarlyTransformer, kSgd, "f467a3848f9ae65a", "93f9a6a4cb1f8927"},
     {"EarlyLookahead", kEarlyTransformer, kLookahead, "2a0006ce624ca5e6", "b6e714637cee81b7"},
     {"ResNetNAdamW", kResNet, kNAdamW, "9c8846dd599c23ac", "0f94f5a6254414b3"},
-    {"ResNetMuon", kResNet, kMuon, "f80c87dc3b3896bb", "e2154af474fd4018"},
+    {"ResNetMuon", kResNet, kMuon, "6e6f0d1e2220b50f", "b211b77f9df919ba"},
     {"ResNetSgd", kResNet, kSgd, "84955080983ddfaf", "017135fc59f09050"},
     {"ResNetLookahead", kResNet, kLookahead, "dceecdd310d27b8b", "9ff37420a1c48966"},
 };

@@ -13,8 +13,8 @@
 dim3 threadIdx, blockIdx, blockDim, gridDim;
 
 namespace tabiya::cuda {
-/// What sm_75 has, and then room for a guard.
-alignas(128) unsigned char shared_memory[65 << 10];
+/// What sm_86 has, and then room for a guard.
+alignas(128) unsigned char shared_memory[100 << 10];
 }  // namespace tabiya::cuda
 
 namespace stand_in {

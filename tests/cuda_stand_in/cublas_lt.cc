@@ -44,7 +44,7 @@ using Layout = cublasLtMatrixLayoutOpaque_t;
 using Operation = cublasLtMatmulDescOpaque_t;
 
 /// An algorithm's data starts with the alignments of A, B, C and D.
-enum AlgorithmField { kBiasAlignment = 4, kWorkspaceBytes, kRank };
+enum AlgorithmField { kBiasAlignment = 4, kWorkspaceBytes, kRank, kInPlaceOnly };
 
 template <class T>
 cublasStatus_t set(T& field, const void* value, size_t bytes) {
@@ -162,6 +162,16 @@ const char* cublasLtGetStatusString(cublasStatus_t /*status*/) {
 
 size_t cublasLtGetVersion() { return 130'000; }
 
+// It is made up that the algorithms for f16 work only in place.
+cublasStatus_t cublasLtMatmulAlgoCapGetAttribute(const cublasLtMatmulAlgo_t* algorithm,
+                                                 cublasLtMatmulAlgoCapAttributes_t /*which*/,
+                                                 void* value, size_t bytes, size_t* written) {
+  demand(bytes == sizeof(int32_t), "a capability is an int32_t");
+  *static_cast<int32_t*>(value) = algorithm->data[kInPlaceOnly] == 0 ? 1 : 0;
+  *written = bytes;
+  return CUBLAS_STATUS_SUCCESS;
+}
+
 cublasStatus_t cublasLtCreate(cublasLtHandle_t* library) {
   *library = new cublasLtContext;
   return CUBLAS_STATUS_SUCCESS;
@@ -248,7 +258,7 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t /*library*/,
   for (; *count < wanted; ++*count) {
     results[*count] = {
         {{alignments[0], alignments[1], alignments[2], alignments[3], alignment_of(operation->bias),
-          preference->workspace_bytes, static_cast<uint64_t>(*count)}},
+          preference->workspace_bytes, static_cast<uint64_t>(*count), d->type == CUDA_R_16F}},
         CUBLAS_STATUS_SUCCESS};
   }
   return CUBLAS_STATUS_SUCCESS;
@@ -264,6 +274,8 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t /*library*/, cublasLtMatmulDesc_t
   check_problem(*operation, *a_layout, *b_layout, *c_layout, *d_layout);
   const uint64_t* const needs = algorithm->data;
   demand(needs[0] != 0, "the algorithm comes from the heuristic");
+  demand(c == d || needs[kInPlaceOnly] == 0,
+         "C and D differ only for an algorithm that can take that");
   check_matrix(a, *a_layout, needs[0]);
   check_matrix(b, *b_layout, needs[1]);
   check_matrix(c, *c_layout, needs[2]);

@@ -31,7 +31,14 @@ tabiya::testing::StandInState tabiya_stand_in = [] {
       .cudnn_status = static_cast<int>(setting("TABIYA_STAND_IN_CUDNN_STATUS", 0))};
 }();
 
+struct CUgraph_st {
+  std::vector<std::function<void()>> work;
+};
+
+struct CUgraphExec_st : CUgraph_st {};
+
 struct CUstream_st {
+  cudaGraph_t capture = nullptr;
   std::deque<std::function<void()>> queue;
   uint64_t done = 0;
 
@@ -62,7 +69,8 @@ struct CUmemPoolHandle_st {
   size_t open_bytes = 0;
   uint64_t used = 0;
   uint64_t max_used = 0;
-  std::map<size_t, std::vector<std::byte*>> idle;
+  /// A freed block is reused only on the same stream. Each GPU that is opened has its own.
+  std::map<std::pair<cudaStream_t, size_t>, std::vector<std::byte*>> idle;
 
   static size_t capacity_of(size_t bytes) { return (bytes + 255) / 256 * 256 + kGuardBytes; }
 
@@ -116,6 +124,7 @@ bool is_on_device(const void* data, size_t bytes) {
 void enqueue(cudaStream_t stream, std::function<void()> work) {
   demand(stream != nullptr, "no work goes to the default stream");
   const std::lock_guard lock(machine().mutex);
+  if (stream->capture != nullptr) return stream->capture->work.push_back(std::move(work));
   stream->queue.push_back(std::move(work));
 }
 
@@ -127,7 +136,7 @@ void* reserve(size_t bytes, bool on_device) {
 }
 
 void allow_shared_bytes(const void* function, int bytes) {
-  demand(bytes <= 64 << 10, "a block has at most 64 KiB of shared memory on sm_75");
+  demand(bytes <= 99 << 10, "a block has at most 99 KiB of shared memory on sm_86");
   const std::lock_guard lock(machine().mutex);
   machine().shared_limits[function] = bytes;
 }
@@ -156,6 +165,11 @@ using stand_in::demand;
 using stand_in::enqueue;
 using stand_in::is_on_device;
 using stand_in::machine;
+
+static void demand_no_capture(cudaStream_t stream) {
+  demand(stream->capture == nullptr,
+         "a graph holds only kernels: no wait, event, copy or allocation");
+}
 
 const char* cudaGetErrorString(cudaError_t /*status*/) { return "an error of the stand-in"; }
 cudaError_t cudaGetLastError() { return cudaSuccess; }
@@ -207,8 +221,7 @@ cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr which, int /*devic
 }
 
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int /*device*/) {
-  // One multiprocessor keeps grids small, so that the kernels' strided loops take several turns.
-  *properties = {"host stand-in", 9, 0, 1, /*l2CacheSize=*/16 << 10};
+  *properties = {"host stand-in", 9, 0, tabiya_stand_in.multiprocessors, /*l2CacheSize=*/16 << 10};
   return cudaSuccess;
 }
 
@@ -219,6 +232,7 @@ cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned /*flags*/) 
 
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
   const std::lock_guard lock(machine().mutex);
+  demand_no_capture(stream);
   ++tabiya_stand_in.stream_waits;
   if (tabiya_stand_in.faulted) return cudaErrorIllegalAddress;
   machine().pool.open();
@@ -228,6 +242,7 @@ cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
 
 cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned /*flags*/) {
   const std::lock_guard lock(machine().mutex);
+  demand_no_capture(stream);
   enqueue(stream, [recorded = *event] { recorded.reach(); });
   return cudaSuccess;
 }
@@ -239,6 +254,7 @@ cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned flags) {
 
 cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
   const std::lock_guard lock(machine().mutex);
+  demand_no_capture(stream);
   if (event->keeps_time)
     enqueue(stream, [event] { event->time = std::chrono::steady_clock::now(); });
   event->stream = stream;
@@ -305,11 +321,12 @@ cudaError_t cudaMemPoolTrimTo(cudaMemPool_t /*pool*/, size_t /*kept_bytes*/) {
 cudaError_t cudaMallocFromPoolAsync(void** data, size_t bytes, cudaMemPool_t pool,
                                     cudaStream_t stream) {
   const std::lock_guard lock(machine().mutex);
+  demand_no_capture(stream);
   const int64_t room = tabiya_stand_in.total_bytes - tabiya_stand_in.stranded_bytes;
   if (static_cast<int64_t>(pool->used + bytes) > room) return cudaErrorMemoryAllocation;
   pool->close();
   const size_t capacity = pool->capacity_of(bytes);
-  std::vector<std::byte*>& idle = pool->idle[capacity];
+  std::vector<std::byte*>& idle = pool->idle[{stream, capacity}];
   if (idle.empty()) {
     demand(pool->extent + capacity <= pool->kAddressBytes, "the stand-in has 64 GiB of addresses");
     idle.push_back(pool->start + std::exchange(pool->extent, pool->extent + capacity));
@@ -329,13 +346,14 @@ cudaError_t cudaMallocFromPoolAsync(void** data, size_t bytes, cudaMemPool_t poo
 
 cudaError_t cudaFreeAsync(void* data, cudaStream_t stream) {
   const std::lock_guard lock(machine().mutex);
+  demand_no_capture(stream);
   auto* const block = static_cast<std::byte*>(data);
   const auto allocation = machine().device.extract(block);
   demand(!allocation.empty(), "only a live allocation is freed");
   const size_t bytes = allocation.mapped();
   const size_t capacity = CUmemPoolHandle_st::capacity_of(bytes);
   machine().pool.used -= bytes;
-  machine().pool.idle[capacity].push_back(block);
+  machine().pool.idle[{stream, capacity}].push_back(block);
   enqueue(stream, [=] {
     demand(std::all_of(block + bytes, block + capacity,
                        [](std::byte x) { return x == stand_in::kGuard; }),
@@ -354,6 +372,7 @@ cudaError_t cudaMemsetAsync(void* data, int value, size_t bytes, cudaStream_t st
 cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpyKind kind,
                             cudaStream_t stream) {
   const std::lock_guard lock(machine().mutex);
+  demand_no_capture(stream);
   demand(is_on_device(to, bytes) == (kind != cudaMemcpyDeviceToHost) &&
              is_on_device(from, bytes) == (kind != cudaMemcpyHostToDevice),
          "a copy's ends are where its kind says, and within their allocations");
@@ -364,5 +383,51 @@ cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpy
   }
   if (kind == cudaMemcpyDeviceToHost) ++tabiya_stand_in.downloads;
   enqueue(stream, [=] { std::memcpy(to, from, bytes); });
+  return cudaSuccess;
+}
+
+cudaError_t cudaEventDestroy(cudaEvent_t event) {
+  demand(event->stream == nullptr || event->stream->done >= event->position,
+         "only an event that has been reached is destroyed");
+  delete event;
+  return cudaSuccess;
+}
+
+cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode /*mode*/) {
+  const std::lock_guard lock(machine().mutex);
+  demand_no_capture(stream);
+  stream->capture = new CUgraph_st;
+  return cudaSuccess;
+}
+
+cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* graph) {
+  const std::lock_guard lock(machine().mutex);
+  *graph = std::exchange(stream->capture, nullptr);
+  demand(*graph != nullptr, "only a capture that has begun is ended");
+  return cudaSuccess;
+}
+
+cudaError_t cudaGraphInstantiate(cudaGraphExec_t* executable, cudaGraph_t graph,
+                                 unsigned long long /*flags*/) {
+  *executable = new CUgraphExec_st{*graph};
+  return cudaSuccess;
+}
+
+cudaError_t cudaGraphLaunch(cudaGraphExec_t executable, cudaStream_t stream) {
+  const std::lock_guard lock(machine().mutex);
+  demand_no_capture(stream);
+  ++tabiya_stand_in.graph_launches;
+  machine().pool.close();
+  for (const std::function<void()>& work : executable->work) enqueue(stream, work);
+  return cudaSuccess;
+}
+
+cudaError_t cudaGraphDestroy(cudaGraph_t graph) {
+  delete graph;
+  return cudaSuccess;
+}
+
+cudaError_t cudaGraphExecDestroy(cudaGraphExec_t executable) {
+  delete executable;
   return cudaSuccess;
 }

@@ -10,6 +10,9 @@ struct StandInState {
   int64_t total_bytes = 0;
   int64_t stranded_bytes = 0;  ///< The pool holds them, and cannot use them until it is trimmed.
   int64_t gpus = 1;            ///< $TABIYA_STAND_IN_GPUS. A process may use any one of them.
+  /// A GPU reads this when it is opened. One keeps grids small, so that the kernels' strided loops
+  /// take several turns.
+  int multiprocessors = 1;
   /// cuBLASLt refuses to launch this many of a heuristic's first choices. It starts at
   /// $TABIYA_STAND_IN_REFUSALS, or else 0.
   int64_t refusals = 0;
@@ -32,7 +35,8 @@ struct StandInState {
   int64_t uploaded_bytes = 0;
   int64_t launches = 0;  ///< Launches of our kernels.
   int64_t products = 0;  ///< Matmuls that cuBLASLt ran.
-  int64_t plans = 0;     ///< Times that cuBLASLt was asked for an algorithm.
+  int64_t graph_launches = 0;
+  int64_t plans = 0;  ///< Times that cuBLASLt was asked for an algorithm.
 };
 
 }  // namespace tabiya::testing

@@ -6,38 +6,10 @@
 #include <utility>
 
 #include "tabiya/engine/tensor/random.h"
-#include "tests/support/reference.h"
+#include "tests/gpu_probe/expectations.h"
 
 namespace tabiya::probe {
 namespace {
-
-namespace call = cuda::call;
-using conformance::reference_activation;
-using conformance::reference_log_softmax;
-using cuda::Array;
-using Row = std::vector<double>;
-
-/// The tensor cores truncate their sums, and TF32 keeps 11 bits of each factor.
-constexpr double kLongSumTolerance = 2e-3;
-
-/// The result's own rounding is a quarter of this or less.
-double tolerance_of(DType dtype) {
-  if (dtype == DType::kBF16) return 0x1p-6;
-  if (dtype == DType::kF16) return 0x1p-9;
-  return is_float(dtype) ? 1e-4 : 0;
-}
-
-double sum(int64_t count, const auto& term) {
-  double total = 0;
-  for (int64_t i = 0; i < count; ++i) total += term(i);
-  return total;
-}
-
-Row row_of(int64_t count, const auto& element) {
-  Row row(count);
-  for (int64_t i = 0; i < count; ++i) row[i] = element(i);
-  return row;
-}
 
 Row random_indices(int64_t count, int64_t bound) {
   RandomStream draws{RandomKey(1)};
@@ -60,16 +32,10 @@ double apply(kernel::Binary::Op op, double a, double b) {
   return results[static_cast<int>(op)];
 }
 
-/// Returns where an array's element with this row-major index lies.
-int64_t offset_of(const Array& array, int64_t index) {
-  int64_t offset = 0;
-  for (int axis = array.rank() - 1; axis >= 0; index /= array.dim(axis--)) {
-    offset += index % array.dim(axis) * array.strides()[axis];
-  }
-  return offset;
-}
+/// With f32 arrays, up to three matmuls in a row round their factors to TF32.
+constexpr double kAttentionTolerance = 2 * kLongSumTolerance;
 
-/// The addresses of one attention head's tokens and scores.
+/// The row-major indices of one attention head's tokens and scores.
 struct Head {
   static constexpr int64_t kTokens = call::kFusedTokens;
   int64_t heads, depth;
@@ -84,11 +50,9 @@ struct Head {
 };
 
 /// Each overload of define() describes one kind of call.
-class Definitions {
+class Definitions : public Expectations {
  public:
-  explicit Definitions(Inputs& inputs) : in_(inputs) {}
-
-  std::vector<ExpectedOutput> outputs;
+  using Expectations::Expectations;
 
   void define(const auto& /*args*/) {}
 
@@ -262,9 +226,12 @@ class Definitions {
 
   void define(const call::LayerNorm& args) {
     const int64_t rows = args.x.dim(0), n = args.x.dim(1);
-    const Values x = in_.normal(args.x), branch = in_.normal(args.branch);
+    const Values x = in_.normal(args.x), branch = in_.normal(args.branch),
+                 shift = in_.normal(args.shift);
     const Values scale = in_.normal(args.scale), bias = in_.normal(args.bias);
-    const auto input = [=](int64_t i) { return x[i] + args.branch_scale * branch[i]; };
+    const auto input = [=](int64_t i) {
+      return x[i] + args.branch_scale * (branch[i] + shift[i % n]);
+    };
     const auto mean = [=](int64_t row) {
       return sum(n, [&](int64_t j) { return input(row * n + j); }) / n;
     };
@@ -278,59 +245,111 @@ class Definitions {
     dense(args.y, rows * n, [=](int64_t i) { return normalized(i) * scale[i % n] + bias[i % n]; });
     dense(args.normalized, rows * n, normalized);
     dense(args.inverse_deviation, rows, inverse);
+    dense(args.mean, rows, mean);
   }
 
   void define(const call::LayerNormBackward& args) {
     const int64_t rows = args.dy.dim(0), n = args.dy.dim(1);
-    const Values normalized = in_.normal(args.normalized), dy = in_.normal(args.dy);
+    const Values kept = in_.normal(args.normalized), dy = in_.normal(args.dy);
+    const Values mean = in_.normal(args.mean), shift = in_.normal(args.shift);
     const Values inverse = in_.positive(args.inverse_deviation), scale = in_.normal(args.scale);
+    const auto normalized = [=](int64_t i) {
+      return mean.exists()
+                 ? (kept[i] + args.branch_scale * shift[i % n] - mean[i / n]) * inverse[i / n]
+                 : kept[i];
+    };
     const auto dx = [=](int64_t i) {
       const int64_t start = i - i % n;
       const double projection = sum(n, [&](int64_t j) {
-        return dy[start + j] * scale[j] * (1 + normalized[start + j] * normalized[i]);
+        return dy[start + j] * scale[j] * (1 + normalized(start + j) * normalized(i));
       });
       return inverse[i / n] * (dy[i] * scale[i % n] - projection / n);
     };
     dense(args.dx, rows * n, dx);
     dense(args.dbranch, rows * n, [=](int64_t i) { return args.branch_scale * dx(i); });
-    column_sums(args.dscale, rows, n, dy, normalized);
-    column_sums(args.dbias, rows, n, dy, Values(1));
+    column_sums(args.dscale, rows, [=](int64_t i) { return dy[i] * normalized(i); });
+    column_sums(args.dbias, rows, [=](int64_t i) { return dy[i]; });
+    sums_of_output(args.dshift, args.dx, n, args.branch_scale);
   }
 
   void define(const call::BiasBackward& args) {
-    const int64_t rows = args.dy.dim(0), n = args.dy.dim(1);
-    const Values x = in_.normal(args.dy), factor = in_.normal(args.derivative, /*if_absent=*/1);
-    dense(args.dz, rows * n, [=](int64_t i) { return x[i] * factor[i]; });
-    column_sums(args.dbias, rows, n, x, factor);
+    const Values dy = in_.normal(args.dy), kept = in_.normal(args.derivative, /*if_absent=*/1);
+    const auto dz = [=](int64_t i) {
+      return dy[i] * (args.activation == Activation::kIdentity
+                          ? kept[i]
+                          : reference_activation(args.activation, kept[i]).derivative);
+    };
+    elementwise(args.dz, dz);
+    column_sums(args.dbias, args.dy.dim(0), dz);
+  }
+
+  void define(const call::Copies& args) {
+    for (const call::Copy& copy : args.copies) define(copy);
+  }
+
+  /// Each array of a replay is a buffer of its own, so the steps do not feed each other.
+  void define(const call::Sequence& args) {
+    for (const call::Step& step : args.steps)
+      std::visit([this](const auto& held) { define(held); }, step);
+  }
+
+  void define(const call::MuonDirections& args) {
+    const double gain = in_.repeating(args.clip, {0.75})[0] * (1 - args.beta);
+    in_.repeating(args.skip, {0});
+    for (const call::MuonMatrix& matrix : args.matrices) {
+      const Values g = in_.normal(matrix.gradient), before = in_.normal(matrix.momentum);
+      const auto m = [=](int64_t i) { return args.beta * before[i] + gain * g[i]; };
+      const auto u = [=](int64_t i) { return args.beta * m(i) + gain * g[i]; };
+      const double norm =
+          std::sqrt(sum(matrix.weight.size(), [&](int64_t i) { return u(i) * u(i); }));
+      elementwise(matrix.momentum, m);
+      elementwise(matrix.direction, [=](int64_t i) { return u(i) / (norm + args.epsilon); });
+    }
+  }
+
+  void define(const call::MuonUpdate& args) {
+    in_.repeating(args.skip, {0});
+    for (const call::MuonMatrix& matrix : args.matrices) {
+      const Formula weight = by_index(matrix.weight), direction = by_index(matrix.direction);
+      elementwise(matrix.weight, [=](int64_t i) {
+        return matrix.kept_share * weight(i) - matrix.step * direction(i);
+      });
+    }
   }
 
   void define(const call::Matmul& args) {
     const int64_t m = args.a.dim(1), k = args.a.dim(2), n = args.b.dim(2);
-    const Formula a = by_index(args.a), b = by_index(args.b);
+    const Formula a = by_index(args.a), b = by_index(args.b), residual = by_index(args.residual);
     const Values bias = in_.normal(args.bias);
     const auto element = [=](int64_t i) {
       const double total =
           sum(k, [&](int64_t j) { return a(i / n * k + j) * b((i / n / m * k + j) * n + i % n); });
-      return args.scale * total + bias[i % n];
+      return args.scale * total + bias[i % n] + residual(i);
     };
     elementwise(args.out, element, kLongSumTolerance);
   }
 
-  void define(const call::Attention& args) {
+  /// Returns a function from a head and a query to the logarithms of its weights.
+  std::function<Row(const Head&, int64_t)> log_weights(const auto& args) {
     const int64_t depth = args.q.dim(3);
-    const Values q = in_.normal(args.q), k = in_.normal(args.k), v = in_.normal(args.v);
+    const Formula q = by_index(args.q), k = by_index(args.k);
     const Values bias = in_.normal(args.bias);
-    const auto logs_of = [=](const Head& head, int64_t query) {
+    return [=](const Head& head, int64_t query) {
       return reference_log_softmax(row_of(Head::kTokens, [&](int64_t key) {
         const double score =
-            sum(depth, [&](int64_t d) { return q[head.token(query, d)] * k[head.token(key, d)]; });
+            sum(depth, [&](int64_t d) { return q(head.token(query, d)) * k(head.token(key, d)); });
         return args.scale * score + bias[head.score(query, key)];
       }));
     };
+  }
+
+  void define(const call::Attention& args) {
+    const Formula v = by_index(args.v);
+    const auto logs_of = log_weights(args);
     tokens(args.out, args, [=](const Head& head, int64_t query, int64_t d) {
       const Row logs = logs_of(head, query);
       return sum(Head::kTokens,
-                 [&](int64_t key) { return std::exp(logs[key]) * v[head.token(key, d)]; });
+                 [&](int64_t key) { return std::exp(logs[key]) * v(head.token(key, d)); });
     });
     scores(args.weights, args, [=](const Head& head, int64_t query, int64_t key) {
       return std::exp(logs_of(head, query)[key]);
@@ -339,37 +358,46 @@ class Definitions {
 
   void define(const call::AttentionBackward& args) {
     const int64_t depth = args.q.dim(3);
-    const Values q = in_.normal(args.q), k = in_.normal(args.k), v = in_.normal(args.v);
-    const Values weights = in_.normal(args.weights), dout = in_.normal(args.dout);
+    const Formula q = by_index(args.q), k = by_index(args.k), v = by_index(args.v);
+    const Values stored = in_.normal(args.weights), dout = in_.normal(args.dout);
+    const auto weights_of = [stored, logs_of = log_weights(args)](const Head& head, int64_t query) {
+      const Row logs = logs_of(head, query);
+      return row_of(Head::kTokens, [&](int64_t key) {
+        return stored.exists() ? stored[head.score(query, key)] : std::exp(logs[key]);
+      });
+    };
     const auto dscores_of = [=](const Head& head, int64_t query) {
       const Row dweights = row_of(Head::kTokens, [&](int64_t key) {
         return sum(depth,
-                   [&](int64_t d) { return dout[head.token(query, d)] * v[head.token(key, d)]; });
+                   [&](int64_t d) { return dout[head.token(query, d)] * v(head.token(key, d)); });
       });
-      const auto weight = [&](int64_t key) { return weights[head.score(query, key)]; };
+      const Row weights = weights_of(head, query);
       const double mean =
-          sum(Head::kTokens, [&](int64_t key) { return weight(key) * dweights[key]; });
+          sum(Head::kTokens, [&](int64_t key) { return weights[key] * dweights[key]; });
       return row_of(Head::kTokens,
-                    [&](int64_t key) { return weight(key) * (dweights[key] - mean); });
+                    [&](int64_t key) { return weights[key] * (dweights[key] - mean); });
     };
     tokens(args.dq, args, [=](const Head& head, int64_t query, int64_t d) {
       const Row dscores = dscores_of(head, query);
       return args.scale *
-             sum(Head::kTokens, [&](int64_t key) { return dscores[key] * k[head.token(key, d)]; });
+             sum(Head::kTokens, [&](int64_t key) { return dscores[key] * k(head.token(key, d)); });
     });
     tokens(args.dk, args, [=](const Head& head, int64_t key, int64_t d) {
       return args.scale * sum(Head::kTokens, [&](int64_t query) {
-               return dscores_of(head, query)[key] * q[head.token(query, d)];
+               return dscores_of(head, query)[key] * q(head.token(query, d));
              });
     });
     tokens(args.dv, args, [=](const Head& head, int64_t key, int64_t d) {
       return sum(Head::kTokens, [&](int64_t query) {
-        return weights[head.score(query, key)] * dout[head.token(query, d)];
+        return weights_of(head, query)[key] * dout[head.token(query, d)];
       });
     });
     scores(args.dbias, args, [=](const Head& head, int64_t query, int64_t key) {
       return dscores_of(head, query)[key];
     });
+    sums_of_output(args.dq_sums, args.dq, args.dq.strides()[1], 1);
+    sums_of_output(args.dk_sums, args.dk, args.dk.strides()[1], 1);
+    sums_of_output(args.dv_sums, args.dv, args.dv.strides()[1], 1);
   }
 
   void define(const call::SumGradients& args) {
@@ -442,149 +470,31 @@ class Definitions {
     }
   }
 
-  void define(const call::Convolution& args) { convolution(args.x, args.weights, args.y, args.y); }
-
-  void define(const call::ConvolutionBackward& args) {
-    if (args.dx) return convolution(args.dx, args.weights, args.dz, args.dx);
-    convolution(args.x, args.dweights, args.dz, args.dweights);
-  }
-
-  /// `result` is one of the three other arrays.
-  void convolution(const Array& images, const Array& filter, const Array& sums,
-                   const Array& result) {
-    const int64_t k = filter.dim(0), taps = k * k, in = filter.dim(2), out = filter.dim(3);
-    const int64_t height = images.dim(1), width = images.dim(2), pixels = images.size() / in;
-    // Returns the pixel at `direction` times a tap's offset, or -1 past the edge.
-    const auto neighbour = [=](int64_t pixel, int64_t tap, int direction) -> int64_t {
-      const int64_t down = direction * (tap / k - k / 2), right = direction * (tap % k - k / 2);
-      const int64_t row = pixel / width % height + down;
-      const int64_t column = pixel % width + right;
-      if (row < 0 || row >= height || column < 0 || column >= width) return -1;
-      return pixel + down * width + right;
-    };
-    const Values x = in_.normal(images), weights = in_.normal(filter), y = in_.normal(sums);
-    const auto forward = [=](int64_t i) {
-      return sum(taps * in, [&](int64_t j) {
-        const int64_t from = neighbour(i / out, j / in, 1);
-        return from < 0 ? 0 : x[from * in + j % in] * weights[i % out * taps * in + j];
-      });
-    };
-    const auto input_gradient = [=](int64_t i) {
-      return sum(out * taps, [&](int64_t j) {
-        const int64_t to = neighbour(i / in, j % taps, -1);
-        return to < 0 ? 0 : y[to * out + j / taps] * weights[j * in + i % in];
-      });
-    };
-    const auto weight_gradient = [=](int64_t i) {
-      return sum(pixels, [&](int64_t to) {
-        const int64_t from = neighbour(to, i / in % taps, 1);
-        return from < 0 ? 0 : x[from * in + i % in] * y[to * out + i / in / taps];
-      });
-    };
-    if (&result == &sums) {
-      dense(sums, pixels * out, forward, kLongSumTolerance);
-    } else if (&result == &images) {
-      dense(images, pixels * in, input_gradient, kLongSumTolerance);
-    } else {
-      dense(filter, out * taps * in, weight_gradient, kLongSumTolerance);
-    }
-  }
-
-  void define(const call::PixelSums& args) {
-    const int64_t n = args.x.dim(0), pixels = args.x.dim(1), channels = args.x.dim(2);
-    const Values x = in_.normal(args.x), centre = in_.normal(args.centre);
-    const Values dy = in_.normal(args.dy),
-                 derivative = in_.normal(args.derivative, /*if_absent=*/1);
-    const auto total = [=](int64_t i, bool times_v) {
-      const int64_t image = i / channels, channel = i % channels;
-      return sum(pixels, [&](int64_t pixel) {
-        const int64_t at = (image * pixels + pixel) * channels + channel;
-        const double v =
-            x[at] - centre[image % (args.centre ? args.centre.dim(0) : 1) * channels + channel];
-        return (dy.exists() ? dy[at] : v) * derivative[at] * (times_v ? v : 1);
-      });
-    };
-    dense(args.sums, n * channels, [=](int64_t i) { return total(i, false); });
-    dense(args.products, n * channels, [=](int64_t i) { return total(i, true); });
-  }
-
-  void define(const call::ScaleChannels& args) {
-    const int64_t n = args.a.dim(0), pixels = args.a.dim(1), channels = args.a.dim(2);
-    const auto coefficients = [&](const Array& all, double if_absent) {
-      return [=, values = in_.normal(all, if_absent)](int64_t i) {
-        return values[i / channels / pixels % (all ? all.dim(0) : 1) * channels + i % channels];
-      };
-    };
-    const Values a = in_.normal(args.a),
-                 a_derivative = in_.normal(args.a_derivative, /*if_absent=*/1);
-    const Values b = in_.normal(args.b);
-    const auto a_scale = coefficients(args.a_scale, 1), b_scale = coefficients(args.b_scale, 1);
-    const auto offset = coefficients(args.offset, 0);
-    const auto at = [=](int64_t i) {
-      return reference_activation(
-          args.activation, a[i] * a_derivative[i] * a_scale(i) + b[i] * b_scale(i) + offset(i));
-    };
-    const int64_t count = n * pixels * channels;
-    dense(args.y, count, [=](int64_t i) { return at(i).value; });
-    dense(args.derivative, count, [=](int64_t i) { return at(i).derivative; });
-  }
-
  private:
-  using Formula = std::function<double(int64_t)>;
   using HeadFormula = std::function<double(const Head&, int64_t, int64_t)>;
 
-  /// Reads a strided input by row-major index.
-  Formula by_index(const Array& x, bool is_positive = false) {
-    return [x, values = is_positive ? in_.positive(x) : in_.normal(x)](int64_t i) {
-      return values[offset_of(x, i)];
-    };
-  }
-  void elementwise(const Array& out, const Formula& value, double min_tolerance = 0) {
-    strided(
-        out, out.size(), [=](int64_t i) { return Element{offset_of(out, i), value(i)}; },
-        min_tolerance);
-  }
-  /// Adds what the array held before if the call adds to it, and converts as a store does.
-  void strided(const Array& array, int64_t count, const std::function<Element(int64_t)>& element,
-               double min_tolerance = 0) {
-    if (array.data == nullptr) return;
-    const Values before = array.add ? in_.normal(array) : Values();
-    const auto stored = [=](int64_t i) {
-      auto [offset, value] = element(i);
-      value += before[offset];
-      if (array.dtype == DType::kBool) value = value != 0 ? 1 : 0;
-      return Element{offset, is_float(array.dtype) ? value : std::trunc(value)};
-    };
-    const double tolerance = tolerance_of(array.dtype);
-    outputs.push_back(
-        {&array.data, count, stored, tolerance > 0 ? std::max(tolerance, min_tolerance) : 0});
-  }
-  void dense(const Array& array, int64_t count, const Formula& value, double min_tolerance = 0) {
-    strided(array, count, [=](int64_t i) { return Element{i, value(i)}; }, min_tolerance);
-  }
-  void column_sums(const Array& sums, int64_t rows, int64_t n, const Values& a, const Values& b) {
-    const auto column = [=](int64_t j) {
-      return sum(rows, [&](int64_t row) { return a[row * n + j] * b[row * n + j]; });
-    };
-    dense(sums, n, column, kLongSumTolerance);
-  }
   /// The formula takes a head, a token and a place in its depth.
   void tokens(const Array& array, const auto& args, const HeadFormula& value) {
-    strided(array, args.q.size(), [=](int64_t i) {
-      const Head head = {args.q.dim(2), args.q.dim(3), i / args.q.dim(3) / Head::kTokens};
-      const int64_t token = i / args.q.dim(3) % Head::kTokens, d = i % args.q.dim(3);
-      return Element{head.token(token, d), value(head, token, d)};
-    });
+    strided(
+        array, args.q.size(),
+        [=](int64_t i) {
+          const Head head = {args.q.dim(2), args.q.dim(3), i / args.q.dim(3) / Head::kTokens};
+          const int64_t token = i / args.q.dim(3) % Head::kTokens, d = i % args.q.dim(3);
+          return Element{offset_of(array, head.token(token, d)), value(head, token, d)};
+        },
+        kAttentionTolerance);
   }
   /// The formula takes a head, a query and a key.
   void scores(const Array& array, const auto& args, const HeadFormula& value) {
     constexpr int64_t kSide = Head::kTokens;
-    dense(array, args.q.dim(0) * args.q.dim(2) * kSide * kSide, [=](int64_t i) {
-      return value({args.q.dim(2), args.q.dim(3), i / kSide / kSide}, i / kSide % kSide, i % kSide);
-    });
+    dense(
+        array, args.q.dim(0) * args.q.dim(2) * kSide * kSide,
+        [=](int64_t i) {
+          return value({args.q.dim(2), args.q.dim(3), i / kSide / kSide}, i / kSide % kSide,
+                       i % kSide);
+        },
+        kAttentionTolerance);
   }
-
-  Inputs& in_;
 };
 
 }  // namespace
@@ -592,7 +502,8 @@ class Definitions {
 std::vector<ExpectedOutput> expected_outputs(const cuda::Call& call, Inputs& inputs) {
   Definitions definitions(inputs);
   std::visit([&](const auto& args) { definitions.define(args); }, call);
-  return std::move(definitions.outputs);
+  return definitions.outputs.empty() ? expected_image_outputs(call, inputs)
+                                     : std::move(definitions.outputs);
 }
 
 }  // namespace tabiya::probe

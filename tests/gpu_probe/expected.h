@@ -16,11 +16,20 @@ struct Element {
   double value;
 };
 
+/// Another output of the call, whose columns are summed and added to the expected values.
+struct Summed {
+  const void* field = nullptr;
+  int64_t rows = 0;
+  int64_t stride = 0;
+  double scale = 1;
+};
+
 struct ExpectedOutput {
   const void* field;  ///< The operand, as in cuda::Operand.
   int64_t count;
   std::function<Element(int64_t)> element;  ///< It takes a number below `count`.
   double tolerance;                         ///< The relative error that rounding explains.
+  Summed summed = {};
 };
 
 /// Chooses valid inputs for the call, and says what they give. The results refer to `call`.

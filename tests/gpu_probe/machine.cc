@@ -41,7 +41,8 @@ Machine::Machine() : backend(cuda::backend_at(kDevice.index)) {
         std::max(copy_bytes_per_second, 2 * bytes / time([&] { queue_copy(); }));
   }
   const Tensor scalar = Tensor::empty({}, DType::kF32, kDevice);
-  launch_seconds = host_seconds(backend, [&] { backend.run(kernel::Fill{1, scalar}); });
+  launch_seconds =
+      host_seconds(backend, [&] { backend.send(cuda::call_of(kernel::Fill{1, scalar})); });
   allocation_seconds = host_seconds(backend, [] { Tensor::empty({4096}, DType::kF32, kDevice); });
 }
 

@@ -9,7 +9,6 @@
 
 #include "tabiya/engine/backends/cuda/grid.h"
 #include "tabiya/engine/tensor/random.h"
-#include "tests/gpu_probe/expected.h"
 
 namespace tabiya::probe {
 namespace {
@@ -86,7 +85,8 @@ void Replay::choose_samples(const cuda::Call& call) {
     if (output.count == 0) continue;
     const auto operand = std::ranges::find(cost_.operands, output.field, &cuda::Operand::field);
     Samples samples = {.operand = static_cast<size_t>(operand - cost_.operands.begin()),
-                       .tolerance = output.tolerance};
+                       .tolerance = output.tolerance,
+                       .summed = output.summed};
     for (int64_t i = 0; i < std::min(wanted, output.count); ++i) {
       // Faults of indexing show at the ends, so those are always taken.
       const int64_t index = output.count <= wanted || i == 0 ? i
@@ -136,6 +136,29 @@ double Replay::run(size_t first, size_t count, const cuda::Variants& variants) {
   return seconds / static_cast<double>(count);
 }
 
+double Replay::error_of(const Samples& samples) const {
+  const std::vector<double> got = gather(copies_[0].buffers[samples.operand], samples.places);
+  const Summed& summed = samples.summed;
+  if (summed.field == nullptr) return relative_error(got, samples.values);
+  // The true sum may be 0, so the error is taken relative to its terms.
+  const auto source = std::ranges::find(cost_.operands, summed.field, &cuda::Operand::field);
+  double errors = 0, squares = 0;
+  for (size_t i = 0; i < std::min<size_t>(got.size(), kMinSamples); ++i) {
+    const int64_t first =
+        start_of(*source) + samples.places[i] - start_of(cost_.operands[samples.operand]);
+    std::vector<int32_t> places(summed.rows);
+    for (int64_t row = 0; row < summed.rows; ++row)
+      places[row] = static_cast<int32_t>(first + row * summed.stride);
+    double want = samples.values[i];
+    for (const double term : gather(copies_[0].buffers[source - cost_.operands.begin()], places)) {
+      want += summed.scale * term;
+      squares += std::pow(summed.scale * term, 2);
+    }
+    errors += std::pow(got[i] - want, 2);
+  }
+  return std::sqrt(errors / squares);
+}
+
 void Replay::check(Measurement& result) const {
   const auto fail = [&](size_t operand, const char* fault) {
     if (result.status != kPassed) return;
@@ -154,8 +177,7 @@ void Replay::check(Measurement& result) const {
     if (count_equal(first, second) != found) fail(i, "differs between two runs");
   }
   for (const Samples& samples : samples_) {
-    const double error =
-        relative_error(gather(copies_[0].buffers[samples.operand], samples.places), samples.values);
+    const double error = error_of(samples);
     if (!(error <= samples.tolerance)) fail(samples.operand, "is wrong");
     result.error = std::fmax(result.error, error);
   }

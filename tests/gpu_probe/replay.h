@@ -6,6 +6,7 @@
 
 #include "tabiya/engine/backends/cuda/call_cost.h"
 #include "tabiya/engine/backends/cuda/stored_call.h"
+#include "tests/gpu_probe/expected.h"
 #include "tests/gpu_probe/inputs.h"
 #include "tests/gpu_probe/machine.h"
 #include "tests/gpu_probe/routes.h"
@@ -38,6 +39,7 @@ class Replay {
     std::vector<int32_t> places;
     std::vector<double> values;
     double tolerance;
+    Summed summed;
   };
   struct Copy {
     explicit Copy(const cuda::Call& recorded) : call(recorded) {}
@@ -51,6 +53,8 @@ class Replay {
   void reset(size_t operand, const Tensor& buffer);
   /// Runs `count` copies in turn, and returns the mean time.
   double run(size_t first, size_t count, const cuda::Variants& variants);
+  /// Returns the relative error of the first copy's samples.
+  double error_of(const Samples& samples) const;
   /// Compares the first two copies, which have run once each.
   void check(Measurement& result) const;
 

@@ -20,7 +20,9 @@ std::optional<Switch> switch_of(const cuda::Call& work) {
   if (is_one_of<call::Convolution, call::ConvolutionBackward>(work)) return Switch::kConvolution;
   if (is_one_of<call::Fill, call::Copy, call::Unary, call::Binary, call::Select, call::Activate,
                 call::ActivateBackward, call::BiasActivate, call::Softmax, call::SoftmaxBackward,
-                call::LayerNorm, call::LayerNormBackward, call::BiasBackward>(work)) {
+                call::LayerNorm, call::LayerNormBackward, call::BiasBackward, call::PixelSums,
+                call::ScaleChannels, call::ChannelMoments, call::BatchNormBackward, call::Excite,
+                call::ExciteBackward, call::MuonDirections, call::MuonUpdate>(work)) {
     return Switch::kVectors;
   }
   return std::nullopt;

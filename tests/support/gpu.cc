@@ -2,7 +2,10 @@
 
 #include <dlfcn.h>
 
-#include "tabiya/engine/backends/backend.h"
+#include <utility>
+
+#include "tabiya/engine/backends/cuda/cuda_backend.h"
+#include "tabiya/engine/backends/cuda/discovery.h"
 
 namespace tabiya::testing {
 namespace {
@@ -14,6 +17,24 @@ std::string library_path() { return stand_in_folder() / "libtabiya_cuda.so"; }
 Device stand_in_gpu() {
   static const Device device = add_cuda_library(library_path());
   return device;
+}
+
+Device wide_stand_in_gpu() {
+  static const Device device = [] {
+    const int before = std::exchange(stand_in_state().multiprocessors, 20);
+    const Device wide = add_cuda_library(library_path());
+    stand_in_state().multiprocessors = before;
+    return wide;
+  }();
+  return device;
+}
+
+WithVariants::WithVariants(Device device, std::string_view variants) : device_(device) {
+  cuda::backend_at(device.index).set_variants(cuda::Variants::parse(variants));
+}
+
+WithVariants::~WithVariants() {
+  cuda::backend_at(device_.index).set_variants(cuda::Variants::from_environment());
 }
 
 StandInState& stand_in_state() {

@@ -3,7 +3,6 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <cstring>
 #include <ranges>
 #include <span>
 #include <string_view>
@@ -41,15 +40,9 @@ class Counter {
   }
 
  private:
-  template <class Args>
-  void note_fields(const Args& args) {
-    std::string_view names = Args::kFieldNames;
-    const auto next_name = [&] {
-      const std::string_view name = names.substr(0, names.find(','));
-      names.remove_prefix(std::min(names.size(), name.size() + std::strlen(", ")));
-      return name;
-    };
-    std::apply([&](const auto&... field) { (note(next_name(), field), ...); }, args.fields());
+  void note_fields(const auto& args) {
+    arguments::for_each_field(
+        args, [this](std::string_view name, const auto& field) { note(name, field); });
   }
 
   template <class Field>
@@ -96,6 +89,19 @@ class Counter {
     }
   }
 
+  void reads_again(std::initializer_list<const Array*> arrays) {
+    for (const Array* array : arrays)
+      cost.bytes_read_again += array->size() * size_of(array->dtype);
+  }
+
+  /// Describes one launch over a list, whose arrays have been noted.
+  void describe_list(int64_t entries) {
+    int64_t written = 0;
+    for (const Operand& operand : cost.operands) written += operand.written;
+    cost.activity.sizes = {entries, written};
+    cost.launches = written > 0 ? 1 : 0;
+  }
+
   void adjust(const auto& /*args*/) {}
 
   void adjust(call::Reduce stage) {
@@ -105,16 +111,55 @@ class Counter {
     }
   }
 
-  void adjust(const call::ScatterAdd& /*args*/) { cost.launches = 2; }
+  void adjust(const call::ScatterAdd& args) {
+    cost.launches += scatter_needs_links(args.indices.size()) ? 1 : 0;
+  }
 
   void adjust(const call::LayerNormBackward& args) {
     const int64_t n = args.dy.dim(1);
-    const int sums = (args.dscale ? 1 : 0) + (args.dbias ? 1 : 0);
-    cost.launches +=
-        norm_sums_in_one_pass(n, n % kPack == 0 ? kPack : 1) ? std::min(sums, 1) : 2 * sums;
+    if (!norm_sums_in_one_pass(n, n % kPack == 0 ? kPack : 1) &&
+        (args.dscale || args.dbias || args.dshift)) {
+      ++cost.launches;
+      reads_again({&args.normalized, &args.dy});
+    }
   }
 
-  void adjust(const call::BiasBackward& args) { cost.launches += args.dbias ? 1 : 0; }
+  void adjust(const call::BatchNormBackward& args) {
+    if (!args.dx) return;
+    ++cost.launches;
+    reads_again({&args.x, &args.dy});
+  }
+
+  void adjust(const call::Copies& args) {
+    for (const call::Copy& copy : args.copies) note_fields(copy);
+    describe_list(std::ssize(args.copies));
+  }
+
+  void adjust(const call::Sequence& args) {
+    for (const call::Step& step : args.steps) {
+      std::visit([this](const auto& held) { note_fields(held); }, step);
+    }
+    describe_list(std::ssize(args.steps));
+  }
+
+  void adjust(const call::MuonDirections& args) {
+    for (const call::MuonMatrix& matrix : args.matrices) {
+      note_array("gradient", matrix.gradient, true, false);
+      note_array("momentum", matrix.momentum, true, true);
+      note_array("direction", matrix.direction, false, true);
+      reads_again({&matrix.gradient, &matrix.momentum});
+    }
+    describe_list(std::ssize(args.matrices));
+    cost.launches = 2;
+  }
+
+  void adjust(const call::MuonUpdate& args) {
+    for (const call::MuonMatrix& matrix : args.matrices) {
+      note_array("weight", matrix.weight, true, true);
+      note_array("direction", matrix.direction, true, false);
+    }
+    describe_list(std::ssize(args.matrices));
+  }
 
   void adjust(const call::Matmul& args) {
     cost.launches = ceil_div(args.a.dim(0), kMaxMatmulBatch);
@@ -175,7 +220,7 @@ class Counter {
 }  // namespace
 
 int64_t CallCost::bytes() const {
-  int64_t total = 0;
+  int64_t total = bytes_read_again;
   for (const Operand& x : operands) total += (x.read + x.written) * size_of(x.dtype);
   return total;
 }

@@ -34,7 +34,9 @@ struct CallCost {
   int64_t split_sum_launches = 0;
   std::vector<Operand> operands;
 
-  /// The minimum traffic: each element that is read or written counts once.
+  int64_t bytes_read_again = 0;  ///< By the second of its launches.
+
+  /// The minimum traffic: each element that a launch reads or writes counts once.
   int64_t bytes() const;
   /// Returns a line such as "matmul [64, 8, 8] a:bf16 b:bf16 bias:bf16 out=bf16", in which `:`
   /// marks an input, `=` an output and `+=` an array that is both.

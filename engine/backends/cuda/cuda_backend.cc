@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <chrono>
 
-#include "tabiya/engine/backends/cuda/call_cost.h"
-#include "tabiya/engine/backends/cuda/profiler.h"
 #include "tabiya/engine/tensor/check.h"
 #include "tabiya/engine/tensor/random.h"
 #include "tabiya/engine/tensor/storage.h"
@@ -61,26 +59,6 @@ double CudaBackend::measure_peak_flops(DType dtype) {
   return best;
 }
 
-Block CudaBackend::allocate(int64_t bytes) {
-  try {
-    return {gpu_.allocate(bytes), bytes, shared_from_this()};
-  } catch (const NoRoom& failure) {
-    throw OutOfDeviceMemory(failure.bytes, gpu_.memory().free);
-  }
-}
-
-bool CudaBackend::send(const Call& call) {
-  try {
-    if (profiler_ == nullptr) return gpu_.run(call);
-    bool is_taken = false;
-    profiler_->time(cost_of(call, gpu_.properties().multiprocessors),
-                    [&] { is_taken = gpu_.run(call); });
-    return is_taken;
-  } catch (const NoRoom& failure) {
-    throw OutOfDeviceMemory(failure.bytes, gpu_.memory().free);
-  }
-}
-
 Array CudaBackend::rounded(const Tensor& x, DType dtype) {
   Array array = array_of(x);
   if (!x.defined() || x.dtype() == dtype) return array;
@@ -99,6 +77,7 @@ Array CudaBackend::rounded(const Tensor& x, DType dtype) {
 }
 
 void CudaBackend::submit(const kernel::Reduce& args) {
+  if (defer(call_of(args))) return;
   const Tensor& x = args.x;
   // This is the gradient of a broadcast weight, which the bias gradient's kernel sums faster.
   if (args.op == kernel::Reduce::Op::kSum && x.dim(0) == 1 && x.dim(2) > 1 && is_float(x.dtype()) &&

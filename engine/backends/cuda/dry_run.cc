@@ -98,6 +98,7 @@ class DryRunGpu final : public Gpu {
   void upload(Bytes /*from*/, std::byte* /*to*/) override {}
   void copy(Bytes /*from*/, std::byte* /*to*/) override {}
   Algorithm last_algorithm() override { return {}; }
+  AlgorithmTable merge_algorithms(const AlgorithmTable& stored) override { return stored; }
   void wait() override {}
   void mark_time() override {}
   double read_mark() override { return 0; }
@@ -130,6 +131,7 @@ Workload count_work(Device device, const std::function<void()>& work) {
   auto& gpu = dynamic_cast<DryRunGpu&>(backend_at(device.index).gpu());
   gpu.take_workload();
   work();
+  wait_for(device);
   return gpu.take_workload();
 }
 

@@ -8,6 +8,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <span>
 #include <string>
 #include <variant>
@@ -27,18 +28,23 @@ using Bytes = std::span<const std::byte>;
 ///
 /// - Matmul: a, b and out have three axes. a and b have one type, and out has that or the wide one,
 ///   and a column stride of 1. A bias has out's type, and needs Write::kOverwrite. There is no
-///   activation.
-/// - Attention, each way: kFusedTokens queries and keys, a half type that the GPU multiplies, one
-///   depth of 16, 32 or 64, and arrays that are aligned to 16 bytes.
+///   activation. A residual has the strides of out.
+/// - Attention, each way: kFusedTokens queries and keys, one depth of 16, 32 or 64, a half type
+/// that
+///   the GPU multiplies or f32 as TF32, and tokens that are aligned to 16 bytes.
+/// - Copies: at most kMaxSteps, with strides that fit 32 bits.
 /// - Convolution, each way: one type other than f64, and weights that are stored as
 ///   [out, k, k, in]. There is one result, which is overwritten, and no bias or activation.
 ///
 /// Softmax's x and its gradient's dy may also have the wide type.
 namespace call {
 
+// NOLINTNEXTLINE(bugprone-macro-parentheses): the argument is a name.
 #define TABIYA_DECLARE(Name) using Name = arguments::Name<Arrays>;
 TABIYA_FOR_EACH_KERNEL(TABIYA_DECLARE)
+TABIYA_FOR_EACH_FUSED_KERNEL(TABIYA_DECLARE)
 TABIYA_DECLARE(Parameter)
+TABIYA_DECLARE(MuonMatrix)
 #undef TABIYA_DECLARE
 
 inline constexpr int kFusedTokens = 64;
@@ -52,6 +58,19 @@ struct BiasActivate {
   Arrays::Into out;
   Arrays::Out derivative;  ///< Optional.
   TABIYA_KERNEL("bias and activation", activation, x, bias, out, derivative)
+};
+
+using Step = std::variant<Fill, Copy, Unary, Binary, Select, Reduce>;
+
+/// A launch has this many steps, or copies, in its parameters.
+inline constexpr int kMaxSteps = 24;
+inline constexpr int kMaxStepRank = 4;
+
+/// At most kMaxSteps small kernels, which one block runs in order. They compute in f32, their
+/// strides fit 32 bits, and a Reduce is a sum.
+struct Sequence {
+  std::span<const Step> steps;
+  TABIYA_KERNEL("sequence", steps)
 };
 
 /// Makes the id by which the ranks of a job find each other.
@@ -73,8 +92,10 @@ struct SumOverRanks {
 }  // namespace call
 
 /// Applies X to every call. The ones named here are not kernels of the engine.
-#define TABIYA_FOR_EACH_CALL(X) \
-  TABIYA_FOR_EACH_KERNEL(X) X(BiasActivate) X(NameRanks) X(JoinRanks) X(SumOverRanks)
+#define TABIYA_FOR_EACH_CALL(X)   \
+  TABIYA_FOR_EACH_KERNEL(X)       \
+  TABIYA_FOR_EACH_FUSED_KERNEL(X) \
+  X(BiasActivate) X(Sequence) X(NameRanks) X(JoinRanks) X(SumOverRanks)
 
 /// The first argument is ignored. It stands before the leading comma of a macro's expansion.
 template <class Ignored, class... Types>
@@ -86,6 +107,10 @@ using Call = VariantOfRest<void TABIYA_FOR_EACH_CALL(TABIYA_ALTERNATIVE)>;
 
 /// cuBLASLt's own record of an algorithm, or the index of a cuDNN engine in its heuristics' list.
 using Algorithm = std::array<uint64_t, 8>;
+
+/// For each matmul that was timed, the index of the fastest of cuBLASLt's choices. A key names the
+/// GPU, the library's version and the problem.
+using AlgorithmTable = std::map<std::string, int>;
 
 /// The library's OutOfDeviceMemory.
 struct NoRoom {
@@ -110,6 +135,8 @@ class Gpu {
   virtual Fallbacks fallbacks() = 0;
   /// Identifies the algorithm of the last matmul or convolution that a library took.
   virtual Algorithm last_algorithm() = 0;
+  /// Adds these entries to the GPU's table, and returns all of it.
+  virtual AlgorithmTable merge_algorithms(const AlgorithmTable& stored) = 0;
   virtual void set_variants(const Variants& variants) = 0;
   virtual void set_strict_f32(bool strict) = 0;
   /// Memory is taken and returned in the stream's order, so it can be released while work that
@@ -156,6 +183,6 @@ struct Library {
 
 /// The number changes with this file and with the list of kernels, so that a library of another
 /// version is refused.
-inline constexpr const char* kLibrarySymbol = "tabiya_cuda_7";
+inline constexpr const char* kLibrarySymbol = "tabiya_cuda_8";
 
 }  // namespace tabiya::cuda

@@ -28,6 +28,9 @@ inline int lanes_for(int64_t items, int max = kThreads) {
 /// A layer norm's backward kernel also sums over the rows if each lane has at most one pack.
 constexpr bool norm_sums_in_one_pass(int64_t n, int pack) { return n <= int64_t{kThreads} * pack; }
 
+/// A scatter of few indices lets each thread read them all, which spares it a launch.
+constexpr bool scatter_needs_links(int64_t indices) { return indices > 96; }
+
 struct ReduceGrid {
   int spacing;     ///< How far apart the threads that share a result lie.
   int slices;      ///< How many threads share a result.

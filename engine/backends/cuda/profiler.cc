@@ -23,7 +23,9 @@ void start_profile(Device device) {
 }
 
 GpuProfile finish_profile(Device device) {
-  return std::exchange(backend_at(device.index).profiler(), nullptr)->finish();
+  CudaBackend& backend = backend_at(device.index);
+  backend.gpu();  // The pending steps belong to the profile.
+  return std::exchange(backend.profiler(), nullptr)->finish();
 }
 
 Profiler::Profiler(Gpu& gpu) : gpu_(gpu) {

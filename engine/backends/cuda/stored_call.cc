@@ -5,6 +5,7 @@
 #include <cstring>
 #include <string_view>
 #include <type_traits>
+#include <utility>
 
 #include "tabiya/engine/backends/cuda/call_cost.h"
 #include "tabiya/engine/io/file.h"
@@ -14,13 +15,11 @@ namespace {
 
 constexpr size_t kMaxFileBytes = 64 << 20;
 
-/// Each call is stored as this, then its parameters, and then its buffers.
+/// Each call is stored as this, and then the bytes of its tables.
 struct Record {
   Call call;
   int64_t times;
   bool strict_f32;
-  size_t parameters;
-  size_t buffers;
 };
 static_assert(std::is_trivially_copyable_v<Record>);
 
@@ -29,34 +28,27 @@ std::string header_for(std::string_view records) {
   return fmt::format("{} calls {:016x}\n", kLibrarySymbol, std::hash<std::string_view>()(records));
 }
 
-template <class T>
-void append(std::string& bytes, std::span<const T> values) {
-  bytes.append(reinterpret_cast<const char*>(values.data()), values.size_bytes());
-}
-
-template <class T>
-std::vector<T> take(std::string_view& bytes, size_t count) {
-  std::vector<T> values(count);
-  bytes.remove_prefix(bytes.copy(reinterpret_cast<char*>(values.data()), count * sizeof(T)));
-  return values;
+/// Points each span of the call to the bytes that `move` returns for its present ones.
+void move_tables(Call& call, const auto& move) {
+  const auto visit = [&]<class Field>(std::string_view, Field& field) {
+    if constexpr (requires { field.size_bytes(); }) {
+      field = Field(reinterpret_cast<Field::pointer>(move(std::as_bytes(field))), field.size());
+    }
+  };
+  std::visit(
+      [&](auto& args) {
+        if constexpr (requires { args.fields(); }) arguments::for_each_field(args, visit);
+      },
+      call);
 }
 
 }  // namespace
 
 StoredCall::StoredCall(const Call& call, int64_t times, bool strict)
     : times_in_step(times), strict_f32(strict), call_(call) {
-  std::visit(
-      [this](auto& args) {
-        if constexpr (requires { args.parameters; }) {
-          parameters_.assign(args.parameters.begin(), args.parameters.end());
-          args.parameters = parameters_;
-        }
-        if constexpr (requires { args.buffers; }) {
-          buffers_.assign(args.buffers.begin(), args.buffers.end());
-          args.buffers = buffers_;
-        }
-      },
-      call_);
+  move_tables(call_, [this](Bytes table) {
+    return tables_.emplace_back(table.begin(), table.end()).data();
+  });
 }
 
 void StoredCall::bind(std::span<std::byte* const> addresses) {
@@ -70,11 +62,11 @@ void StoredCall::bind(std::span<std::byte* const> addresses) {
 std::string serialize_calls(const std::deque<StoredCall>& calls) {
   std::string records;
   for (const StoredCall& stored : calls) {
-    const Record record = {stored.call_, stored.times_in_step, stored.strict_f32,
-                           stored.parameters_.size(), stored.buffers_.size()};
-    append<Record>(records, {&record, 1});
-    append<call::Parameter>(records, stored.parameters_);
-    append<Arrays::InOut>(records, stored.buffers_);
+    const Record record = {stored.call_, stored.times_in_step, stored.strict_f32};
+    records.append(reinterpret_cast<const char*>(&record), sizeof record);
+    for (const std::vector<std::byte>& table : stored.tables_) {
+      records.append(reinterpret_cast<const char*>(table.data()), table.size());
+    }
   }
   return header_for(records) + records;
 }
@@ -89,15 +81,10 @@ std::deque<StoredCall> read_calls(const std::filesystem::path& file) {
   }
   std::deque<StoredCall> calls;
   while (!rest.empty()) {
-    Record record = take<Record>(rest, 1).front();
-    const auto parameters = take<call::Parameter>(rest, record.parameters);
-    const auto buffers = take<Arrays::InOut>(rest, record.buffers);
-    std::visit(
-        [&](auto& args) {
-          if constexpr (requires { args.parameters; }) args.parameters = parameters;
-          if constexpr (requires { args.buffers; }) args.buffers = buffers;
-        },
-        record.call);
+    Record record{};
+    rest.remove_prefix(rest.copy(reinterpret_cast<char*>(&record), sizeof record));
+    move_tables(record.call,
+                [&](Bytes table) { return std::exchange(rest, rest.substr(table.size())).data(); });
     calls.emplace_back(record.call, record.times, record.strict_f32);
   }
   return calls;

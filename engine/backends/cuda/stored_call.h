@@ -31,8 +31,7 @@ class StoredCall {
   friend std::string serialize_calls(const std::deque<StoredCall>& calls);
 
   Call call_;
-  std::vector<call::Parameter> parameters_;
-  std::vector<Arrays::InOut> buffers_;
+  std::vector<std::vector<std::byte>> tables_;
 };
 
 /// The calls are stored as raw bytes, so only programs with the same gpu.h can exchange them.

@@ -49,11 +49,11 @@ struct Segment {
 }  // namespace
 
 void CudaBackend::upload(std::span<const std::byte> bytes, const Tensor& to) {
-  gpu_.upload(bytes, array_of(to).data);
+  gpu().upload(bytes, array_of(to).data);
 }
 
 void CudaBackend::download(const Tensor& from, std::span<std::byte> bytes) {
-  gpu_.download(array_of(from).data, bytes);
+  gpu().download(array_of(from).data, bytes);
 }
 
 std::vector<Tensor> CudaBackend::download_all(std::span<const Tensor> from) {
@@ -70,7 +70,7 @@ std::vector<Tensor> CudaBackend::download_all(std::span<const Tensor> from) {
   }
   for (; !segments.empty(); segments.pop_front()) {
     for (size_t i = 0; i < std::min(kSegments, segments.size()); ++i) {
-      if (!segments[i].arrival) segments[i].arrival = gpu_.download_later(segments[i].pieces);
+      if (!segments[i].arrival) segments[i].arrival = gpu().download_later(segments[i].pieces);
     }
     segments.front().deliver();
   }
@@ -79,7 +79,7 @@ std::vector<Tensor> CudaBackend::download_all(std::span<const Tensor> from) {
 
 std::function<Tensor()> CudaBackend::download_later(const Tensor& from) {
   const Bytes bytes = bytes_on_device(from);
-  return [this, arrival = gpu_.download_later({&bytes, 1}), size = bytes.size(),
+  return [this, arrival = gpu().download_later({&bytes, 1}), size = bytes.size(),
           shape = from.shape(), dtype = from.dtype()] {
     if (stale_) {
       throw DeviceError(DeviceError::Kind::kStale, "", "the GPU was reopened during a download");

@@ -6,16 +6,6 @@
 #include "tabiya/engine/tensor/storage.h"
 
 namespace tabiya::cuda {
-namespace {
-
-std::vector<call::Parameter> table_of(std::span<const kernel::Parameter> parameters) {
-  std::vector<call::Parameter> table;
-  table.reserve(parameters.size());
-  for (const kernel::Parameter& parameter : parameters) table.push_back(call_of(parameter));
-  return table;
-}
-
-}  // namespace
 
 void CudaBackend::submit(const kernel::SumGradients& args) {
   std::vector<Arrays::InOut> buffers;
@@ -49,6 +39,17 @@ void CudaBackend::submit(const kernel::Update& args) {
   call::Update call = call_of(args);
   call.parameters = table;
   send(call);
+}
+
+void CudaBackend::submit(const kernel::MuonDirections& args) {
+  const std::vector<call::MuonMatrix> table = table_of(args.matrices);
+  send(call::MuonDirections{table, args.beta, args.epsilon, array_of(args.clip),
+                            array_of(args.skip)});
+}
+
+void CudaBackend::submit(const kernel::MuonUpdate& args) {
+  const std::vector<call::MuonMatrix> table = table_of(args.matrices);
+  send(call::MuonUpdate{table, array_of(args.skip)});
 }
 
 }  // namespace tabiya::cuda

@@ -10,7 +10,16 @@
 
 namespace tabiya::cuda {
 
-enum class Switch : uint8_t { kMatmul, kConvolution, kAttention, kVectors };
+enum class Switch : uint8_t {
+  kMatmul,
+  kConvolution,
+  kAttention,
+  kVectors,
+  kFusion,
+  kSequences,
+  kAlgorithms,
+  kGraphs
+};
 
 struct SwitchInfo {
   Switch id;
@@ -27,15 +36,23 @@ inline constexpr std::string_view kMatmulChoices[] = {"plain",     "cublaslt1", 
                                                       "cublaslt6", "cublaslt7", "cublaslt8"};
 inline constexpr std::string_view kConvolutionChoices[] = {"plain", "cudnn1", "cudnn2", "cudnn3",
                                                            "cudnn4"};
-inline constexpr std::string_view kAttentionChoices[] = {"plain", "wmma"};
+inline constexpr std::string_view kAttentionChoices[] = {"plain", "mma"};
 inline constexpr std::string_view kVectorChoices[] = {"plain", "packed"};
+inline constexpr std::string_view kFusionChoices[] = {"plain", "fused"};
+inline constexpr std::string_view kSequenceChoices[] = {"plain", "joined"};
+inline constexpr std::string_view kAlgorithmChoices[] = {"plain", "timed"};
+inline constexpr std::string_view kGraphChoices[] = {"plain", "replayed"};
 
 /// The switches, in the order of their ids.
 inline constexpr SwitchInfo kSwitches[] = {
     {Switch::kMatmul, "matmul", kMatmulChoices, 1},
     {Switch::kConvolution, "convolution", kConvolutionChoices, 1},
     {Switch::kAttention, "attention", kAttentionChoices, 1},
-    {Switch::kVectors, "vectors", kVectorChoices, 1}};
+    {Switch::kVectors, "vectors", kVectorChoices, 1},
+    {Switch::kFusion, "fusion", kFusionChoices, 1},
+    {Switch::kSequences, "sequences", kSequenceChoices, 1},
+    {Switch::kAlgorithms, "algorithms", kAlgorithmChoices, 0},
+    {Switch::kGraphs, "graphs", kGraphChoices, 0}};
 
 /// A choice for each switch, as an index into its choices.
 class Variants {

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "tabiya/engine/backends/matmul_argument.h"
 #include "tabiya/engine/base/denormals.h"
 #include "tabiya/engine/extras/rl_tools/model_access.h"
 #include "tabiya/engine/tensor/views.h"
@@ -38,6 +39,8 @@ void StepPlan::add_matmul(const Value& x, const Tensor& weights, const Tensor& b
                                          .activation = activation}));
   use(call.a, x);
   use(call.out.tensor, out);
+  // A step must round where linear() does.
+  if (takes_argument(backend_of(device_), call)) use(call.argument, out);
 }
 
 void StepPlan::add_copy(const Value& from, const Value& to) {

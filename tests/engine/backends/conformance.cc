@@ -20,6 +20,7 @@ INSTANTIATE_TEST_SUITE_P(Cuda, Conformance,
 
 Subject::operator Device() const {
   if (kind == Kind::kStandIn) return tabiya::testing::stand_in_gpu();
+  if (kind == Kind::kWideStandIn) return tabiya::testing::wide_stand_in_gpu();
   return {kind == Kind::kGpu ? Device::Kind::kCuda : Device::Kind::kCpu};
 }
 

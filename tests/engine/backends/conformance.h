@@ -77,7 +77,7 @@ inline const Operand kAbsent;
 
 /// What a run of the suite tests.
 struct Subject {
-  enum class Kind : uint8_t { kCpu, kStandIn, kGpu };
+  enum class Kind : uint8_t { kCpu, kStandIn, kWideStandIn, kGpu };
 
   Kind kind;
   /// Whether every operand is aligned for vectors, as a GPU's fast paths need. Else half of them

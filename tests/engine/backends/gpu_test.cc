@@ -107,7 +107,7 @@ std::vector<Tensor> attend(const Tensor& q, const Tensor& k, const Tensor& v, co
 }
 
 TEST_P(Gpu, FusedAttentionAgreesWithTheGeneralPath) {
-  for (const DType dtype : {kF16, kBF16}) {
+  for (const DType dtype : {kF16, kBF16, kF32}) {
     for (const int64_t depth : {16, 32, 64}) {
       const Shape shape = {2, 64, 3, depth};
       const Tensor q = noise(shape, dtype);
@@ -126,7 +126,10 @@ TEST_P(Gpu, FusedAttentionAgreesWithTheGeneralPath) {
           size += want[j] * want[j];
         }
         // Both round at the same points, so they differ only where a value lies near a tie.
-        EXPECT_LT(std::sqrt(error / size), dtype == kF16 ? 0x1p-11 : 0x1p-8)
+        // TF32 has f16's precision, but there the general path rounds at other points.
+        EXPECT_LT(std::sqrt(error / size), dtype == kF16   ? 0x1p-11
+                                           : dtype == kF32 ? 0x1p-10
+                                                           : 0x1p-8)
             << name_of(dtype) << ", depth " << depth << ", result " << i;
       }
     }
@@ -452,6 +455,7 @@ TEST(StandInCounts, AFullPoolIsTrimmedUnlessTheWholeGpuIsTooSmall) {
 TEST(StandInCounts, AttentionOverABoardIsOneLaunchEachWay) {
   const Tensor q = Tensor::zeros({1, 64, 1, 16}, kBF16, stand_in_gpu());
   const Tensor bias = Tensor::zeros({1, 1, 64, 64}, kBF16, stand_in_gpu());
+  wait_for(stand_in_gpu());
   const StandInState before = stand_in_state();
   attend(q, q, q, bias, q);
   EXPECT_EQ(stand_in_state().launches, before.launches + 2);

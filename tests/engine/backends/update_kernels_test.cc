@@ -218,5 +218,43 @@ TEST_P(Conformance, Update) {
   for (const Step& step : steps) check_update(start(kF32), step);
 }
 
+void check_muon(Trial trial, DType dtype, const Shape& shape, bool skips) {
+  constexpr float kBeta = 0.9F, kStep = 0.3F, kKept = 0.99F;
+  const auto random = [&] { return trial.uniform(shape.size(), -2, 2); };
+  const Layout layout = shape[1] % 8 == 0 ? Layout::kDense : Layout::kPadded;
+  const auto &g = trial.input(shape, DType::kF32), &given = trial.input(shape, dtype, layout);
+  const auto &m = trial.state(shape, DType::kF32, random()),
+             &w = trial.state(shape, DType::kF32, random());
+  const auto& direction = trial.output(shape, dtype, Write::kOverwrite, layout);
+  const auto &clip = trial.input({}, DType::kF32, {kClip}),
+             &skip = trial.input({}, DType::kBool, {skips ? 1.0 : 0.0});
+  const kernel::MuonMatrix first{g, m, w, direction, kStep, kKept},
+      second{g, m, w, given, kStep, kKept};
+  trial.run_all([&](Backend& backend) {
+    backend.run(kernel::MuonDirections{{&first, 1}, kBeta, kEpsilon, clip, skip});
+    backend.run(kernel::MuonUpdate{{&second, 1}, skip});
+  });
+  Values want_m = m.values, want_w = w.values, u(shape.size());
+  double squares = 0;
+  for (int64_t i = 0; i < shape.size() && !skips; ++i) {
+    want_m[i] = kBeta * m[i] + (1 - kBeta) * kClip * g[i];
+    u[i] = kBeta * want_m[i] + (1 - kBeta) * kClip * g[i];
+    squares += u[i] * u[i];
+    want_w[i] = kKept * w[i] - kStep * given[i];
+  }
+  for (double& value : u) value /= std::sqrt(squares) + kEpsilon;
+  trial.expect(m, want_m);
+  trial.expect(direction, u);
+  trial.expect(w, want_w);
+}
+
+TEST_P(Conformance, MuonsStepsAroundItsMatmuls) {
+  for (const DType dtype : {DType::kF32, DType::kBF16}) {
+    for (const Shape& shape : {Shape{1, 1}, Shape{5, 37}, Shape{3, 16}, Shape{130, 136}}) {
+      for (const bool skips : {false, true}) check_muon(start(dtype), dtype, shape, skips);
+    }
+  }
+}
+
 }  // namespace
 }  // namespace tabiya::conformance

@@ -52,8 +52,7 @@ TEST(Convolution, TheLayersAroundItHaveTheirGradients) {
   CHECK_GRADIENT(normalized(x, 1, Activation::kIdentity), {4, 3, 2}, {2}, {2});
   CHECK_GRADIENT(normalized(x, 2, Activation::kMish), {4, 3, 2}, {2}, {2});
   CHECK_GRADIENT(pixel_mean(x[0]), {2, 3, 4});
-  CHECK_GRADIENT(excite(x[0], x[1], x[2], x[3], Activation::kMish), {2, 3, 4}, {2, 4}, {2, 4},
-                 {2, 3, 4});
+  CHECK_GRADIENT(excite(x[0], x[1], x[2], Activation::kMish), {2, 3, 4}, {2, 8}, {2, 3, 4});
 }
 
 TEST(BatchMoments, ALargeMeanDoesNotSpoilTheVariance) {

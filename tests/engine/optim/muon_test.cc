@@ -4,6 +4,7 @@
 #include "tabiya/engine/io/safetensors.h"
 #include "tabiya/engine/ops/arithmetic.h"
 #include "tabiya/engine/ops/layout.h"
+#include "tabiya/engine/ops/reduce.h"
 #include "tabiya/engine/ops/transfer.h"
 #include "tabiya/engine/optim/optimizer.h"
 #include "tests/support/each_device.h"
@@ -45,6 +46,25 @@ TEST_P(MuonOn, FollowsTheReferenceInPyTorch) {
   }
   for (size_t i = 0; i < names.size(); ++i)
     EXPECT_TRUE(near(to_device(params[i], {}), reference.at("last/" + names[i]), 1e-5)) << names[i];
+}
+
+TEST_P(MuonOn, TakesNearlyTheSameStepWithoutStrictF32) {
+  const auto moved = [&](bool strict) {
+    set_strict_f32(device, strict);
+    Tensors params, gradients;
+    for (const Shape& shape : {Shape{16, 40}, Shape{16, 40}, Shape{24, 5}, Shape{9, 9}}) {
+      params.push_back(Tensor::zeros(shape, DType::kF32, device));
+      gradients.push_back(to_device(noise(params.size(), shape, DType::kF32), device));
+    }
+    Optimizer optimizer(options_with(true), params);
+    step(optimizer, params, gradients);
+    return to_device(params, {});
+  };
+  const Tensors exact = moved(true), coarse = moved(false);
+  for (size_t i = 0; i < exact.size(); ++i) {
+    EXPECT_LT(sum(square(coarse[i] - exact[i])).item<double>(),
+              0.05 * 0.05 * sum(square(exact[i])).item<double>());
+  }
 }
 
 TEST(Muon, LeavesVectorsToNAdamAndSkipsABadStep) {

@@ -23,8 +23,8 @@ struct Budget {
 // A change that lowers a count lowers its figure here and in docs/gpu-tuning.md.
 TEST(DryRun, TheBenchmarkStepsKeepTheirCounts) {
   for (const Budget& budget :
-       {Budget{"bt4", 1024, 1382, 242, 31'215}, Budget{"medium", 2048, 966, 87.6, 10'864},
-        Budget{"tiny", 2048, 400, 7.0, 876}, Budget{"resnet-10x128", 1024, 2318, 10.0, 1330}}) {
+       {Budget{"bt4", 1024, 850, 184, 31'155}, Budget{"medium", 2048, 599, 66.5, 10'892},
+        Budget{"tiny", 2048, 220, 5.49, 868}, Budget{"resnet-10x128", 1024, 573, 8.3, 981}}) {
     SCOPED_TRACE(budget.config);
     const Config config = testing::bf16_config(budget.config);
     const cuda::Workload work =
@@ -36,6 +36,17 @@ TEST(DryRun, TheBenchmarkStepsKeepTheirCounts) {
     EXPECT_NEAR(static_cast<double>(work.flops) / static_cast<double>(budget.batch), flops,
                 0.05 * flops);
   }
+}
+
+TEST(DryRun, MuonAddsFewLaunches) {
+  Config config = testing::bf16_config("bt4");
+  const auto launches = [&] {
+    return count_gpu_step(config.model, config.training, synthetic_batch(8, 1)).launches;
+  };
+  const int64_t without = launches();
+  config.training.optimizer.groups.push_back(
+      {.selector = {.otherwise_include = true}, .rule = Muon{}});
+  EXPECT_LT(launches() - without, 150);
 }
 
 TEST(DryRun, AModelThatWouldNotFitIsRefused) {
@@ -58,6 +69,7 @@ TEST(StandInCounts, TheCountedLaunchesAreThoseThatTheLibraryMakes) {
       config.model.compute_dtype = dtype;
       Trainer trainer(config.model, config.training,
                       {.parameters = initial_parameters(config.model, 1)}, device);
+      wait_for(device);
       const int64_t before = launched();
       cuda::start_profile(device);
       trainer.step(synthetic_batch(2, 1));

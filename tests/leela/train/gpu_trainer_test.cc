@@ -4,11 +4,14 @@
 
 #include "tabiya/leela/model/gpu_budget.h"
 #include "tabiya/leela/model/parameters.h"
+#include "tabiya/leela/netfile/weights_file.h"
 #include "tabiya/leela/train/evaluator.h"
 #include "tabiya/leela/train/objective.h"
 #include "tabiya/leela/train/trainer.h"
+#include "tests/leela/gpu_configs.h"
 #include "tests/leela/on_device.h"
 #include "tests/leela/small_model.h"
+#include "tests/support/temp_dir.h"
 #include "tests/support/tensors.h"
 
 namespace tabiya::leela {
@@ -91,6 +94,52 @@ TEST_P(GpuTrainer, AModelThatCannotFitIsRefusedBeforeItTakesMemory) {
     EXPECT_TRUE(testing::throws<Error>(train, words));
   }
   EXPECT_TRUE(testing::throws<Error>([&] { Evaluator(model, {}, outline, device); }, "not fit"));
+}
+
+TEST_P(GpuTrainer, EachRouteTrainsAlikeAndResumesExactly) {
+  for (const char* name : {"medium", "resnet-10x128"}) {
+    Config config = testing::shrunken_config(name);
+    config.model.compute_dtype = DType::kF32;
+    const TrainingState start = {.parameters = initial_parameters(config.model, 1)};
+    const auto train = [&](const char* variants, const TrainingState& from, int64_t until) {
+      const testing::WithVariants route(device, variants);
+      Trainer steps(config.model, config.training, from, device);
+      while (steps.step_count() < until) steps.step(synthetic_batch(2, steps.step_count()));
+      return steps.state();
+    };
+    const TrainingState usual = train("", start, 8);
+    const int64_t graphs = testing::stand_in_state().graph_launches;
+    EXPECT_EQ(relative_error(train("graphs=replayed", start, 8).parameters, usual.parameters), 0)
+        << name;
+    EXPECT_TRUE(!testing::is_stand_in(device) || testing::stand_in_state().graph_launches > graphs)
+        << name;
+    const TrainingState plain = train("fusion=plain,sequences=plain", start, 3);
+    const TrainingState before = train("", start, 3);
+    EXPECT_LT(relative_error(plain.slots.at("first_moment"), before.slots.at("first_moment")), 1e-3)
+        << name;
+    EXPECT_EQ(relative_error(train("", before, 8).parameters, usual.parameters), 0) << name;
+  }
+}
+
+TEST(StandInTrainer, ATeachersTargetsAreMixedWithoutAWait) {
+  const testing::TempDir dir;
+  const ModelSpec model = testing::small_model();
+  save_weights(dir / "teacher.pb", {model, initial_parameters(model, 2)});
+  const TrainingSpec training{
+      .schedule = {{{.rates = {0.01F}}}},
+      .optimizer = {.rule = NAdam{}},
+      .losses = default_losses(model),
+      .teacher = TeacherSpec{.net = dir / "teacher.pb", .policy_share = 0.5F, .value_share = 0.5F}};
+  const auto first_loss = [&](Device device) {
+    Trainer trainer(model, training, {.parameters = initial_parameters(model, 1)}, device);
+    const auto before = testing::stand_in_state();
+    trainer.step_ahead(synthetic_batch(2, 1));
+    EXPECT_EQ(testing::stand_in_state().stream_waits, before.stream_waits);
+    EXPECT_EQ(testing::stand_in_state().event_waits, before.event_waits);
+    return trainer.finish().scores.loss;
+  };
+  const double want = first_loss({});
+  EXPECT_NEAR(first_loss(testing::stand_in_gpu()), want, 2e-3 * want);
 }
 
 TEST(StandInTrainer, AStepWaitsForNothingButTheResultsOfTheOneBefore) {

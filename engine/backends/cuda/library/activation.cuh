@@ -117,4 +117,13 @@ TABIYA_DEVICE void evaluate_all(Activation activation, Pack<W, N>& values,
   }
 }
 
+/// Multiplies `dy` by the activation's derivative at `arguments`.
+template <class W, int N>
+TABIYA_DEVICE void pull_through(Activation activation, Pack<W, N> arguments, Pack<W, N>& dy) {
+  Pack<W, N> derivatives;
+  evaluate_all(activation, arguments, derivatives);
+#pragma unroll
+  for (int i = 0; i < N; ++i) dy[i] *= derivatives[i];
+}
+
 }  // namespace tabiya::cuda

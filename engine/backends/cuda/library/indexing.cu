@@ -47,7 +47,12 @@ __global__ void __launch_bounds__(kThreads)
     const T* const x =
         elements<T>(args.x) + target.whole * args.indices.size() * args.x.dim(2) + inner.rest;
     Wide<T> sum = 0;
-    for (int64_t j = links[target.rest]; j < args.indices.size(); j = links[args.out.dim(1) + j]) {
+    for (int64_t j = 0; links == nullptr && j < args.indices.size(); ++j) {
+      if (elements<int32_t>(args.indices)[j] == target.rest)
+        sum += convert<Wide<T>>(x[j * args.x.dim(2)]);
+    }
+    for (int64_t j = links != nullptr ? links[target.rest] : args.indices.size();
+         j < args.indices.size(); j = links[args.out.dim(1) + j]) {
       sum += convert<Wide<T>>(x[j * args.x.dim(2)]);
     }
     store_one(sum, elements<T>(args.out) + at, args.out.add);
@@ -126,10 +131,11 @@ void execute(Stream& stream, const call::Gather& args) {
 }
 
 void execute(Stream& stream, const call::ScatterAdd& args) {
-  const Scratch<int64_t> links(stream, args.out.dim(1) + args.indices.size());
-  stream.launch(link_entries, {ceil_div(args.out.dim(1) + args.indices.size(), kThreads / kWarp)},
-                elements<int32_t>(args.indices), args.out.dim(1), args.indices.size(),
-                links.data());
+  const int64_t n = args.out.dim(1), m = args.indices.size();
+  const int64_t count = scatter_needs_links(m) ? n + m : 0;
+  const Scratch<int64_t> links(stream, count);
+  stream.launch(link_entries, {ceil_div(count, kThreads / kWarp)}, elements<int32_t>(args.indices),
+                n, m, links.data());
   with_float(args.x.dtype, [&]<class T>(T*) {
     stream.launch(scatter_add<T>, {stream.blocks_for(args.out.size())}, args, links.data());
   });

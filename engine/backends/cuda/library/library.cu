@@ -1,5 +1,6 @@
 // The library's one export: finding GPUs, and opening one.
 
+#include <atomic>
 #include <bit>
 #include <deque>
 #include <map>
@@ -7,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "tabiya/engine/backends/cuda/library/graphs.cuh"
 #include "tabiya/engine/backends/cuda/library/shared_library.cuh"
 #include "tabiya/engine/backends/cuda/library/stream.cuh"
 
@@ -105,19 +107,17 @@ Gpu::Properties properties_of(int device) {
 class OpenGpu final : public Gpu {
  public:
   explicit OpenGpu(int device)
-      : device_(device),
-        properties_(properties_of(device)),
-        stream_(device, properties_.multiprocessors) {}
+      : device_(device), properties_(properties_of(device)), stream_(device, properties_) {}
 
   const Properties& properties() const override { return properties_; }
 
   DeviceMemory memory() override {
-    make_current();
+    const auto lock = flushed();
     size_t free = 0;
     size_t total = 0;
     check(cudaMemGetInfo(&free, &total), "counting its memory");
-    const int64_t idle =
-        pool_bytes(cudaMemPoolAttrReservedMemCurrent) - pool_bytes(cudaMemPoolAttrUsedMemCurrent);
+    const int64_t idle = pool_bytes(cudaMemPoolAttrReservedMemCurrent) -
+                         pool_bytes(cudaMemPoolAttrUsedMemCurrent) + graphs_.idle_bytes();
     return {.total = static_cast<int64_t>(total),
             .free = static_cast<int64_t>(free) + idle,
             .peak = pool_bytes(cudaMemPoolAttrUsedMemHigh)};
@@ -133,41 +133,61 @@ class OpenGpu final : public Gpu {
     return stream_.last_algorithm();
   }
 
-  void set_variants(const Variants& variants) override {
+  AlgorithmTable merge_algorithms(const AlgorithmTable& stored) override {
+    const auto held = flushed();
     const std::lock_guard lock(mutex_);
+    stream_.algorithms().insert(stored.begin(), stored.end());
+    return stream_.algorithms();
+  }
+
+  void set_variants(const Variants& variants) override {
+    make_current();
+    const std::lock_guard lock(mutex_);
+    graphs_.trim();
+    holds_calls_ = !variants.is_plain(Switch::kGraphs);
+    has_arena_ = has_arena_ || holds_calls_;
     stream_.variants() = variants;
   }
 
   void set_strict_f32(bool strict) override {
     const std::lock_guard lock(mutex_);
+    if (holds_calls_ && strict != stream_.strict_f32()) {
+      make_current();
+      graphs_.clear();
+    }
     stream_.strict_f32() = strict;
   }
 
   std::byte* allocate(int64_t bytes) override {
     make_current();
-    return stream_.allocate(bytes);
+    if (!holds_calls_) return stream_.allocate(bytes);
+    const std::lock_guard lock(mutex_);
+    return graphs_.allocate(bytes);
   }
 
   void release(std::byte* data) noexcept override {
-    if (cudaSetDevice(device_) == cudaSuccess) stream_.release(data);
+    if (cudaSetDevice(device_) != cudaSuccess) return;
+    if (!has_arena_) return stream_.release(data);
+    const std::lock_guard lock(mutex_);
+    graphs_.release(data);
   }
 
   void upload(Bytes from, std::byte* to) override {
-    make_current();
+    const auto held = flushed();
     const std::lock_guard lock(mutex_);
     stream_.upload(from, to);
   }
 
   void download(const std::byte* from, std::span<std::byte> to) override {
     if (to.empty()) return;
-    make_current();
+    const auto lock = flushed();
     check(cudaMemcpyAsync(to.data(), from, to.size(), cudaMemcpyDeviceToHost, stream_.handle()),
           "downloading");
     wait();
   }
 
   std::function<const std::byte*()> download_later(std::span<const Bytes> pieces) override {
-    make_current();
+    const auto lock = flushed();
     int64_t bytes = 0;
     for (const Bytes& piece : pieces) bytes += std::ssize(piece);
     const std::shared_ptr<Mailbox> box = mailbox_for(bytes);
@@ -188,27 +208,24 @@ class OpenGpu final : public Gpu {
   }
 
   void copy(Bytes from, std::byte* to) override {
-    make_current();
+    const auto lock = flushed();
     check(cudaMemcpyAsync(to, from.data(), from.size(), cudaMemcpyDeviceToDevice, stream_.handle()),
           "copying");
   }
 
   void wait() override {
-    make_current();
+    const auto lock = flushed();
     check(cudaStreamSynchronize(stream_.handle()), "running its kernels");
   }
 
   bool run(const Call& work) override {
     make_current();
     const std::lock_guard lock(mutex_);
-    // Only a convolution is ever declined, and each such one counts as a fallback.
-    const int64_t declined = stream_.fallbacks().convolutions;
-    std::visit([this](const auto& args) { execute(stream_, args); }, work);
-    return stream_.fallbacks().convolutions == declined;
+    return holds_calls_ ? graphs_.run(work) : stream_.run(work);
   }
 
   void mark_time() override {
-    make_current();
+    const auto held = flushed();
     const std::lock_guard lock(marks_mutex_);
     if (idle_marks_.empty()) {
       cudaEvent_t event = nullptr;
@@ -256,6 +273,16 @@ class OpenGpu final : public Gpu {
   /// The current device belongs to the calling thread.
   void make_current() const { check(cudaSetDevice(device_), "starting"); }
 
+  /// Makes the GPU current, and queues any calls that are held back. No other thread begins a
+  /// capture while the result lives.
+  std::unique_lock<std::recursive_mutex> flushed() {
+    make_current();
+    if (!holds_calls_) return {};
+    std::unique_lock lock(mutex_);
+    graphs_.flush();
+    return lock;
+  }
+
   int64_t pool_bytes(cudaMemPoolAttr which) const {
     uint64_t bytes = 0;
     check(cudaMemPoolGetAttribute(stream_.pool(), which, &bytes), "counting its memory");
@@ -287,7 +314,11 @@ class OpenGpu final : public Gpu {
   int device_;
   Properties properties_;
   Stream stream_;
-  std::mutex mutex_;  ///< Keeps the launches of one call together: they share a workspace.
+  Graphs graphs_{stream_};
+  std::atomic<bool> holds_calls_ = false;
+  std::atomic<bool> has_arena_ = false;  ///< Some tensors may have memory of `graphs_`.
+  /// Keeps the launches of one call together, since they share a workspace.
+  std::recursive_mutex mutex_;
   std::map<uint64_t, std::vector<Mailbox*>> idle_mailboxes_;
   std::mutex mailbox_mutex_;
   std::deque<cudaEvent_t> unread_marks_;
@@ -317,6 +348,6 @@ std::vector<Dependency> find_dependencies() {
 }  // namespace tabiya::cuda
 
 extern "C" {
-__attribute__((visibility("default"))) tabiya::cuda::Library tabiya_cuda_7 = {
+__attribute__((visibility("default"))) tabiya::cuda::Library tabiya_cuda_8 = {
     tabiya::cuda::find, tabiya::cuda::open_gpu, tabiya::cuda::find_dependencies};
 }

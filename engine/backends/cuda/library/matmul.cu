@@ -76,10 +76,53 @@ struct Problem {
   int32_t batch;
   bool tf32;
   bool adds;
+  bool has_residual;        ///< Not every algorithm can add to another array than its result.
   uint32_t bias_alignment;  ///< 0 without a bias.
 
   auto operator<=>(const Problem&) const = default;
 };
+
+std::string key_of(const Problem& problem) {
+  std::string key;
+  for (const Layout& x : {problem.a, problem.b, problem.d}) {
+    key += name_of(x.dtype);
+    for (const int64_t number : {int64_t{x.transposed}, x.rows, x.columns, x.leading,
+                                 x.batch_stride, int64_t{x.alignment}}) {
+      key += " " + std::to_string(number);
+    }
+    key += ", ";
+  }
+  return key + "batch " + std::to_string(problem.batch) + ", bias " +
+         std::to_string(problem.bias_alignment) + (problem.tf32 ? ", tf32" : "") +
+         (problem.has_residual ? ", residual"
+          : problem.adds       ? ", adds"
+                               : "");
+}
+
+/// Returns the index of the choice that `run(index)` takes least time for, or 0 if it refuses all.
+int time_choices(Stream& stream, int count, const auto& run) {
+  constexpr int kRepeats = 4;
+  constexpr const char* kWhat = "timing a matmul";
+  cudaEvent_t start = nullptr, end = nullptr;
+  for (cudaEvent_t* event : {&start, &end})
+    check(cudaEventCreateWithFlags(event, cudaEventDefault), kWhat);
+  int fastest = 0;
+  float best = INFINITY;
+  for (int i = 0; i < count; ++i) {
+    if (!run(i)) continue;  // This run also loads the kernel.
+    check(cudaEventRecord(start, stream.handle()), kWhat);
+    for (int repeat = 0; repeat < kRepeats; ++repeat) run(i);
+    check(cudaEventRecord(end, stream.handle()), kWhat);
+    check(cudaEventSynchronize(end), kWhat);
+    float milliseconds = 0;
+    check(cudaEventElapsedTime(&milliseconds, start, end), kWhat);
+    if (milliseconds >= best) continue;
+    best = milliseconds;
+    fastest = i;
+  }
+  for (cudaEvent_t event : {start, end}) cudaEventDestroy(event);
+  return fastest;
+}
 
 template <class Handle>
 using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, cublasStatus_t (*)(Handle)>;
@@ -106,6 +149,7 @@ struct Plan {
   Owned<cublasLtMatmulDesc_t> operation{nullptr, cublasLtMatmulDescDestroy};
   cublasLtMatmulHeuristicResult_t choices[kChoices] = {};  ///< The best first.
   int count = 0;
+  int fastest = -1;  ///< The choice in the table of timed algorithms, once it has been looked up.
 
   template <class Value>
   void set(cublasLtMatmulDescAttributes_t attribute, const Value& value) const {
@@ -114,7 +158,7 @@ struct Plan {
   }
 };
 
-/// Keeps the heuristic's order. An algorithm that was picked by timing could differ between runs.
+/// Keeps the heuristic's order, which is the same in every run.
 Plan make_plan(cublasLtHandle_t library, const Problem& problem, const void* bias) {
   Plan plan{.a = describe_layout(problem.a, problem.batch),
             .b = describe_layout(problem.b, problem.batch),
@@ -162,6 +206,15 @@ Plan make_plan(cublasLtHandle_t library, const Problem& problem, const void* bia
   if (status == CUBLAS_STATUS_INVALID_VALUE && bias != nullptr) return plan;
   check_blas(status, kPlanning);
   plan.count = count;
+  for (int i = 0; i < count && problem.has_residual; ++i) {
+    int32_t is_supported = 0;
+    size_t written = 0;
+    check_blas(cublasLtMatmulAlgoCapGetAttribute(&plan.choices[i].algo,
+                                                 CUBLASLT_ALGO_CAP_OUT_OF_PLACE_RESULT_SUPPORT,
+                                                 &is_supported, sizeof is_supported, &written),
+               kPlanning);
+    if (is_supported == 0) plan.choices[i].state = CUBLAS_STATUS_NOT_SUPPORTED;
+  }
   return plan;
 }
 
@@ -179,8 +232,10 @@ __global__ void __launch_bounds__(kThreads) plain_matmul(call::Matmul args) {
     for (int64_t i = 0; i < args.a.dim(2); ++i) {
       sum += convert<W>(a[i * args.a.strides()[2]]) * convert<W>(b[i * args.b.strides()[1]]);
     }
-    store_any(static_cast<W>(args.scale) * sum, args.out,
-              row.whole * args.out.strides()[0] + row.rest * args.out.strides()[1] + column.rest);
+    const int64_t place =
+        row.whole * args.out.strides()[0] + row.rest * args.out.strides()[1] + column.rest;
+    const W residual = args.residual ? convert<W>(elements<T>(args.residual)[place]) : 0;
+    store_any(static_cast<W>(args.scale) * sum + residual, args.out, place);
   }
 }
 
@@ -199,40 +254,63 @@ class MatmulPlans {
     const void* const bias = args.bias.data;
     // The heuristic accepts a bias of any alignment, but some epilogues then fault.
     if (args.a.dim(2) == 0 || !is_aligned(bias)) return false;
-    const Problem problem{.a = layout_of(args.b),
-                          .b = layout_of(args.a),
-                          .d = layout_of(args.out),
-                          .batch = static_cast<int32_t>(args.out.dim(0)),
-                          .tf32 = args.a.dtype == DType::kF32 && !stream.strict_f32(),
-                          .adds = args.out.add,
-                          .bias_alignment = bias != nullptr ? alignment_of(bias) : 0};
+    Problem problem{.a = layout_of(args.b),
+                    .b = layout_of(args.a),
+                    .d = layout_of(args.out),
+                    .batch = static_cast<int32_t>(args.out.dim(0)),
+                    .tf32 = args.a.dtype == DType::kF32 && !stream.strict_f32(),
+                    .adds = args.out.add || args.residual,
+                    .has_residual = args.residual.defined(),
+                    .bias_alignment = bias != nullptr ? alignment_of(bias) : 0};
+    problem.d.alignment = std::min(problem.d.alignment, alignment_of(args.residual.data));
     auto known = plans_.find(problem);
     if (known == plans_.end())
       known = plans_.emplace(problem, make_plan(library_, problem, bias)).first;
     Plan& plan = known->second;
     if (bias != nullptr) plan.set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias);
 
-    const auto run = [&](const cublasLtMatmulAlgo_t& algorithm, auto alpha) {
-      const decltype(alpha) beta = args.out.add ? 1 : 0;
-      std::byte* const out = args.out.data;
+    const auto launch = [&](const cublasLtMatmulAlgo_t& algorithm, auto alpha, void* out) {
+      const void* const c = args.residual ? args.residual.data : out;
+      const decltype(alpha) beta = problem.adds ? 1 : 0;
       return cublasLtMatmul(library_, plan.operation.get(), &alpha, args.b.data, plan.a.get(),
-                            args.a.data, plan.b.get(), &beta, out, plan.d.get(), out, plan.d.get(),
+                            args.a.data, plan.b.get(), &beta, c, plan.d.get(), out, plan.d.get(),
                             &algorithm, workspace_, kWorkspaceBytes, stream.handle());
     };
-    for (int i = 0; i < plan.count; ++i) {
-      cublasLtMatmulHeuristicResult_t& choice = plan.choices[(first + i) % plan.count];
-      if (choice.state != CUBLAS_STATUS_SUCCESS) continue;
+    const auto run = [&](int index, void* out) {
+      cublasLtMatmulHeuristicResult_t& choice = plan.choices[index];
+      if (choice.state != CUBLAS_STATUS_SUCCESS) return false;
       const cublasStatus_t status = problem.a.dtype == DType::kF64
-                                        ? run(choice.algo, args.scale)
-                                        : run(choice.algo, static_cast<float>(args.scale));
+                                        ? launch(choice.algo, args.scale, out)
+                                        : launch(choice.algo, static_cast<float>(args.scale), out);
       // Some demands on alignment are checked only here, before anything is queued.
       if (status == CUBLAS_STATUS_NOT_SUPPORTED) {
         choice.state = status;
-        continue;
+        return false;
       }
       check_blas(status, "multiplying");
       stream.last_algorithm() = std::bit_cast<Algorithm>(choice.algo);
       return true;
+    };
+
+    // Ranks that timed for themselves could pick differently, and their weights would drift apart.
+    if (!stream.variants().is_plain(Switch::kAlgorithms) && stream.ranks() == nullptr &&
+        plan.count > 1) {
+      if (plan.fastest < 0) {
+        const std::string key = stream.gpu_name() + ", cuBLASLt " +
+                                dotted_version(cublasLtGetVersion()) + ": " + key_of(problem);
+        if (!stream.algorithms().contains(key)) {
+          const Layout& d = problem.d;
+          const int64_t extent = (problem.batch - 1) * d.batch_stride + d.columns * d.leading;
+          const Scratch<std::byte> trial(stream, extent * size_of(d.dtype));
+          stream.algorithms()[key] =
+              time_choices(stream, plan.count, [&](int i) { return run(i, trial.data()); });
+        }
+        plan.fastest = std::clamp(stream.algorithms()[key], 0, plan.count - 1);
+      }
+      first = plan.fastest;
+    }
+    for (int i = 0; i < plan.count; ++i) {
+      if (run((first + i) % plan.count, args.out.data)) return true;
     }
     return false;
   }
@@ -254,7 +332,8 @@ void execute(Stream& stream, const call::Matmul& args) {
   call::Matmul part = args;
   if (args.out.dim(0) > kMaxMatmulBatch) {
     for (int64_t done = 0; done < args.out.dim(0); done += kMaxMatmulBatch) {
-      const std::array<Array*, 3> operands = {&part.a, &part.b, &part.out};
+      std::vector<Array*> operands = {&part.a, &part.b, &part.out};
+      if (part.residual) operands.push_back(&part.residual);
       for (Array* x : operands) x->resize(0, std::min(kMaxMatmulBatch, args.out.dim(0) - done));
       execute(stream, part);
       for (Array* x : operands) x->data += kMaxMatmulBatch * x->strides()[0] * size_of(x->dtype);
@@ -275,7 +354,15 @@ void execute(Stream& stream, const call::Matmul& args) {
     execute(stream, call::Copy{Array(args.bias, {args.out.dim(0), args.out.dim(1), args.out.dim(2)},
                                      {0, 0, 1}),
                                args.out});
+    part.out.add = true;
+    if (args.residual) execute(stream, call::Copy{args.residual, part.out});
     part.bias = {};
+    part.residual = {};
+    return execute(stream, part);
+  }
+  if (args.residual && choice != Variants::kPlain) {
+    execute(stream, call::Copy{args.residual, args.out});
+    part.residual = {};
     part.out.add = true;
     return execute(stream, part);
   }

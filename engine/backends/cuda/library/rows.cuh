@@ -62,6 +62,23 @@ TABIYA_DEVICE W fold(W value, int lanes, Op op) {
   return fold_each(Pack<W, 1>{{value}}, lanes, op)[0];
 }
 
+/// Returns true in the last of `blocks` blocks to get here with this ticket, which then sees what
+/// the others wrote, if it reads past its own cache. The ticket wraps back to 0. The whole block
+/// must call it.
+TABIYA_DEVICE bool is_last_block(unsigned* ticket, unsigned blocks) {
+  __threadfence();
+  __syncthreads();
+  if (threadIdx.x == 0) {
+    __threadfence();
+    *shared<bool>() = atomicInc(ticket, blocks - 1) == blocks - 1;
+    __threadfence();
+  }
+  __syncthreads();
+  const bool last = *shared<bool>();
+  __syncthreads();
+  return last;
+}
+
 /// A grid in which each group of lanes has one row.
 inline Launch row_grid(int64_t rows, int lanes) {
   return {.blocks = ceil_div(rows, kThreads / lanes), .shared_bytes = kFoldBytes};

@@ -35,8 +35,8 @@ void check(cudaError_t status, const char* what) {
                         : "");
 }
 
-Stream::Stream(int device, int multiprocessors)
-    : multiprocessors_(multiprocessors), plans_(make_matmul_plans()) {
+Stream::Stream(int device, const Gpu::Properties& gpu)
+    : multiprocessors_(gpu.multiprocessors), gpu_name_(gpu.name), plans_(make_matmul_plans()) {
   for (cudaStream_t* stream : {&stream_, &copies_}) {
     check(cudaStreamCreateWithFlags(stream, cudaStreamNonBlocking), "making a stream");
   }
@@ -53,8 +53,8 @@ Stream::Stream(int device, int multiprocessors)
   check(cudaMemPoolSetAttribute(pool_, cudaMemPoolAttrReleaseThreshold, &keep),
         "making a memory pool");
 
-  check(cudaMalloc(&ticket_, sizeof *ticket_), "reserving memory");
-  check(cudaMemsetAsync(ticket_, 0, sizeof *ticket_, stream_), "clearing memory");
+  check(cudaMalloc(&tickets_, kTickets * sizeof *tickets_), "reserving memory");
+  check(cudaMemsetAsync(tickets_, 0, kTickets * sizeof *tickets_, stream_), "clearing memory");
   check(cudaMalloc(&device_ring_, kSegments * kSegmentBytes), "reserving memory");
   check(cudaMallocHost(&pinned_ring_, kSegments * kSegmentBytes), "pinning host memory");
   check(cudaEventCreateWithFlags(&arrived_, cudaEventDisableTiming), "making an event");
@@ -62,6 +62,13 @@ Stream::Stream(int device, int multiprocessors)
     check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming | cudaEventBlockingSync),
           "making an event");
   }
+}
+
+bool Stream::run(const Call& call) {
+  // Only a convolution is ever declined, and each such one counts as a fallback.
+  const int64_t declined = fallbacks_.convolutions;
+  std::visit([this](const auto& args) { execute(*this, args); }, call);
+  return fallbacks_.convolutions == declined;
 }
 
 std::byte* Stream::allocate(int64_t bytes) {

@@ -13,11 +13,14 @@
 
 #include "tabiya/engine/backends/cuda/gpu.h"
 #include "tabiya/engine/backends/cuda/grid.h"
+#include "tabiya/engine/backends/cuda/library/arena.cuh"
 
 namespace tabiya::cuda {
 
 /// Throws a DeviceError that names `what`, unless the call succeeded.
 void check(cudaError_t status, const char* what);
+
+inline constexpr int kTickets = 4096;
 
 struct Launch {
   int64_t blocks;
@@ -33,13 +36,14 @@ class Cudnn;
 /// and release() may be called by several threads at once.
 class Stream {
  public:
-  Stream(int device, int multiprocessors);
+  Stream(int device, const Gpu::Properties& gpu);
 
   cudaStream_t handle() const { return stream_; }
   cudaMemPool_t pool() const { return pool_; }
+  const std::string& gpu_name() const { return gpu_name_; }
   int multiprocessors() const { return multiprocessors_; }
-  /// A counter on the device that is 0 between kernels, for is_last_block().
-  unsigned* ticket() const { return ticket_; }
+  /// kTickets counters on the device that are 0 between kernels, for is_last_block().
+  unsigned* tickets() const { return tickets_; }
   MatmulPlans& plans() const { return *plans_; }
   /// Null until a call first needs cuDNN.
   std::shared_ptr<Cudnn>& cudnn() { return cudnn_; }
@@ -47,8 +51,14 @@ class Stream {
   void*& ranks() { return ranks_; }
   Fallbacks& fallbacks() { return fallbacks_; }
   Algorithm& last_algorithm() { return last_algorithm_; }
+  AlgorithmTable& algorithms() { return algorithms_; }
+  /// The scratch memory of calls that a graph may hold.
+  Arena& scratch() { return scratch_; }
   Variants& variants() { return variants_; }
   bool& strict_f32() { return strict_f32_; }
+
+  /// Queues the call's kernels. Returns false if it is declined.
+  bool run(const Call& call);
 
   /// Waits only if memory is short. Throws NoRoom if that does not help.
   std::byte* allocate(int64_t bytes);
@@ -87,17 +97,20 @@ class Stream {
   static constexpr int64_t kSegmentBytes = 8 << 20;
 
   int multiprocessors_;
+  std::string gpu_name_;
   size_t total_bytes_ = 0;
   cudaStream_t stream_ = nullptr;
   cudaMemPool_t pool_ = nullptr;
   std::mutex allocated_mutex_;
   std::unordered_set<void*> allocated_;
-  unsigned* ticket_ = nullptr;
+  unsigned* tickets_ = nullptr;
   std::shared_ptr<MatmulPlans> plans_;
   std::shared_ptr<Cudnn> cudnn_;
   void* ranks_ = nullptr;
   Fallbacks fallbacks_;
   Algorithm last_algorithm_ = {};
+  AlgorithmTable algorithms_;
+  Arena scratch_;
   Variants variants_;
   bool strict_f32_ = false;
 
@@ -115,14 +128,19 @@ class Stream {
 template <class T>
 class Scratch {
  public:
-  Scratch(Stream& stream, int64_t count)
-      : stream_(stream), data_(count > 0 ? stream.allocate(count * sizeof(T)) : nullptr) {}
+  Scratch(Stream& stream, int64_t count) : stream_(stream) {
+    if (count == 0) return;
+    const auto reserve = [&](int64_t bytes) { return stream.allocate(bytes); };
+    const int64_t bytes = count * sizeof(T);
+    data_ = stream.variants().is_plain(Switch::kGraphs) ? reserve(bytes)
+                                                        : stream.scratch().take(bytes, reserve);
+  }
   /// A copy of `values`.
   Scratch(Stream& stream, std::span<const T> values) : Scratch(stream, std::ssize(values)) {
     stream.upload(std::as_bytes(values), data_);
   }
   ~Scratch() {
-    if (data_ != nullptr) stream_.release(data_);
+    if (data_ != nullptr && !stream_.scratch().give_back(data_)) stream_.release(data_);
   }
   Scratch(const Scratch&) = delete;
   Scratch& operator=(const Scratch&) = delete;
@@ -132,7 +150,7 @@ class Scratch {
 
  private:
   Stream& stream_;
-  std::byte* data_;
+  std::byte* data_ = nullptr;
 };
 
 std::shared_ptr<MatmulPlans> make_matmul_plans();

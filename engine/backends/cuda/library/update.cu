@@ -104,21 +104,6 @@ TABIYA_DEVICE void for_each_in_chunk(const Table& table, int64_t chunk, const Vi
   }
 }
 
-/// True in the one block that gets here last, which then sees what the others' first threads wrote.
-/// The counter wraps back to 0. The whole block must call it.
-TABIYA_DEVICE bool is_last_block(unsigned* ticket) {
-  __syncthreads();
-  if (threadIdx.x == 0) {
-    __threadfence();
-    *shared<bool>() = atomicInc(ticket, gridDim.x - 1) == gridDim.x - 1;
-    __threadfence();
-  }
-  __syncthreads();
-  const bool last = *shared<bool>();
-  __syncthreads();
-  return last;
-}
-
 struct Sum {
   Table table;
   float* first_buffer;
@@ -190,7 +175,7 @@ __global__ void __launch_bounds__(kThreads) sum_gradients(Sum args, unsigned* ti
       args.partial[2 * chunk + 1] = squares[1];
     }
   }
-  if (is_last_block(ticket)) finish_norms(args);
+  if (is_last_block(ticket, gridDim.x)) finish_norms(args);
 }
 
 struct Step {
@@ -273,7 +258,7 @@ __global__ void __launch_bounds__(kThreads) update(Step args, unsigned* ticket) 
     });
   }
   // By then every block has read the count.
-  if (is_last_block(ticket) && threadIdx.x == 0 && !skip) ++*args.count;
+  if (is_last_block(ticket, gridDim.x) && threadIdx.x == 0 && !skip) ++*args.count;
 }
 
 }  // namespace
@@ -297,7 +282,7 @@ void execute(Stream& stream, const call::SumGradients& args) {
                 .norm = elements<float>(args.norm),
                 .clip = elements<float>(args.clip),
                 .skip = elements<bool>(args.skip)};
-  stream.launch(sum_gradients, grid_of(stream, table), sum, stream.ticket());
+  stream.launch(sum_gradients, grid_of(stream, table), sum, stream.tickets());
 }
 
 void execute(Stream& stream, const call::Update& args) {
@@ -315,7 +300,7 @@ void execute(Stream& stream, const call::Update& args) {
                   .clip = elements<float>(args.clip),
                   .skip = elements<bool>(args.skip),
                   .count = elements<int64_t>(args.count)};
-  stream.launch(update, grid_of(stream, step.table), step, stream.ticket());
+  stream.launch(update, grid_of(stream, step.table), step, stream.tickets());
 }
 
 }  // namespace tabiya::cuda
