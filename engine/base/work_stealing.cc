@@ -29,23 +29,23 @@ class WorkStealing {
   void share(int64_t most, FunctionRef<void(int, int)> work) {
     const int helpers = recruit(most - 1);
     if (helpers == 0) return work(0, 1);
-    Offer offer{.work = work, .pieces = helpers + 1, .unfinished = helpers + 1};
+    Task task{.work = work, .pieces = helpers + 1, .unfinished = helpers + 1};
     {
       const std::lock_guard lock(mutex_);
-      offers_.push_back(&offer);
+      tasks_.push_back(&task);
     }
     announce();
-    execute(offer, 0);
+    execute(task, 0);
     // A helper may have been descheduled, so the owner itself runs the pieces that none has begun.
-    for (int seen = news_; offer.unfinished > 0; seen = news_) {
-      if (!run_piece(&offer)) wait_for_change(news_, seen);
+    for (int seen = news_; task.unfinished > 0; seen = news_) {
+      if (!run_piece(&task)) wait_for_change(news_, seen);
     }
     free_ += helpers;
-    if (offer.failure) std::rethrow_exception(offer.failure);
+    if (task.failure) std::rethrow_exception(task.failure);
   }
 
  private:
-  struct Offer {
+  struct Task {
     FunctionRef<void(int, int)> work;
     int pieces;
     std::atomic<int> unfinished;
@@ -61,27 +61,27 @@ class WorkStealing {
     return 0;
   }
 
-  /// Runs a piece of that offer, or of any offer if it is null. Returns false if there is none.
-  bool run_piece(const Offer* wanted) {
+  /// Runs a piece of that task, or of any task if it is null. Returns false if there is none.
+  bool run_piece(const Task* wanted) {
     std::unique_lock lock(mutex_);
-    const auto found = wanted != nullptr ? std::ranges::find(offers_, wanted) : offers_.begin();
-    if (found == offers_.end()) return false;
-    Offer& offer = **found;
-    const int piece = offer.taken++;
-    if (offer.taken == offer.pieces) offers_.erase(found);
+    const auto found = wanted != nullptr ? std::ranges::find(tasks_, wanted) : tasks_.begin();
+    if (found == tasks_.end()) return false;
+    Task& task = **found;
+    const int piece = task.taken++;
+    if (task.taken == task.pieces) tasks_.erase(found);
     lock.unlock();
-    execute(offer, piece);
+    execute(task, piece);
     return true;
   }
 
-  void execute(Offer& offer, int piece) {
+  void execute(Task& task, int piece) {
     try {
-      offer.work(piece, offer.pieces);
+      task.work(piece, task.pieces);
     } catch (...) {
       const std::lock_guard lock(mutex_);
-      offer.failure = std::current_exception();
+      task.failure = std::current_exception();
     }
-    if (--offer.unfinished == 0) announce();  // From here on, the offer may be gone.
+    if (--task.unfinished == 0) announce();  // From here on, the task may be gone.
   }
 
   void announce() {
@@ -90,10 +90,10 @@ class WorkStealing {
   }
 
   std::atomic<int> working_;
-  std::atomic<int> free_ = 0;  ///< Idle helpers that no offer has reserved.
+  std::atomic<int> free_ = 0;  ///< Idle helpers that no task has reserved.
   std::atomic<int> news_ = 0;
-  std::mutex mutex_;            ///< Guards the list, and each offer's `taken` and `failure`.
-  std::vector<Offer*> offers_;  ///< The offers with pieces left to take.
+  std::mutex mutex_;          ///< Guards the list, and each task's `taken` and `failure`.
+  std::vector<Task*> tasks_;  ///< The tasks with pieces left to take.
 };
 
 thread_local WorkStealing* own_group = nullptr;

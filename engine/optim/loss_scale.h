@@ -7,7 +7,7 @@ namespace tabiya {
 /// Keeps f16 gradients in range: multiply the loss by `factor`, and give that to the optimizer,
 /// which divides it out. The scale is updated on the device, so the host never waits for a step.
 struct LossScale {
-  static constexpr double kFirst = 1 << 16;
+  static constexpr double kInitialFactor = 1 << 16;
   static constexpr double kMin = 1;
   static constexpr double kMax = 1 << 24;
   static constexpr int64_t kStepsToGrow = 2000;

@@ -14,7 +14,7 @@ std::string caveat_of(const GameTally& tally) {
   if (tally.provenance() != Provenance::kUnverified) return text;
   return text + (text.empty() ? "" : "; ") +
          "there is no complete record of the games that these weights were trained on, so the "
-         "figures may include some of them";
+         "metrics may include some of them";
 }
 
 std::string why_empty(const GameTally& tally) {

@@ -17,7 +17,7 @@ struct Interrupted : std::exception {
 };
 
 /// Where one rank's batch lies in the global batch.
-struct Portion {
+struct RankSlice {
   int64_t first = 0;
   int64_t total = 0;  ///< 0 if there is no other rank.
 };

@@ -22,7 +22,7 @@ void ask_for_positions(Run& run, int64_t games, double wanted, double found) {
 bool await_games(Run& run, NewGames& new_games, double positions_wanted,
                  const CycleSignals& signals, CycleListener& listener) {
   while (!signals.stop) {
-    run.tend();
+    run.poll();
     const int64_t games = new_games.count();
     if (signals.force.exchange(false)) {
       run.set_games_wanted(games);

@@ -100,7 +100,7 @@ class Run::Driver {
     return is_met;
   }
 
-  void tend() {
+  void poll() {
     look_at_save();
     if (!saves_.is_waiting_to_retry()) save_if_due();
   }
@@ -382,7 +382,7 @@ void Run::validate() { driver_->validate(); }
 const Validation& Run::validation() const { return driver_->validation(); }
 bool Run::may_export() const { return driver_->may_export(); }
 bool Run::train_epoch() { return driver_->train_epoch(); }
-void Run::tend() { driver_->tend(); }
+void Run::poll() { driver_->poll(); }
 void Run::close() { driver_->save_at_stop(); }
 bool Run::is_saving() const { return driver_->is_saving(); }
 const std::string& Run::save_failure() const { return driver_->save_failure(); }

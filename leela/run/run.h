@@ -104,10 +104,10 @@ class Run {
   bool may_export() const;
 
   /// For a run that goes on after its epochs. train_epoch() does not wait for the last save, and is
-  /// false if it was stopped. Between epochs, tend() reports saves and uploads, and repeats saves
+  /// false if it was stopped. Between epochs, poll() reports saves and uploads, and repeats saves
   /// that failed. close() saves as train() does at its end.
   bool train_epoch();
-  void tend();
+  void poll();
   void close();
   bool is_saving() const;
   /// Why the last save failed, if it did.

@@ -80,7 +80,7 @@ void check_before_run(const Config& config, RunListener& listener) {
   for (const auto& [alias, port] : config.loader.outputs) {
     if (alias.empty() || is_kept_apart(config.loader, alias)) continue;
     listener.warning(
-        fmt::format("{}: the loader's output \"{}\" has games that are trained on, so its figures "
+        fmt::format("{}: the loader's output \"{}\" has games that are trained on, so its metrics "
                     "flatter the net\n"
                     "  fix: give it a folder of its own, or a share of {}",
                     config.source, alias,

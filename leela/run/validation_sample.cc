@@ -47,7 +47,7 @@ void ValidationSample::read(const OtherOutputs& outputs, RunListener& listener) 
   provenance_ = tally.provenance();
   if (const std::string caveat = caveat_of(tally); !caveat.empty())
     listener.notice(fmt::format("the loader's output \"{}\": {}", alias_, caveat));
-  listener.notice(fmt::format("{} figures are means over {} positions", label(), positions));
+  listener.notice(fmt::format("{} metrics are means over {} positions", label(), positions));
 }
 
 std::string ValidationSample::label() const {

@@ -67,7 +67,9 @@ struct TransformerSpec {
   EmbeddingSpec embedding;
   EncoderSpec encoder;
 
+  static constexpr bool kHasSingleHeads = false;
   int64_t width() const { return embedding.embedding_size; }
+  int64_t depth() const { return encoder.num_blocks; }
   friend bool operator==(const TransformerSpec&, const TransformerSpec&) = default;
 };
 
@@ -77,7 +79,9 @@ struct EarlyTransformerSpec {
   bool has_gates = true;
   EncoderSpec encoder;
 
+  static constexpr bool kHasSingleHeads = true;
   int64_t width() const { return embedding_size; }
+  int64_t depth() const { return encoder.num_blocks; }
   friend bool operator==(const EarlyTransformerSpec&, const EarlyTransformerSpec&) = default;
 };
 
@@ -92,7 +96,9 @@ struct TowerSpec {
   int64_t virtual_batch_size = 0;
   std::optional<Renorm> renorm;
 
+  static constexpr bool kHasSingleHeads = true;
   int64_t width() const { return filters; }
+  int64_t depth() const { return num_blocks; }
   friend bool operator==(const TowerSpec&, const TowerSpec&) = default;
 };
 
@@ -167,9 +173,13 @@ struct ModelSpec {
   int64_t width() const {
     return std::visit([](const auto& held) { return held.width(); }, body);
   }
-  int64_t depth() const { return tower() != nullptr ? tower()->num_blocks : encoder()->num_blocks; }
+  int64_t depth() const {
+    return std::visit([](const auto& held) { return held.depth(); }, body);
+  }
   /// The older bodies have the heads "vanilla" and "winner", may have "main", and have no others.
-  bool has_single_heads() const { return !std::holds_alternative<TransformerSpec>(body); }
+  bool has_single_heads() const {
+    return std::visit([](const auto& held) { return held.kHasSingleHeads; }, body);
+  }
   bool has_signed_gate() const { return embedding() != nullptr && embedding()->has_signed_gate; }
   /// It does nothing to a body that has no such gate.
   void set_signed_gate(bool is_signed) {

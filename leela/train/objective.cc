@@ -50,13 +50,13 @@ Scores mean_scores(const std::vector<ShardSums>& shards, const Penalties::Values
 
 std::vector<ShardSums> BatchGradient::compute(const Network& network, const Batch& batch,
                                               const Tensor& loss_scale, uint64_t dropout_seed,
-                                              bool with_hits, Portion portion) {
+                                              bool with_hits, RankSlice rank_slice) {
   const ShardPlan plan = ShardPlan::of(network, batch, ShardPlan::Pass::kWithGradient, budget_);
   while (std::ssize(buffers_) < plan.workers()) buffers_.emplace_back(network);
   buffers_.erase(buffers_.begin() + plan.workers(), buffers_.end());
   for (GradientBuffer& buffer : buffers_) buffer.clear();
   filled_ = buffers_.size();
-  all_positions_ = std::max(portion.total, batch.size());
+  all_positions_ = std::max(rank_slice.total, batch.size());
 
   std::vector<ShardSums> sums(plan.shards());
   statistics_.clear();
@@ -67,7 +67,7 @@ std::vector<ShardSums> BatchGradient::compute(const Network& network, const Batc
         uses_integer_matmuls(network.spec.compute_dtype, network.device()));
     const auto share_of_mean_loss = [&](const Network& traced) {
       TrainingPass pass(network.spec.dropout_rate, dropout_seed,
-                        portion.first + plan.first_position(batch, index));
+                        rank_slice.first + plan.first_position(batch, index));
       const Outputs outputs = traced(shard, Network::Keep::kHeads, &pass);
       if (network.has_batch_norms()) statistics_ = pass.statistics_of(traced);
       sums[index] = ShardSums(position_losses(terms_, outputs, shard));

@@ -50,7 +50,7 @@ class BatchGradient {
   /// sums, is multiplied by `loss_scale` (f32 []) if that is defined.
   std::vector<ShardSums> compute(const Network& network, const Batch& batch,
                                  const Tensor& loss_scale, uint64_t dropout_seed = 0,
-                                 bool with_hits = false, Portion portion = {});
+                                 bool with_hits = false, RankSlice rank_slice = {});
 
   /// After compute(), this sums the gradient over the ranks, in `dtype`, and averages the batch
   /// norm statistics. Returns the sums of all ranks' shards.

@@ -17,7 +17,7 @@ namespace tabiya::leela {
 namespace {
 
 /// Everything that the host reads back from a step.
-struct Readings {
+struct StepMetrics {
   std::vector<ShardSums> shards;
   GradientSummary summary;
   LossScale scale;  ///< The loss scale for the next step.
@@ -101,7 +101,7 @@ struct Trainer::Parts {
     float rate;
     bool ends_epoch;
     double averaging_weight;
-    std::function<Readings()> readings;
+    std::function<StepMetrics()> read_metrics;
   };
 
   TrainingSpec spec;
@@ -145,7 +145,7 @@ struct Trainer::Parts {
     if (training.aligns_epochs) state.step_in_epoch = state.step % training.steps_per_epoch;
     if (model.compute_dtype == DType::kF16) {
       if (training.loss_scale > 0) state.loss_scale = training.loss_scale;
-      if (state.loss_scale == 0) state.loss_scale = LossScale::kFirst;
+      if (state.loss_scale == 0) state.loss_scale = LossScale::kInitialFactor;
       scale = LossScale::create(state.loss_scale, state.loss_scale_steps, device);
     }
     counters = std::move(state);
@@ -172,7 +172,7 @@ void Trainer::step_ahead(const Batch& batch, const StepOptions& options,
   const int64_t step = p.counters.step + (p.unfinished ? 1 : 0);
   std::vector<ShardSums> shards = p.gradient.compute(
       p.network, p.teacher ? p.teacher->teach(batch) : batch, p.scale.factor,
-      p.dropout_key.split(step).bits(), options.with_accuracies, options.portion);
+      p.dropout_key.split(step).bits(), options.with_accuracies, options.rank_slice);
   if (p.unfinished) on_previous(finish());
 
   if (p.ranks != nullptr) shards = {p.gradient.sum_over(*p.ranks, p.spec.all_reduce_dtype, shards)};
@@ -194,14 +194,14 @@ void Trainer::step_ahead(const Batch& batch, const StepOptions& options,
   if (p.clamps_gate) clamp_gate(p.network, averaging, summary.skipped);
   if (p.scale.factor.defined() && p.spec.loss_scale == 0) p.scale = p.scale.after(summary.skipped);
   p.unfinished = {rate, ends_epoch, weight,
-                  read_later(Readings{std::move(shards), std::move(summary), p.scale})};
+                  read_later(StepMetrics{std::move(shards), std::move(summary), p.scale})};
 }
 
 StepResult Trainer::finish() {
   Parts& p = *parts_;
   if (!p.unfinished) throw std::logic_error("Trainer: finish() needs step_ahead()");
-  const auto [rate, ends_epoch, weight, readings] = *std::exchange(p.unfinished, std::nullopt);
-  const auto [shards, summary, scale] = readings();
+  const auto [rate, ends_epoch, weight, read_metrics] = *std::exchange(p.unfinished, std::nullopt);
+  const auto [shards, summary, scale] = read_metrics();
 
   StepResult result{
       .scores = mean_scores(shards, p.penalties.values(summary.weight_squares.to_vector<double>())),

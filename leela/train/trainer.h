@@ -36,7 +36,7 @@ struct StepResult {
 
 struct StepOptions {
   bool with_accuracies = false;
-  Portion portion;
+  RankSlice rank_slice;
 };
 
 /// The type in which the device computes a model that asks for `wanted`: f32 if it has no

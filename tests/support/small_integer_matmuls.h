@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "tabiya/engine/backends/cpu/product.h"
+#include "tabiya/engine/backends/cpu/multiply.h"
 
 namespace tabiya::testing {
 

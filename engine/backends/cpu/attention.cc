@@ -4,7 +4,7 @@
 #include "tabiya/engine/backends/cpu/attention.h"
 
 #include "tabiya/engine/backends/cpu/cpu_backend.h"
-#include "tabiya/engine/backends/cpu/product.h"
+#include "tabiya/engine/backends/cpu/multiply.h"
 #include "tabiya/engine/backends/cpu/staging.h"
 #include "tabiya/engine/base/work_stealing.h"
 

@@ -5,7 +5,7 @@
 
 #include "tabiya/engine/backends/cpu/cpu_backend.h"
 #include "tabiya/engine/backends/cpu/grouping.h"
-#include "tabiya/engine/backends/cpu/product.h"
+#include "tabiya/engine/backends/cpu/multiply.h"
 #include "tabiya/engine/backends/cpu/staging.h"
 
 namespace tabiya::cpu {

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "tabiya/engine/backends/cpu/cpu_backend.h"
-#include "tabiya/engine/backends/cpu/product.h"
+#include "tabiya/engine/backends/cpu/multiply.h"
 #include "tabiya/engine/backends/cpu/shared_items.h"
 #include "tabiya/engine/backends/cpu/simd/images.h"
 #include "tabiya/engine/backends/cpu/staging.h"

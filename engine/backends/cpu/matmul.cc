@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "tabiya/engine/backends/cpu/cpu_backend.h"
-#include "tabiya/engine/backends/cpu/product.h"
+#include "tabiya/engine/backends/cpu/multiply.h"
 #include "tabiya/engine/backends/cpu/staging.h"
 #include "tabiya/engine/backends/integer_matmuls.h"
 #include "tabiya/engine/base/denormals.h"

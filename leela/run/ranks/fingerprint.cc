@@ -29,13 +29,13 @@ std::string latest_checkpoint(const std::filesystem::path& folder) {
 
 Fingerprint fingerprint_of(const Config& config) {
   const TrainingSpec& training = config.training;
-  Fingerprint facts = {
+  Fingerprint fingerprint = {
       {"the latest checkpoint", latest_checkpoint(training.checkpoint_path)},
       {"the file of training.initial_weights", checksum_of_file(training.initial_weights)}};
   if (training.teacher)
-    facts["the file of training.teacher.net"] = checksum_of_file(training.teacher->net);
-  std::erase_if(facts, [](const auto& fact) { return fact.second.empty(); });
-  return facts;
+    fingerprint["the file of training.teacher.net"] = checksum_of_file(training.teacher->net);
+  std::erase_if(fingerprint, [](const auto& entry) { return entry.second.empty(); });
+  return fingerprint;
 }
 
 std::string checksum_of_file(const std::string& file) {

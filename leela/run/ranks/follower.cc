@@ -119,10 +119,10 @@ class Follower {
     ModelSpec& model = own_.config.model;
     model.compute_dtype = effective_dtype(model.compute_dtype, own_.device);
     reply.set_text(own_.config.text);
-    for (const auto& [name, value] : own_.facts) {
-      Reply::Fact& fact = *reply.add_fact();
-      fact.set_name(name);
-      fact.set_value(value);
+    for (const auto& [name, value] : own_.fingerprint) {
+      Reply::Entry& entry = *reply.add_fingerprint();
+      entry.set_name(name);
+      entry.set_value(value);
     }
   }
 
@@ -137,9 +137,10 @@ class Follower {
 
   void train(const Order& order) {
     const auto& sizes = order.sizes();
-    const Portion portion = {.first = std::reduce(sizes.begin(), sizes.begin() + group_.rank()),
-                             .total = std::reduce(sizes.begin(), sizes.end())};
-    trainer_.value().step_ahead(std::exchange(batch_, {}), {order.with_accuracies(), portion},
+    const RankSlice rank_slice = {
+        .first = std::reduce(sizes.begin(), sizes.begin() + group_.rank()),
+        .total = std::reduce(sizes.begin(), sizes.end())};
+    trainer_.value().step_ahead(std::exchange(batch_, {}), {order.with_accuracies(), rank_slice},
                                 [](const StepResult&) {});
     if (own_.device.kind == Device::Kind::kCpu) finish();
   }

@@ -12,7 +12,7 @@ namespace tabiya::leela {
 struct FollowerSetup {
   struct Description {
     Config config;
-    Fingerprint facts;
+    Fingerprint fingerprint;
     Device device;
   };
   struct Data {

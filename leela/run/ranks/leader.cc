@@ -63,18 +63,18 @@ std::vector<Reply> Leader::ask(Order order, const std::function<void()>& own) co
   return replies;
 }
 
-void Leader::compare(const Config& config, const Fingerprint& facts) {
+void Leader::compare(const Config& config, const Fingerprint& fingerprint) {
   int rank = 0;
   for (const Reply& reply : ask(order_to(Order::DESCRIBE, config.text))) {
     ++rank;
     std::string lines;
     for (const std::string& line : config_changes(config.text, reply.text()))
       lines += "\n    " + line;
-    for (const Reply::Fact& fact : reply.fact()) {
-      const auto own = facts.find(fact.name());
-      if (own != facts.end() && own->second == fact.value()) continue;
-      lines += fmt::format("\n    - {0}: {1}\n    + {0}: {2}", fact.name(),
-                           own == facts.end() ? "none" : own->second, fact.value());
+    for (const Reply::Entry& entry : reply.fingerprint()) {
+      const auto own = fingerprint.find(entry.name());
+      if (own != fingerprint.end() && own->second == entry.value()) continue;
+      lines += fmt::format("\n    - {0}: {1}\n    + {0}: {2}", entry.name(),
+                           own == fingerprint.end() ? "none" : own->second, entry.value());
     }
     if (lines.empty()) continue;
     throw Error(fmt::format("{} (+) differs from {} (-):{}", group_.name_of(rank),
@@ -147,7 +147,7 @@ distributed::AllReduce* Leader::begin(const TrainingState& state, Device device)
   return all_reduce_.get();
 }
 
-Portion Leader::begin_step(bool with_accuracies) {
+RankSlice Leader::begin_step(bool with_accuracies) {
   Order order = order_to(Order::TRAIN);
   order.mutable_sizes()->Add(sizes_.begin(), sizes_.end());
   order.set_with_accuracies(with_accuracies);

@@ -29,7 +29,7 @@ class Leader final : public Ranks, public BatchSource {
   int size() const override { return group_.size(); }
 
   /// Throws an Error that names what differs on another rank. One with no config takes this one.
-  void compare(const Config& config, const Fingerprint& facts);
+  void compare(const Config& config, const Fingerprint& fingerprint);
   /// The others open their data while `open_own` opens rank 0's. `is_shared` data is the same on
   /// all ranks, and has one state. The others follow the reservations in `ledger`, if there is one,
   /// and their games enter it.
@@ -41,7 +41,7 @@ class Leader final : public Ranks, public BatchSource {
   bool restore(const std::string& state) override;
 
   distributed::AllReduce* begin(const TrainingState& state, Device device) override;
-  Portion begin_step(bool with_accuracies) override;
+  RankSlice begin_step(bool with_accuracies) override;
   void end_step() override { is_in_step_ = false; }
   /// While they are in a step, the other ranks cannot be told to end.
   bool is_in_step() const { return is_in_step_; }

@@ -27,7 +27,7 @@ class Ranks {
   }
   /// Starts their step on the last batch. Nothing else may be asked of them until end_step(), which
   /// comes after this rank's update.
-  virtual Portion begin_step(bool /*with_accuracies*/) { return {}; }
+  virtual RankSlice begin_step(bool /*with_accuracies*/) { return {}; }
   virtual void end_step() {}
   /// Ranks on different processors may round differently. If they have, they get this state again,
   /// with a warning.

@@ -1,7 +1,7 @@
 // Matmuls and attention.
 
+#include "tabiya/engine/backends/cpu/multiply.h"
 #include "tabiya/engine/backends/cpu/onednn.h"
-#include "tabiya/engine/backends/cpu/product.h"
 #include "tests/engine/backends/conformance.h"
 
 namespace tabiya::conformance {

@@ -240,7 +240,7 @@ TEST_F(RunTest, ASaveThatFailsInTheBackgroundIsMadeUp) {
   };
   leela::Run run(config, options, source, heard);
   ASSERT_TRUE(run.train_epoch());
-  while (heard.warnings.empty()) run.tend();
+  while (heard.warnings.empty()) run.poll();
   EXPECT_THAT(run.save_failure(), HasSubstr("cannot"));
   fs::remove(dir / "run");
   run.close();

@@ -123,7 +123,7 @@ class Upload : public ::testing::Test {
     for (int tries = 0; !::testing::Value(lines, Contains(HasSubstr(text))); ++tries) {
       ASSERT_LT(tries, 30'000) << text;
       std::this_thread::sleep_for(std::chrono::milliseconds(2));
-      run.tend();
+      run.poll();
     }
   }
 

@@ -1,4 +1,4 @@
-#include "tabiya/engine/backends/cpu/product.h"
+#include "tabiya/engine/backends/cpu/multiply.h"
 
 #include "tabiya/engine/backends/cpu/onednn.h"
 #include "tabiya/engine/backends/cpu/staging.h"
