@@ -1,4 +1,5 @@
 import json
+import sys
 
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper, save
@@ -53,3 +54,9 @@ class Onnx(InFolder):
 
         failed = self.run_program("tabiya", *words, "net.pb.gz", status=1)
         self.assertIn("error: --onnx-model: net.pb.gz", failed.stderr)
+
+    def test_telemetry_is_off_before_the_runtime_is_imported(self):
+        stand_in = 'import os\nprint(os.environ.get("ORT_DISABLE_TELEMETRY"))\n'
+        (self.folder / "onnxruntime.py").write_text(stand_in)
+        imported = self.run_program(sys.executable, "-c", "import tabiya._helpers.onnx")
+        self.assertEqual(imported.stdout, "1\n")

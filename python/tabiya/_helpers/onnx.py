@@ -1,6 +1,10 @@
 """Runs the ONNX model of `tabiya eval --onnx-model`."""
 
+import os
 from collections.abc import Iterator
+
+# ONNX Runtime reports its use to Microsoft, unless this is set before it starts.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 import numpy as np
 import onnxruntime
