@@ -85,12 +85,15 @@ SearchResult Engine::search(const chess::History& game, const SearchLimits& limi
                                  options_.nodes > 0 ? options_.nodes : kMaxSearchNodes);
   if (options_.search.gumbel && nodes == kMaxSearchNodes)
     throw Error("Gumbel root search needs a limit on the nodes", "set the option Nodes");
+  // Whoever sets no limit, asks for a mate or several lines, or names moves with no clock running,
+  // wants more than a move.
+  const bool wants_only_a_move = !limits.is_unlimited() && !limits.mate && options_.lines == 1 &&
+                                 (limits.moves.empty() || limits.clock.has_value());
   StopRules rules = {
       .seconds = limits.seconds,
       .depth = limits.depth,
       .mate = limits.mate,
-      // Whoever sets no limit, or asks for a mate or several lines, wants more than a move.
-      .when_decided = !limits.is_unlimited() && !limits.mate && options_.lines == 1,
+      .when_decided = wants_only_a_move,
       .smart_pruning_factor = options_.lines == 1 ? options_.smart_pruning_factor : 0};
   if (limits.clock) {
     const double budget = time_.budget(game.current(), *limits.clock,

@@ -130,6 +130,14 @@ TEST_F(EngineHostTest, TheOptionNodesLimitsEverySearch) {
   EXPECT_THAT(messages(), HasSubstr("needs a limit"));
 }
 
+TEST_F(EngineHostTest, ALoneMoveThatIsAskedForIsSearched) {
+  GoRequest request = {.limits = {.nodes = 20}};
+  request.limits.moves.push_back(chess::parse_uci("h2h4", chess::Position::start()));
+  const SearchResult result = go(request).get();
+  ASSERT_EQ(result.moves.size(), 1U);
+  EXPECT_EQ(result.moves[0].visits, 19);
+}
+
 TEST(Engine, ASeedFixesTheMovesThatATemperatureDraws) {
   const auto predictor = predictor_for(testing::fresh_net(), {});
   const auto moves_with = [&](int64_t seed) {
