@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 
 #include "tabiya/chess/error.h"
 #include "tabiya/chess/fen.h"
@@ -24,6 +25,13 @@ constexpr size_t kMaxOptions = 1000;
 constexpr const char* kChess960 = "UCI_Chess960";
 
 int64_t milliseconds(double seconds) { return std::llround(1000 * seconds); }
+
+/// The values that an engine says one of its options takes.
+struct OptionValues {
+  bool is_check = false;
+  std::optional<int64_t> min;
+  std::optional<int64_t> max;
+};
 
 class OutsidePlayer : public Player {
  public:
@@ -75,6 +83,7 @@ class OutsidePlayer : public Player {
     process_.emplace(engine_.command);
     is_chess960_ = false;
     option_names_.clear();
+    option_values_.clear();
     process_->send("uci");
     await("uciok", move_timeout_);
     for (const OptionSetting& setting : engine_.settings) set_option(setting);
@@ -87,7 +96,29 @@ class OutsidePlayer : public Player {
                   setting.name == kChess960 ? "use a book of ordinary chess"
                                             : suggestion(setting.name, option_names_));
     }
-    process_->send(fmt::format("setoption name {} value {}", setting.name, setting.value));
+    process_->send(fmt::format("setoption name {} value {}", setting.name, checked_value(setting)));
+  }
+
+  /// Engines ignore a value that they do not take, and would play at another strength than asked.
+  std::string checked_value(const OptionSetting& setting) const {
+    const auto found = option_values_.find(lowered(setting.name));
+    if (found == option_values_.end()) return setting.value;
+    const OptionValues& values = found->second;
+    std::string wanted;
+    if (values.is_check) {
+      std::string word = lowered(setting.value);
+      if (word == "true" || word == "false") return word;
+      wanted = "true or false";
+    } else if (values.min && values.max) {
+      const std::optional<int64_t> number = whole_number(setting.value);
+      if (number && *number >= *values.min && *number <= *values.max)
+        return std::to_string(*number);
+      wanted = fmt::format("a whole number from {} to {}", *values.min, *values.max);
+    } else {
+      return setting.value;
+    }
+    throw Error(fmt::format("{}: {}: \"{}\" is not {}", engine_.name, setting.name,
+                            excerpt(setting.value), wanted));
   }
 
   void wait_until_ready() {
@@ -120,8 +151,17 @@ class OutsidePlayer : public Player {
 
   void note_option(const std::vector<std::string_view>& words) {
     const auto type = std::find(words.begin() + 3, words.end(), "type");
-    if (option_names_.size() < kMaxOptions)
-      option_names_.emplace_back(text_between(words[2], *(type - 1)));
+    if (option_names_.size() >= kMaxOptions) return;
+    option_names_.emplace_back(text_between(words[2], *(type - 1)));
+    const auto word_after = [&](std::string_view key) {
+      const auto word = std::find(type, words.end(), key);
+      return words.end() - word > 1 ? word[1] : std::string_view();
+    };
+    OptionValues& values = option_values_[lowered(option_names_.back())];
+    values.is_check = word_after("type") == "check";
+    if (word_after("type") != "spin") return;
+    values.min = whole_number(word_after("min"));
+    values.max = whole_number(word_after("max"));
   }
 
   std::string position_command(const chess::History& game) const {
@@ -158,6 +198,7 @@ class OutsidePlayer : public Player {
   const std::atomic<bool>& stop_;
   std::optional<EngineProcess> process_;
   std::vector<std::string> option_names_;
+  std::map<std::string, OptionValues> option_values_;  ///< By the name in lower case.
   bool is_chess960_ = false;
 };
 

@@ -155,7 +155,9 @@ class MatchFiles : public ::testing::Test {
                     const ContestantDefaults& defaults = {.nodes = 1}) {
     write_file(dir / "my engine",
                "while read -r line; do case $line in\n"
-               "uci) echo 'option name Skill Level type spin'; echo uciok;;\n"
+               "uci) echo 'option name Skill Level type spin'\n"
+               "echo 'option name UCI_Elo type spin default 1350 min 1350 max 2850'\n"
+               "echo 'option name UCI_LimitStrength type check default false'; echo uciok;;\n"
                "isready) echo readyok;;\n"
                "go*) " +
                    on_go + ";;\nesac; done\n");
@@ -223,6 +225,8 @@ TEST_F(MatchFiles, AnEngineThatCannotPlayAtAllIsAnError) {
   EXPECT_FILE_ERROR(play(Contestant::load("uci:no-such-engine", {}, {.nodes = 1})), "cannot run");
   EXPECT_FILE_ERROR(play(Contestant::load("uci:true", {}, {.nodes = 1})), "before its first game");
   EXPECT_FILE_ERROR(play(engine(":", {{"Skill Levle", "1"}})), "Skill Level");
+  EXPECT_FILE_ERROR(play(engine(":", {{"uci_elo", "1000"}})), "from 1350 to 2850");
+  EXPECT_FILE_ERROR(play(engine(":", {{"UCI_LimitStrength", "yes"}})), "true or false");
 }
 
 TEST(EngineProcess, ACommandIsSplitWithNoShell) {
