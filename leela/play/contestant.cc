@@ -65,7 +65,7 @@ Contestant outside_engine(const std::string& player, const std::vector<OptionSet
   }
   if (engine.options.nodes > 0 || defaults.has_clock) return engine;
   throw UsageError(player + ": an outside engine needs a limit on its search",
-                   "give a number of nodes or a time control");
+                   "give a number of nodes or, in a match, a time control");
 }
 
 }  // namespace
