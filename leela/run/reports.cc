@@ -112,8 +112,8 @@ Scores test_scores(const Config& config, const Evaluator& evaluator, const Batch
     if (const HeadLossSpec* term = first_term(config, Kind::kMovesLeft)) {
       const Tensor plies =
           pick(pick(shard.values, 1, static_cast<int64_t>(term->value_type)), 1, 2);
-      figures.insert("Moves Left Mean Error",
-                     abs(pick(outputs.movesleft.at(term->head), 1, 0) - plies));
+      const Tensor miss = abs(pick(outputs.movesleft.at(term->head), 1, 0) - plies);
+      figures.insert("Moves Left Mean Error", where(equal(plies, plies), miss, 0));
     }
     return figures;
   });

@@ -9,6 +9,7 @@
 #include "tabiya/engine/tensor/allocator.h"
 #include "tabiya/leela/model/parameters.h"
 #include "tabiya/leela/model/shards.h"
+#include "tabiya/leela/run/reports.h"
 #include "tabiya/leela/train/evaluator.h"
 #include "tests/leela/small_model.h"
 #include "tests/support/tensors.h"
@@ -106,6 +107,9 @@ TEST_F(TrainerTest, APositionWithANaNTargetHasNoLossFromThatTerm) {
   EXPECT_THAT(outputs.at("loss/value/winner").to_vector<float>(),
               ::testing::ElementsAre(0, clean[1], clean[2]));
   EXPECT_EQ(outputs.at("loss/movesleft/main").to_vector<float>()[0], 0);
+  Config config;
+  config.training = training;
+  EXPECT_GT(test_scores(config, evaluator(), batch).accuracies.at("Moves Left Mean Error"), 0);
   const StepResult result = trainer().step(batch);
   EXPECT_FALSE(result.skipped);
   EXPECT_TRUE(std::isfinite(result.gradient_norm));
