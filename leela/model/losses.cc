@@ -30,8 +30,12 @@ struct Target {
       return pick(pick(batch.values, 1, static_cast<int64_t>(which)), 1, column);
     };
     Tensor stored = row(type);
-    if (share_of_best > 0)
-      stored = (1 - share_of_best) * stored + share_of_best * row(ValueType::kBest);
+    if (share_of_best > 0) {
+      const Tensor best = row(ValueType::kBest);
+      // A forfeited game has no result, but may have evaluations.
+      if (type == ValueType::kResult) stored = where(equal(stored, stored), stored, best);
+      stored = (1 - share_of_best) * stored + share_of_best * best;
+    }
     known = equal(stored, stored);
     value = where(known, stored, 0);
   }

@@ -103,7 +103,13 @@ Tensor Teacher::taught_values(const Batch& batch, const Prediction& outputs) con
   }
   const Tensor m =
       outputs.moves_left.defined() ? for_each_row(outputs.moves_left) : column(batch.values, 2);
-  return (1 - spec_.value_share) * batch.values + spec_.value_share * concat({q, d, m}, 2);
+  const Tensor opinion = concat({q, d, m}, 2);
+  // What a forfeited game lacks comes from the teacher alone.
+  const Tensor result = for_each_row(slice(column(batch.values, 0), 1, 0, 1));
+  const Tensor results = concat({result, result, result}, 2);
+  const Tensor filled = where(equal(batch.values, batch.values), batch.values, opinion);
+  const Tensor stored = where(equal(results, results), batch.values, filled);
+  return (1 - spec_.value_share) * stored + spec_.value_share * opinion;
 }
 
 }  // namespace tabiya::leela

@@ -1,5 +1,8 @@
 // Lookahead, Muon, a teacher, and the losses that upstream lacks.
 
+#include <algorithm>
+#include <cmath>
+
 #include "tabiya/engine/ops/arithmetic.h"
 #include "tabiya/engine/ops/layout.h"
 #include "tabiya/engine/ops/reduce.h"
@@ -56,7 +59,9 @@ TEST(Teacher, MixesItsOpinionsIntoTheTargets) {
   const tabiya::testing::TempDir dir;
   const ModelSpec model = older_config(kSmallTower).model;
   save_net(dir / "teacher.pb", {model, initial_parameters(model, 2)});
-  const Batch batch = synthetic_batch(3, 1);
+  Batch batch = synthetic_batch(3, 1);
+  // The first position is from a forfeited game.
+  std::fill_n(batch.values.mutable_values<float>().begin(), kValueRows * 3, NAN);
   const NamedTensors own =
       Evaluator(model, {}, load_net(dir / "teacher.pb").net.parameters).outputs(batch);
   const Batch taught = Teacher({.net = dir / "teacher.pb", .policy_share = 0.25F, .value_share = 1},

@@ -115,6 +115,19 @@ TEST_F(TrainerTest, APositionWithANaNTargetHasNoLossFromThatTerm) {
   EXPECT_TRUE(std::isfinite(result.gradient_norm));
 }
 
+TEST_F(TrainerTest, WithoutAResultAMixedTargetIsTheSearchsValue) {
+  Batch batch = synthetic_batch(2, 1);
+  const auto first_loss = [&](float q_ratio) {
+    for (HeadLossSpec& term : training.losses.heads) term.q_ratio = q_ratio;
+    return evaluator().outputs(batch).at("loss/value/winner").to_vector<float>().at(0);
+  };
+  const float of_best = first_loss(1);
+  std::fill_n(batch.values.mutable_values<float>().begin(), 3, kNaN);
+  EXPECT_NEAR(first_loss(1), of_best, 1e-5);
+  EXPECT_NEAR(first_loss(0.5F), of_best, 1e-5);
+  EXPECT_EQ(first_loss(0), 0);
+}
+
 TEST_F(TrainerTest, ANonFiniteStepChangesNothing) {
   training.swa = {.period_steps = 1, .num_averages = 10};
   Trainer run = trainer();
