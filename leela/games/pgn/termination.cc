@@ -22,6 +22,18 @@ Termination termination_in_comment(const std::string& comment) {
                                                      : Termination::kUnknown;
 }
 
+/// Chess.com starts with the winner's name, which may have any word in it, and goes on in the
+/// language of whoever saved the game.
+std::string without_winner(std::string tag, const chess::PgnTags& tags) {
+  if (const size_t verb = tag.rfind(" won "); verb != std::string::npos) return tag.substr(verb);
+  if (std::ranges::count(tag, ' ') < 2) return tag;
+  for (const char* side : {"White", "Black"}) {
+    const std::string name = lowered(tags[side]);
+    if (tag.starts_with(name + ' ')) return tag.substr(name.size());
+  }
+  return tag;
+}
+
 }  // namespace
 
 const std::vector<std::string>& termination_names() {
@@ -31,10 +43,11 @@ const std::vector<std::string>& termination_names() {
 }
 
 Termination termination_of(const chess::PgnGame& game) {
-  std::string tag = lowered(game.tags["Termination"]);
-  // Chess.com starts with the winner's name, which may have any word in it.
-  if (const size_t verb = tag.rfind(" won "); verb != std::string::npos) tag.erase(0, verb);
-  if (has_any(tag, {"time", "flag"})) return Termination::kTime;
+  const std::string tag = without_winner(lowered(game.tags["Termination"]), game.tags);
+  if (has_any(tag, {"time", "flag", "temps", "tiempo", "tempo", "zeit", "времени"}))
+    return Termination::kTime;
+  // In French and Spanish, this is a resignation.
+  if (has_any(tag, {"par abandon", "por abandono"})) return Termination::kNormal;
   if (has_any(tag, {"abandon", "disconnect", "stalled", "crash", "death", "emergency"}))
     return Termination::kAbandoned;
   if (has_any(tag, {"infraction", "illegal", "cheat", "forfeit"})) return Termination::kInfraction;

@@ -252,6 +252,11 @@ TEST(PgnImport, AForfeitIsNoValueTargetUnlessAskedFor) {
   for (const char* text : {"Timekeeper won by resignation", "adjudication", "Normal", ""})
     EXPECT_FALSE(is_forfeit(text)) << text;
   EXPECT_TRUE(is_forfeit("", "1. e4 {Black forfeits on time} 1-0"));
+  for (const char* text : {"Ann a gagné au temps", "Ann ha ganado por tiempo"})
+    EXPECT_TRUE(is_forfeit(text)) << text;
+  for (const char* text : {"Ann a gagné par abandon", "Ann ha ganado por abandono"})
+    EXPECT_FALSE(is_forfeit(text)) << text;
+  EXPECT_FALSE(is_forfeit("Flagger a gagné par abandon", "[White \"Flagger\"] 1. e4 1-0"));
   EXPECT_FALSE(is_forfeit("Time forfeit", "1. f3 e5 2. g4 Qh4# 0-1"));
 }
 
