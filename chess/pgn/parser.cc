@@ -134,7 +134,9 @@ bool Parser::absorb(Part& part, const Part& next) {
   if (numbered == rest.moves.end()) {
     // In a list of bare games, each has a line of its own.
     const bool is_bare = game.tags.all.empty() && !part.last_number;
-    goes_on = !has_tags && (is_bare ? next.lines_before == 0 : is_adjacent);
+    // Without numbers, nothing shows that the moves after a blank line begin a game.
+    const bool is_unnumbered = !part.last_number && !game.moves.empty();
+    goes_on = !has_tags && (is_bare ? next.lines_before == 0 : is_adjacent || is_unnumbered);
   } else if (const PgnNumber number = *numbered->number;
              numbered == rest.moves.begin() && number.value == 1 && !number.is_for_black) {
     goes_on = !has_tags && game.moves.empty() && is_adjacent;

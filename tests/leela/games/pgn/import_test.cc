@@ -85,6 +85,7 @@ TEST(PgnImport, NumbersResultAndFinalPositionMustAgree) {
       {kGame + "1. e4 e5 0-1\n1. c4 0-1", "3 2 1"},
       {kTags + "1. e4 e5 2. Nf3 1-0\n\n2... Nc6 1-0\n" + kGame, "3; moves after the result: 1"},
       {kTags + "e2e4 e7e5 0-1\nd2d4 d7d5 0-1", "; moves after the result: 1"},
+      {kTags + "e4 e5 0-1\n\nNf3 Nc6 1-0\n\n" + kGame, "3; moves after the result: 1"},
       {kOdds + "* 1. e4 e5 1-0", "; moves after the result: 1"},
       {kTags + "1. e4 e5 1-0 0-1", "; two results: 1"},
       {stalemate + "1-0", "; result contradicts the board: 1"},
