@@ -184,7 +184,8 @@ class Import {
       warn(kKind, name_ +
                       ": some or all of the text is UTF-16 with no byte-order mark; its games are "
                       "read, but names that are not ASCII may be wrong\n  fix: if all of it is, "
-                      "give --encoding utf-16le; otherwise keep the parts in separate files");
+                      "give --encoding utf-16le or utf-16be; otherwise keep the parts in "
+                      "separate files");
     } else if (const auto doubt = decoder.doubt()) {
       warn(kKind, fmt::format("{}: {}\n  fix: {}", name_, doubt->cause, doubt->fix));
     }
