@@ -43,6 +43,11 @@ struct Target {
   Tensor where_known(const Tensor& loss) const { return where(known, loss, 0); }
 };
 
+struct Loss {
+  Tensor values;
+  Tensor known;  ///< Where it has a target. A policy's is undefined.
+};
+
 struct OutcomeTarget {
   Target q;
   Target d;
@@ -121,40 +126,42 @@ Tensor policy_loss(const HeadLossSpec& term, const Outputs& outputs, const Batch
   return term.optimistic ? loss * optimism(*term.optimistic, outputs, batch) : loss;
 }
 
-Tensor value_loss(const HeadLossSpec& term, const Outputs& outputs, const Batch& batch) {
+Loss value_loss(const HeadLossSpec& term, const Outputs& outputs, const Batch& batch) {
   const ValueOutput& head = outputs.value.at(term.head);
   if (term.squared_error || head.score.defined()) {
     const Target q(batch, term.value_type, kQ, term.q_ratio);
-    return q.where_known(square(expected_score(head) - q.value));
+    return {q.where_known(square(expected_score(head) - q.value)), q.known};
   }
   const OutcomeTarget target(batch, term);
-  return target.where_known(softmax_cross_entropy(head.wdl, target.wdl));
+  return {target.where_known(softmax_cross_entropy(head.wdl, target.wdl)), target.q.known};
 }
 
 /// Huber's loss, in units of 20 plies, and linear beyond half of one.
-Tensor moves_left_loss(const HeadLossSpec& term, const Outputs& outputs, const Batch& batch) {
+Loss moves_left_loss(const HeadLossSpec& term, const Outputs& outputs, const Batch& batch) {
   const Target plies(batch, term.value_type, kM);
   const Tensor miss = abs(pick(outputs.movesleft.at(term.head), 1, 0) - plies.value) / 20;
   const Tensor near = square(miss) / 2;
-  return plies.where_known(where(less_equal(miss, 0.5), near, miss / 2 - 0.125));
+  return {plies.where_known(where(less_equal(miss, 0.5), near, miss / 2 - 0.125)), plies.known};
 }
 
-Tensor value_error_loss(const HeadLossSpec& term, const Outputs& outputs, const Batch& batch) {
+Loss value_error_loss(const HeadLossSpec& term, const Outputs& outputs, const Batch& batch) {
   const ValueOutput& head = outputs.value.at(term.head);
   const Target q(batch, term.value_type, kQ);
   const Tensor actual = square(expected_score(head) - q.value);
-  return q.where_known(
-      square(pick(head.error, 1, 0) - (term.propagate_value_gradients ? actual : detach(actual))));
+  return {q.where_known(square(pick(head.error, 1, 0) -
+                               (term.propagate_value_gradients ? actual : detach(actual)))),
+          q.known};
 }
 
-Tensor categorical_loss(const HeadLossSpec& term, const Outputs& outputs, const Batch& batch) {
+Loss categorical_loss(const HeadLossSpec& term, const Outputs& outputs, const Batch& batch) {
   const Tensor& logits = outputs.value.at(term.head).categorical;
   const int64_t buckets = logits.dim(1);
   const Target q(batch, term.value_type, kQ);
   const Tensor bucket = minimum(maximum(floor((q.value + 1) / 2 * buckets), 0), buckets - 1);
   const Tensor index = cast(reshape(bucket, {-1, 1}), DType::kI32);
   const Tensor ones = Tensor::full(index.shape(), 1, DType::kF32, index.device());
-  return q.where_known(softmax_cross_entropy(logits, expand_sparse(index, ones, buckets, 0)));
+  return {q.where_known(softmax_cross_entropy(logits, expand_sparse(index, ones, buckets, 0))),
+          q.known};
 }
 
 }  // namespace
@@ -162,10 +169,10 @@ Tensor categorical_loss(const HeadLossSpec& term, const Outputs& outputs, const 
 PositionLosses position_losses(const std::vector<HeadLossSpec>& terms, const Outputs& outputs,
                                const Batch& batch) {
   const PolicyTarget policy(batch);
-  const auto loss_of = [&](const HeadLossSpec& term) {
+  const auto loss_of = [&](const HeadLossSpec& term) -> Loss {
     switch (term.kind) {
       case Kind::kPolicy:
-        return policy_loss(term, outputs, batch, policy);
+        return {policy_loss(term, outputs, batch, policy)};
       case Kind::kValue:
         return value_loss(term, outputs, batch);
       case Kind::kMovesLeft:
@@ -179,8 +186,12 @@ PositionLosses position_losses(const std::vector<HeadLossSpec>& terms, const Out
   };
   PositionLosses losses;
   for (const HeadLossSpec& term : terms) {
-    const Tensor loss = loss_of(term);
+    const auto [loss, known] = loss_of(term);
     losses.terms.insert(term.key, loss);
+    // lc0's games lack some of the later rows, and there a position counts as 0, as in
+    // lczero-training.
+    if (known.defined() && term.value_type <= ValueType::kPlayed)
+      losses.known.insert(term.key, known);
     // A term of weight 0 is only reported, so its head needs no backward pass.
     if (term.weight == 0) continue;
     losses.total = losses.total.defined() ? losses.total + term.weight * loss : term.weight * loss;

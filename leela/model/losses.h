@@ -12,6 +12,8 @@ namespace tabiya::leela {
 struct PositionLosses {
   Dict<Tensor> terms;  ///< The unweighted terms, keyed by name.
   Tensor total;        ///< Their weighted sum.
+  /// For the terms whose target a forfeited game lacks: true where there is one.
+  Dict<Tensor> known;
 };
 
 PositionLosses position_losses(const std::vector<HeadLossSpec>& terms, const Outputs& outputs,

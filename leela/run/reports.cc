@@ -103,20 +103,28 @@ Scalars training_tags(const Config& config, const Scores& scores) {
 }
 
 Scores test_scores(const Config& config, const Evaluator& evaluator, const Batch& batch) {
-  return evaluator.score(batch, [&](const Outputs& outputs, const Batch& shard) {
+  // Hits under a term's own key are averaged over the positions that have its target.
+  const HeadLossSpec* const value = first_term(config, Kind::kValue);
+  const HeadLossSpec* const moves_left = first_term(config, Kind::kMovesLeft);
+  Scores scores = evaluator.score(batch, [&](const Outputs& outputs, const Batch& shard) {
     Dict<Tensor> figures;
     if (const HeadLossSpec* term = first_term(config, Kind::kPolicy))
       add_policy_figures(*term, outputs, shard, figures);
-    if (const HeadLossSpec* term = first_term(config, Kind::kValue))
-      figures.insert("Value Accuracy", 100 * position_hits({*term}, outputs, shard).at(term->key));
-    if (const HeadLossSpec* term = first_term(config, Kind::kMovesLeft)) {
+    if (value != nullptr)
+      figures.insert(value->key, 100 * position_hits({*value}, outputs, shard).at(value->key));
+    if (moves_left != nullptr) {
       const Tensor plies =
-          pick(pick(shard.values, 1, static_cast<int64_t>(term->value_type)), 1, 2);
-      const Tensor miss = abs(pick(outputs.movesleft.at(term->head), 1, 0) - plies);
-      figures.insert("Moves Left Mean Error", where(equal(plies, plies), miss, 0));
+          pick(pick(shard.values, 1, static_cast<int64_t>(moves_left->value_type)), 1, 2);
+      const Tensor miss = abs(pick(outputs.movesleft.at(moves_left->head), 1, 0) - plies);
+      figures.insert(moves_left->key, where(equal(plies, plies), miss, 0));
     }
     return figures;
   });
+  for (const auto& [term, tag] :
+       {std::pair(value, "Value Accuracy"), std::pair(moves_left, "Moves Left Mean Error")}) {
+    if (term != nullptr) scores.accuracies[tag] = scores.accuracies.extract(term->key).mapped();
+  }
+  return scores;
 }
 
 Scalars test_tags(const Config& config, const Scores& scores) {

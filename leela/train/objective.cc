@@ -1,5 +1,9 @@
 #include "tabiya/leela/train/objective.h"
 
+#include <algorithm>
+#include <map>
+#include <string>
+
 #include "tabiya/engine/autodiff/grad.h"
 #include "tabiya/engine/distributed/all_reduce.h"
 #include "tabiya/engine/ops/arithmetic.h"
@@ -32,18 +36,26 @@ void sum_together(distributed::AllReduce& ranks, const std::vector<Tensor*>& ten
 }  // namespace
 
 ShardSums::ShardSums(const PositionLosses& losses)
-    : positions(losses.total.size()), loss(sum(losses.total)), terms(sums_of(losses.terms)) {}
+    : positions(losses.total.size()),
+      loss(sum(losses.total)),
+      terms(sums_of(losses.terms)),
+      counts(tree_map([](const Tensor& x) { return sum(cast(x, DType::kF32)); }, losses.known)) {}
 
 Scores mean_scores(const std::vector<ShardSums>& shards, const Penalties::Values& penalties) {
   Scores scores{.loss = penalties.total, .terms = penalties.terms};
-  for (const ShardSums& shard : shards) scores.positions += shard.positions;
-  const auto share = [&](const Tensor& total) {
-    return total.item<double>() / static_cast<double>(scores.positions);
+  std::map<std::string, double> counts;
+  for (const ShardSums& shard : shards) {
+    scores.positions += shard.positions;
+    for (const auto& [key, count] : shard.counts) counts[key] += count.item<double>();
+  }
+  const auto positions = static_cast<double>(scores.positions);
+  const auto share = [&](const std::string& key, const Tensor& total) {
+    return total.item<double>() / (counts.contains(key) ? std::max(counts[key], 1.0) : positions);
   };
   for (const ShardSums& shard : shards) {
-    scores.loss += share(shard.loss);
-    for (const auto& [key, total] : shard.terms) scores.terms[key] += share(total);
-    for (const auto& [key, total] : shard.hits) scores.accuracies[key] += share(total);
+    scores.loss += shard.loss.item<double>() / positions;
+    for (const auto& [key, total] : shard.terms) scores.terms[key] += share(key, total);
+    for (const auto& [key, total] : shard.hits) scores.accuracies[key] += share(key, total);
   }
   return scores;
 }

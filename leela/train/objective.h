@@ -23,6 +23,7 @@ struct ShardSums {
   int64_t positions = 0;
   Tensor loss;
   Dict<Tensor> terms;
+  Dict<Tensor> counts;  ///< The positions that have a target, for the terms where some may not.
   Dict<Tensor> hits;
   Dict<Tensor> movesleft;  ///< The heads' outputs.
 
@@ -32,12 +33,15 @@ struct ShardSums {
   static void children(auto& self, auto&& visit) {
     visit("loss", self.loss);
     visit("terms", self.terms);
+    visit("counts", self.counts);
     visit("hits", self.hits);
     visit("movesleft", self.movesleft);
   }
 };
 
-/// Returns the means over all shards, including the L2 terms.
+/// Returns the means over all shards, including the L2 terms. A term and its hits leave out the
+/// positions that a forfeit has left without a target. The total loss is the one that is trained
+/// on.
 Scores mean_scores(const std::vector<ShardSums>& shards, const Penalties::Values& penalties);
 
 /// The gradient of a batch's mean loss, without the L2 terms, in one buffer for each worker.

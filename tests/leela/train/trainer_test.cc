@@ -109,7 +109,13 @@ TEST_F(TrainerTest, APositionWithANaNTargetHasNoLossFromThatTerm) {
   EXPECT_EQ(outputs.at("loss/movesleft/main").to_vector<float>()[0], 0);
   Config config;
   config.training = training;
-  EXPECT_GT(test_scores(config, evaluator(), batch).accuracies.at("Moves Left Mean Error"), 0);
+  // The means are those of the two other positions.
+  const Scores scores = test_scores(config, evaluator(), batch);
+  const Scores others = test_scores(config, evaluator(), batch.slice(1, 3));
+  EXPECT_NEAR(scores.terms.at("value/winner"), (clean[1] + clean[2]) / 2, 1e-5);
+  for (const char* tag : {"Value Accuracy", "Moves Left Mean Error"}) {
+    EXPECT_NEAR(scores.accuracies.at(tag), others.accuracies.at(tag), 1e-3) << tag;
+  }
   const StepResult result = trainer().step(batch);
   EXPECT_FALSE(result.skipped);
   EXPECT_TRUE(std::isfinite(result.gradient_norm));
