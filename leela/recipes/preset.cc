@@ -12,6 +12,7 @@
 
 #include "tabiya/leela/config/edit.h"
 #include "tabiya/leela/config/sections.h"
+#include "tabiya/leela/model/compute_type.h"
 #include "tabiya/leela/model/parameters.h"
 #include "tabiya/leela/util/messages.h"
 
@@ -119,8 +120,9 @@ std::vector<std::string> muon_patterns(const PresetPlan& plan, const ModelSpec& 
   for (const auto& [path, weight] : parameter_outline(model)) {
     if (!selector.selects(path)) continue;
     const int64_t shorter = std::min(weight.dim(0), weight.dim(1));
-    // Five iterations of three matmuls each, in f32, which is half as fast as a half type.
-    flops += 10 * shorter * (2 * weight.size() + shorter * shorter) * (is_half(plan.dtype) ? 2 : 1);
+    // Five iterations of three matmuls each, in f32, which is half as fast as a CPU's own bf16.
+    const int64_t slowdown = is_half(activation_dtype(plan.dtype, Device{})) ? 2 : 1;
+    flops += 10 * shorter * (2 * weight.size() + shorter * shorter) * slowdown;
   }
   const int64_t step = training_flops_per_position(model) * plan.batch_size;
   if (static_cast<double>(flops) > kMaxShareOfAStep * static_cast<double>(step)) return {};
