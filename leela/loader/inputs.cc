@@ -49,7 +49,7 @@ int64_t count_games(const InputFile& file) {
   if (!file.is_tar()) return 1;
   if (!file.is_packed()) return std::ssize(index_tar(file.path, tar_index_cache()).members);
   int64_t games = 0;
-  read_packed_games(file.path, [&](const std::string&, const std::string&, int64_t) { ++games; });
+  read_packed_games(file.path, [&](const std::string&, std::string&&, int64_t) { ++games; });
   return games;
 }
 

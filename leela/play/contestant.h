@@ -26,7 +26,7 @@ struct ContestantDefaults {
 struct Contestant {
   std::string name;
   std::shared_ptr<const Predictor> predictor;  ///< Null for an outside engine.
-  /// Of these, an outside engine has only `nodes`, `threads` and `is_chess960`.
+  /// An outside engine takes only `nodes`, `threads` and `is_chess960`.
   EngineOptions options;
   bool by_value = false;
   std::vector<std::string> command;     ///< What starts an outside engine.

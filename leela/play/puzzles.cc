@@ -71,7 +71,10 @@ class Solving {
       std::vector<Turn> turns;
       for (int seat = 0; seat < std::ssize(seats); ++seat) {
         std::optional<Attempt>& attempt = seats[seat];
-        if (!attempt && (attempt = next_attempt())) player->begin_game(seat, attempt->game);
+        if (!attempt) {
+          attempt = next_attempt();
+          if (attempt) player->begin_game(seat, attempt->game);
+        }
         if (attempt) turns.push_back({&attempt->game, seat, key.split(attempt->index)});
       }
       if (turns.empty()) return;

@@ -52,8 +52,9 @@ class TarCopy {
   bool finish(const InputFile& file) {
     if (!tar_) return false;
     if (file.is_packed()) {
-      read_packed_licences(file.path, [&](const std::string& name, const std::string& text,
-                                          int64_t) { tar_->add(name, text); });
+      read_packed_licences(file.path, [&](const std::string& name, std::string&& text, int64_t) {
+        tar_->add(name, text);
+      });
     } else {
       list_tar_licences(file.path, [&](std::string_view name, Extent extent) {
         if (extent.size > kMaxGameBytes) return;

@@ -44,6 +44,7 @@ std::function<void(const std::string&)> passing_to(const nb::callable& warn) {
 
 leela::Contestant contestant_of(const Player& player, const leela::ContestantDefaults& defaults) {
   std::vector<leela::OptionSetting> settings;
+  settings.reserve(player.second.size());
   for (const auto& setting : player.second) {
     settings.push_back(argument(
         [&] { return leela::OptionSetting::parse(setting.first + '=' + setting.second); }));

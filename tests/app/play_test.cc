@@ -61,7 +61,8 @@ TEST_F(Play, TheEngineReportsBadLinesAndStaysAlive) {
 
 TEST_F(Play, AMatchTakesABookAnOutsideEngineAndATest) {
   write_file(dir / "book.epd", "7k/8/6K1/8/8/8/8/R7 w - -\n");
-  const Words match = {"match", "net.pb.gz", "uci:" TABIYA_PROGRAM " uci", "--games", "2"};
+  const Words match = {"match", "net.pb.gz", std::string("uci:") + TABIYA_PROGRAM + " uci",
+                       "--games", "2"};
   const auto result = json_of(match + Words{"--nodes", "2000", "--b", "Threads=1", "--book",
                                             "book.epd", "--sprt", "0,5", "--pgn", "games.pgn"});
   EXPECT_EQ(result["wins"], 1);

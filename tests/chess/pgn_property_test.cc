@@ -136,7 +136,7 @@ class Writer {
 
   static std::string spelling_of(Move move, const Position& position, size_t notation) {
     if (notation == 0) return to_standard_uci(move, position);
-    const std::string san = to_san(move, position);
+    std::string san = to_san(move, position);
     if (notation > 1) return san;
     const std::map<char, std::string> fancy = {{'K', "♔"}, {'Q', "♛"},      {'R', "♖"}, {'B', "♝"},
                                                {'N', "♘"}, {'O', "\u041E"}, {'-', "–"}, {'x', "×"}};

@@ -53,7 +53,7 @@ class IntegerMatmul : public ::testing::TestWithParam<std::tuple<Route, bool>> {
   void TearDown() override { simd::has_integer_dot() = had_dot_; }
 
   static Route route() { return std::get<Route>(GetParam()); }
-  /// Of a result's root mean square.
+  /// The tolerance is a share of a result's root mean square.
   static double tolerance() { return route() == Route::kPacked8 ? 1.5e-2 : 1e-3; }
 
   static Tensor multiply(const Tensor& a, const Tensor& b) {
