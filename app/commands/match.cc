@@ -164,19 +164,31 @@ Report Match::run() {
     warn(fmt::format("game {}: {}, and forfeits", played, game.forfeit));
   };
   ProgressLine line;
-  options.on_progress = [&](const leela::MatchScore& score, int64_t ended) {
+  leela::MatchScore score;
+  options.on_progress = [&](const leela::MatchScore& so_far, int64_t ended) {
+    score = so_far;
     if (line.is_due()) line.show(progress_of(score, ended, options, line));
   };
   options.stop = &catch_stop_signals();
-  const leela::MatchScore score = leela::play_match(a, b, options);
+  const auto keep_games = [&] {
+    pgn->commit();
+    outputs().commit();
+  };
+  try {
+    score = leela::play_match(a, b, options);
+  } catch (const std::exception&) {
+    // The games that were played may have taken hours.
+    if (score.games() > 0) log(progress_of(score, played, options, line));
+    if (pgn && played > 0) keep_games();
+    throw;
+  }
   if (score.games() == 0) throw Error("stopped before any games were scored");
   if (*options.stop) log(fmt::format("stopped after {} games", score.games()));
   Report report = report_of(score, names);
   if (sprt) report.append(sprt_report(*sprt, score));
   report.append(forfeit_report(forfeits, names));
   if (!pgn) return report;
-  pgn->commit();
-  outputs().commit();
+  keep_games();
   return report.append({fmt::format("wrote      {}\n", *pgn_file), {{"pgn", *pgn_file}}});
 }
 

@@ -45,10 +45,23 @@ class Match {
             ? 0
             : std::min<int64_t>({first->max_batched_games(), second->max_batched_games(),
                                  (options_.games + threads - 1) / threads});
-    run_in_background(
-        static_cast<int>(threads),
-        [&](const std::atomic<bool>& stop) { work(static_cast<int>(batched_games), stop); },
-        [&] { return score_finished_pairs(); });
+    // The pairs that end just before a worker fails are still reported.
+    bool is_scoring = false;
+    const auto poll = [&] {
+      is_scoring = true;
+      const bool goes_on = score_finished_pairs();
+      is_scoring = false;
+      return goes_on;
+    };
+    try {
+      run_in_background(
+          static_cast<int>(threads),
+          [&](const std::atomic<bool>& stop) { work(static_cast<int>(batched_games), stop); },
+          poll);
+    } catch (const std::exception&) {
+      if (!is_scoring) score_finished_pairs();
+      throw;
+    }
     return score_;
   }
 

@@ -59,6 +59,27 @@ TEST_F(Play, TheEngineReportsBadLinesAndStaysAlive) {
   EXPECT_EQ(said.find('\x1B'), std::string::npos);
 }
 
+TEST_F(Play, AnErrorInMidMatchKeepsTheGamesThatWerePlayed) {
+  // The engine lacks Chess960, which the second opening needs.
+  write_file(dir / "engine.sh",
+             std::string("'") + TABIYA_PROGRAM +
+                 "' uci --net net.pb.gz | grep --line-buffered -v UCI_Chess960\n");
+  write_file(dir / "book.epd", "7k/8/6K1/8/8/8/8/R7 w - -\n1r2k3/8/8/8/8/8/8/1R2K3 w Bb -\n");
+  int kept = 0;
+  // The seed decides which opening comes first.
+  for (const std::string seed : {"1", "2", "3", "4"}) {
+    const auto result =
+        run(Words{"match", "net.pb.gz", "uci:sh engine.sh", "--games", "4", "--nodes", "1",
+                  "--threads", "1", "--book", "book.epd", "--seed", seed, "--pgn", seed + ".pgn"});
+    EXPECT_EQ(result.status, 1) << result.err;
+    EXPECT_THAT(result.err, ::testing::HasSubstr("UCI_Chess960"));
+    if (!std::filesystem::exists(dir / (seed + ".pgn"))) continue;
+    EXPECT_THAT(read_file(dir / (seed + ".pgn"), 1 << 20), ::testing::HasSubstr("[Round \"2\"]"));
+    ++kept;
+  }
+  EXPECT_GT(kept, 0);
+}
+
 TEST_F(Play, AMatchTakesABookAnOutsideEngineAndATest) {
   write_file(dir / "book.epd", "7k/8/6K1/8/8/8/8/R7 w - -\n");
   const Words match = {"match", "net.pb.gz", std::string("uci:") + TABIYA_PROGRAM + " uci",
