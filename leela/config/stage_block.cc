@@ -263,7 +263,8 @@ StageBlock read_sampler(const schema::ShufflingFrameSamplerConfig& config, const
 }
 
 StageBlock read_batcher(const schema::TensorGeneratorConfig& config, const Field& at) {
-  return {.kind = BatcherSpec{(at / "batch_size").positive(config.batch_size(), kLargestBatch)},
+  return {.kind = BatcherSpec{(at / "batch_size").positive(config.batch_size(), kLargestBatch),
+                              config.mirror_files()},
           .takes = {StageItem::kPositions},
           .outputs = read_threads_and_output(config, StageItem::kBatches, at)};
 }

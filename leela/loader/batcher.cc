@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "tabiya/leela/records/mirror.h"
 #include "tabiya/leela/records/replay.h"
 
 namespace tabiya::leela {
@@ -139,16 +140,23 @@ Batch make_batch(std::span<const Position> positions) {
 }
 
 std::optional<Batch> Batcher::next() {
-  while (std::ssize(gathered_) < size_) {
+  std::vector<Position>& gathered = memory_.positions;
+  while (std::ssize(gathered) < size()) {
     std::optional<Position> position = input_.next();
     if (!position) return std::nullopt;
-    gathered_.push_back(*std::move(position));
+    gathered.push_back(*std::move(position));
   }
   const Timer timer(meter_.loads.at("load").load_seconds);
   meter_.queues.front().pass();
   // More positions may be gathered, if they were restored from a state with a larger batch size.
-  Batch batch = make_batch(std::span(gathered_).first(size_));
-  gathered_.erase(gathered_.begin(), gathered_.begin() + size_);
+  const std::span positions = std::span(gathered).first(size());
+  for (Position& position : positions) {
+    if (!spec_.mirrors || RandomStream(memory_.key, memory_.draws++).below(2) == 0) continue;
+    if (std::optional<Record> mirror = mirrored(*position.record))
+      position.record = std::make_shared<const Record>(*std::move(mirror));
+  }
+  Batch batch = make_batch(positions);
+  gathered.erase(gathered.begin(), gathered.begin() + size());
   return batch;
 }
 

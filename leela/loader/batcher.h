@@ -7,6 +7,7 @@
 #include "tabiya/leela/loader/metrics.h"
 #include "tabiya/leela/loader/position.h"
 #include "tabiya/leela/records/batch.h"
+#include "tabiya/leela/spec/loader_spec.h"
 
 namespace tabiya::leela {
 
@@ -16,17 +17,17 @@ Batch make_batch(std::span<const Position> positions);
 /// Gathers consecutive positions into batches.
 class Batcher {
  public:
-  Batcher(PositionSource& input, int64_t size, StageMemory& memory, StageMetrics& meter)
-      : input_(input), size_(size), gathered_(memory.positions), meter_(meter) {}
+  Batcher(PositionSource& input, BatcherSpec spec, StageMemory& memory, StageMetrics& meter)
+      : input_(input), spec_(spec), memory_(memory), meter_(meter) {}
 
-  int64_t size() const { return size_; }
+  int64_t size() const { return spec_.batch_size; }
   /// It follows the contract of PositionSource::next().
   std::optional<Batch> next();
 
  private:
   PositionSource& input_;
-  int64_t size_;
-  std::vector<Position>& gathered_;
+  BatcherSpec spec_;
+  StageMemory& memory_;
   StageMetrics& meter_;
 };
 

@@ -102,8 +102,8 @@ void Graph::open_tables(size_t stage) {
 Batcher& Graph::batcher(size_t stage) {
   const StageSpec& spec = spec_.stages[stage];
   return batchers_
-      .try_emplace(stage, positions(spec.inputs.front().stage),
-                   std::get<BatcherSpec>(spec.kind).batch_size, memories_[stage], meters_[stage])
+      .try_emplace(stage, positions(spec.inputs.front().stage), std::get<BatcherSpec>(spec.kind),
+                   memories_[stage], meters_[stage])
       .first->second;
 }
 

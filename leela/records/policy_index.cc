@@ -38,6 +38,15 @@ int policy_index(Move move, chess::Color mover, Transform transform) {
                                               move.promotion())];
 }
 
+uint16_t mirrored_index(uint16_t index) {
+  const int candidate = policy_map()[index];
+  const int promotion = candidate - kPairMoves;
+  // A promotion's candidate counts pairs of files, and three pieces for each.
+  return indices_of_candidates()[promotion < 0
+                                     ? candidate ^ (64 * 7 + 7)
+                                     : kPairMoves + 3 * (63 - promotion / 3) + promotion % 3];
+}
+
 MoveSet policy_indices(const chess::MoveList& moves, chess::Color mover) {
   const auto& indices = indices_of_candidates();
   const Square turn = seen_by(mover, 0);

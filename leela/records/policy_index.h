@@ -12,6 +12,9 @@ namespace tabiya::leela {
 /// The move must be legal in some position with `mover` to move, and with that transform.
 int policy_index(chess::Move move, chess::Color mover, Transform transform = {});
 
+/// Returns the index of the same move with the files a to h reversed.
+uint16_t mirrored_index(uint16_t index);
+
 /// Index i is bit i % 64 of word i / 64.
 using MoveSet = std::array<uint64_t, 30>;
 /// Returns the policy indices of legal moves, without a transform.

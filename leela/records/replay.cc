@@ -188,6 +188,16 @@ Replay replay(Game& game) {
   return replayed;
 }
 
+InputFormat plain_format_for(const Position& position) {
+  for (const Color color : {chess::kWhite, chess::kBlack}) {
+    for (const Wing wing : {Wing::kQueenside, Wing::kKingside}) {
+      const std::optional<chess::Square> rook = position.castling_rook(color, wing);
+      if (rook && rook != chess::outermost_rook(position.board(), color, wing)) return {2};
+    }
+  }
+  return {1};
+}
+
 void encode_position(const chess::History& history, int ply, InputFormat format, Record& record) {
   const InputPlanes planes = encode_planes(history, ply, format, HistoryFill::kNo);
   std::transform(planes.masks.begin(), planes.masks.begin() + record.planes.size(),

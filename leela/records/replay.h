@@ -26,6 +26,9 @@ chess::Position position_of(const Record& record);
 /// of a game that uses the half-turn mapping, so that they match its planes.
 Replay replay(Game& game);
 
+/// The simplest format that can hold the position's castling rights: 1, or else 2.
+InputFormat plain_format_for(const chess::Position& position);
+
 /// Writes the planes and the bytes that describe position `ply`, except rule50_count.
 void encode_position(const chess::History& history, int ply, InputFormat format, Record& record);
 /// Encodes the current position several times as fast, by starting from the previous position's

@@ -68,6 +68,7 @@ struct SamplerSpec {
 struct JoinSpec {};
 struct BatcherSpec {
   int64_t batch_size = 0;
+  bool mirrors = false;
 };
 
 struct QueueSpec {

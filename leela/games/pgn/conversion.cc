@@ -18,16 +18,6 @@ using chess::Position;
 /// A rescorer rejects a higher 50-move count.
 constexpr int kMaxRule50 = 100;
 
-InputFormat format_for(const Position& first) {
-  for (const chess::Color color : {chess::kWhite, chess::kBlack}) {
-    for (const chess::Wing wing : {chess::Wing::kQueenside, chess::Wing::kKingside}) {
-      const std::optional<chess::Square> rook = first.castling_rook(color, wing);
-      if (rook && rook != chess::outermost_rook(first.board(), color, wing)) return {2};
-    }
-  }
-  return {1};
-}
-
 /// Returns the expected result for the side that the evaluation is from, by Lichess's curve of
 /// winning chances.
 float expected_result(chess::PgnEval eval) {
@@ -91,7 +81,7 @@ std::variant<PlayedRecords, PgnFault> to_records(const PgnGame& game,
     PlayedRecord& added = records.emplace_back();
     Record& record = added.record;
     if (ply == 0) {
-      encode_position(history, ply, format_for(position), record);
+      encode_position(history, ply, plain_format_for(position), record);
     } else {
       encode_after(records[ply - 1].record, history, record);
     }
