@@ -109,6 +109,7 @@ class Session {
 struct Uci : Command {
   Text net{*this, "--net", "NET",
            "The net (default: the newest .pb.gz beside the program, or in the working folder)"};
+  Switch human{*this, "--human", "Play like the people whom the net imitates, with no search"};
   OptionFlag settings{*this};
   PrecisionFlag precision{*this, leela::Precision::kAuto};
   MachineFlags machine{*this};
@@ -123,7 +124,8 @@ struct Uci : Command {
                                     .device = machine.devices.open(),
                                     .precision = precision.get(),
                                     .threads = machine.threads.value_or(0),
-                                    .seed = machine.given_seed.value_or(0) % (INT32_MAX + 1LL)};
+                                    .seed = machine.given_seed.value_or(0) % (INT32_MAX + 1LL),
+                                    .is_human = human};
     settings.apply(options);
     Session session(options);
     for (auto line = read_line(); line && session.obey(*line);) line = read_line();

@@ -37,6 +37,8 @@ struct Net {
   std::optional<Lc0Version> min_version;
   std::string license;
   std::optional<NetFigures> figures;  ///< These are written on export, but never read back.
+  /// The temperature at which the net errs as much as the player whom it imitates.
+  std::optional<float> human_temperature;
 };
 
 /// The version of the first lc0 that reads a net of this model.

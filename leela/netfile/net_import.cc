@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 #include <tuple>
 
 #include "proto/net.pb.h"
@@ -310,6 +311,9 @@ LoadedNet import_net(pblczero::Net message, const std::string& name) {
   net.model = read_model(message, name, loaded.warnings);
   net.parameters = read_parameters(message.weights(), net.model, name);
   net.step = message.training_params().training_steps();
+  if (const float temperature = message.human_temperature();
+      message.has_human_temperature() && std::isfinite(temperature) && temperature >= 0)
+    net.human_temperature = temperature;
   const pblczero::EngineVersion& version = message.min_version();
   loaded.min_version = {version.major(), version.minor(), version.patch()};
   loaded.license = message.license();

@@ -31,11 +31,11 @@ EngineOptions net_options(const std::string& name, const std::vector<OptionSetti
     for (const OptionSetting& setting : settings) set_option(options, setting.name, setting.value);
     if (!options.weights_file.empty() || options.seed != 0 || options.may_ponder)
       throw Error("WeightsFile, Seed and Ponder apply only to tabiya uci", "leave them out");
-    if (defaults.by_value && (defaults.has_clock || options.nodes > 0 ||
+    if (defaults.by_value && (defaults.has_clock || options.nodes > 0 || options.is_human ||
                               options.search != SearchOptions() || !options.syzygy_path.empty())) {
       throw Error("playing by value has no search, so it takes no nodes, clock or search option");
     }
-    if (options.nodes == 0 && !defaults.has_clock) options.nodes = 1;
+    if (options.is_human || (options.nodes == 0 && !defaults.has_clock)) options.nodes = 1;
     const int64_t needed = hash_mib_for(options.nodes);
     if (options.hash_mib == 0) options.hash_mib = std::max(needed, kDefaultHashMib);
     if (options.hash_mib < needed) {
@@ -85,6 +85,7 @@ Contestant Contestant::from_net(const std::string& name, const Net& net,
                                 const std::vector<OptionSetting>& settings,
                                 const ContestantDefaults& defaults) {
   EngineOptions options = net_options(name, settings, defaults);
+  options.human_temperature = net.human_temperature;
   open_tablebases(options, defaults.on_warning);
   return {.name = name,
           .predictor = predictor_for(net, options),

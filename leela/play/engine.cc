@@ -6,6 +6,7 @@
 
 #include "tabiya/engine/base/error.h"
 #include "tabiya/engine/base/threads.h"
+#include "tabiya/leela/play/human.h"
 
 namespace tabiya::leela {
 namespace {
@@ -19,8 +20,8 @@ constexpr int kGpuThreads = 2;
 RandomKey key_of(int64_t seed) { return RandomKey(seed != 0 ? seed : std::random_device()()); }
 
 auto resources_of(const EngineOptions& options) {
-  return std::tie(options.search, options.threads, options.batch_size, options.hash_mib,
-                  options.cache_entries);
+  return std::tie(options.is_human, options.search, options.threads, options.batch_size,
+                  options.hash_mib, options.cache_entries);
 }
 
 }  // namespace
@@ -81,6 +82,12 @@ void Engine::new_game() {
 
 SearchResult Engine::search(const chess::History& game, const SearchLimits& limits,
                             const SearchControl& control, const OnProgress& on_progress) {
+  const RandomKey key = game_key_.split(game.plies());
+  if (options_.is_human) {
+    search_->set_options(human_search_options(options_, game.current()));
+    search_->start(game, {.nodes = 1, .moves = limits.moves, .reuses_tree = false, .key = key});
+    return threads_->run(*search_, {}, control, {static_cast<int>(options_.lines), on_progress});
+  }
   const int64_t nodes = std::min(limits.nodes.value_or(kMaxSearchNodes),
                                  options_.nodes > 0 ? options_.nodes : kMaxSearchNodes);
   if (options_.search.gumbel && nodes == kMaxSearchNodes)
@@ -100,8 +107,7 @@ SearchResult Engine::search(const chess::History& game, const SearchLimits& limi
                                        static_cast<double>(options_.move_overhead_ms) / 1000);
     rules.seconds = std::min(budget, limits.seconds.value_or(budget));
   }
-  search_->start(game,
-                 {.nodes = nodes, .moves = limits.moves, .key = game_key_.split(game.plies())});
+  search_->start(game, {.nodes = nodes, .moves = limits.moves, .key = key});
   SearchResult result =
       threads_->run(*search_, rules, control, {static_cast<int>(options_.lines), on_progress});
   if (limits.clock && !control.is_pondering())

@@ -117,6 +117,7 @@ const std::vector<UciOption>& uci_options() {
       check("UCI_Chess960", &EngineOptions::is_chess960),
       check("UCI_ShowWDL", &EngineOptions::shows_wdl),
       spin("Nodes", &EngineOptions::nodes, 0, kMaxSearchNodes),
+      check("Human", &EngineOptions::is_human),
       fraction("Temperature", &SearchOptions::temperature, 0, 100),
       fraction("PolicyTemperature", &SearchOptions::policy_temperature, 0.1F, 10),
       fraction("CPuct", &SearchOptions::cpuct, 0, 100),

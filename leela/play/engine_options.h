@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -14,7 +15,8 @@ inline constexpr int64_t kMaxEngineThreads = 1024;
 /// A node's offsets reach across 128 GiB.
 inline constexpr int64_t kMaxHashMib = 128 << 10;
 
-/// All that can be set on our engine. Each field but `device` is one of its UCI options.
+/// All that can be set on our engine. Each field but `device` and `human_temperature` is one of its
+/// UCI options.
 struct EngineOptions {
   std::string weights_file;
   Device device;
@@ -31,6 +33,10 @@ struct EngineOptions {
   int64_t move_overhead_ms = 200;
   float smart_pruning_factor = 1.33F;
   int64_t seed = 0;  ///< With 0, each engine draws its own.
+
+  /// Plays as human.h says, whatever the limits and the search options.
+  bool is_human = false;
+  std::optional<float> human_temperature;  ///< Whoever loads the net copies its own to here.
 
   // These change only what is reported.
   int64_t lines = 1;

@@ -4,6 +4,7 @@
 #include <deque>
 
 #include "tabiya/chess/ending.h"
+#include "tabiya/leela/play/human.h"
 #include "tabiya/leela/search/batched_search.h"
 
 namespace tabiya::leela {
@@ -66,7 +67,7 @@ class ValuePlayer : public Player {
 class BatchedPlayer : public Player {
  public:
   BatchedPlayer(const Contestant& net, int seats, const std::atomic<bool>& stop)
-      : nodes_(net.options.nodes), runner_(*net.predictor, seats), stop_(stop) {
+      : options_(net.options), runner_(*net.predictor, seats), stop_(stop) {
     for (int seat = 0; seat < seats; ++seat)
       searches_.emplace_back(net.options.search, (net.options.hash_mib << 20) / seats);
   }
@@ -77,15 +78,18 @@ class BatchedPlayer : public Player {
     std::vector<Search*> started;
     for (const Turn& turn : turns) {
       started.push_back(&searches_[turn.seat]);
-      started.back()->start(*turn.game,
-                            {.nodes = nodes_, .key = turn.key.split(turn.game->plies())});
+      if (options_.is_human)
+        started.back()->set_options(human_search_options(options_, turn.game->current()));
+      started.back()->start(*turn.game, {.nodes = options_.nodes,
+                                         .reuses_tree = !options_.is_human,
+                                         .key = turn.key.split(turn.game->plies())});
     }
     if (!runner_.run(started, {.stop = &stop_})) return;
     for (Turn& turn : turns) turn.move = searches_[turn.seat].result(0).played_move().move;
   }
 
  private:
-  int64_t nodes_;
+  const EngineOptions& options_;
   std::deque<Search> searches_;
   BatchedSearch runner_;
   const std::atomic<bool>& stop_;

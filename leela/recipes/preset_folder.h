@@ -12,12 +12,11 @@
 #include "tabiya/leela/recipes/pgn_origin.h"
 #include "tabiya/leela/recipes/preset.h"
 #include "tabiya/leela/run/outputs.h"
+#include "tabiya/leela/run/personal_report.h"
 #include "tabiya/leela/run/ranks/job.h"
 #include "tabiya/leela/run/run.h"
 
 namespace tabiya::leela {
-
-inline constexpr const char* kBestNetName = "best.pb.gz";
 
 struct PresetRequest {
   std::string name;

@@ -4,6 +4,7 @@
 
 #include <future>
 #include <mutex>
+#include <set>
 
 #include "tabiya/engine/io/file.h"
 #include "tests/leela/search/helpers.h"
@@ -128,6 +129,33 @@ TEST_F(EngineHostTest, TheOptionNodesLimitsEverySearch) {
   host->set_option("Nodes", "0");
   EXPECT_TRUE(go({}).get().moves.empty());
   EXPECT_THAT(messages(), HasSubstr("needs a limit"));
+}
+
+TEST_F(EngineHostTest, HumanModeVariesTheOpeningAndThenTakesTheNetsTemperature) {
+  Net net = testing::fresh_net();
+  net.human_temperature = 0;
+  save_net(dir / "cold.pb.gz", net);
+  host->set_option("Human", "true");
+  host->set_option("Seed", "1");
+  const auto different_moves = [&](const char* file, const chess::History& game) {
+    host->set_option("WeightsFile", (dir / file).string());
+    std::set<std::string> moves;
+    for (int i = 0; i < 20; ++i, host->new_game()) {
+      const SearchResult result = go({.limits = {.nodes = 100, .seconds = 1e6}}, game).get();
+      EXPECT_EQ(result.visits, 1);
+      moves.insert(testing::played(result));
+    }
+    return moves.size();
+  };
+  chess::History game;
+  for (const char* move : {"a2a3", "a7a6", "b2b3", "b7b6", "c2c3", "c7c6", "d2d3", "d7d6", "e2e3"})
+    game.play(chess::parse_uci(move, game.current()));
+  EXPECT_GT(different_moves("cold.pb.gz", game), 1U);
+  game.play(chess::parse_uci("e7e6", game.current()));
+  EXPECT_EQ(different_moves("cold.pb.gz", game), 1U);
+  EXPECT_GT(different_moves("net.pb.gz", game), 1U);
+  const chess::History endgame(chess::parse_fen("4k3/8/8/8/8/8/8/R3K3 w - - 0 1"));
+  EXPECT_EQ(different_moves("cold.pb.gz", endgame), 1U);
 }
 
 TEST_F(EngineHostTest, ALoneMoveThatIsAskedForIsSearched) {

@@ -8,6 +8,7 @@
 #include "tabiya/chess/ending.h"
 #include "tabiya/engine/io/file.h"
 #include "tabiya/leela/play/engine_process.h"
+#include "tabiya/leela/play/player.h"
 #include "tests/leela/search/helpers.h"
 #include "tests/leela/util/refusal.h"
 #include "tests/support/shared_data.h"
@@ -30,6 +31,24 @@ std::vector<PlayedGame> games_of(const Contestant& first, const Contestant& seco
   options.on_game = [&](const PlayedGame& game) { games.push_back(game); };
   play_match(first, second, options);
   return games;
+}
+
+TEST(Match, AHumanSideSearchesOneNodeWhateverTheLimit) {
+  Net net = testing::fresh_net();
+  net.human_temperature = 0.25;
+  const Contestant human = Contestant::from_net("net", net, {{"Human", "true"}}, {.nodes = 50});
+  EXPECT_EQ(human.options.nodes, 1);
+  EXPECT_EQ(human.options.human_temperature, 0.25);
+  const std::atomic<bool> stop = false;
+  const std::unique_ptr<Player> player = make_player(human, 1, 0, stop);
+  const chess::History start;
+  std::set<std::string> moves;
+  for (uint64_t seed = 0; seed < 20; ++seed) {
+    Turn turn = {.game = &start, .key = RandomKey(seed)};
+    player->choose_moves({&turn, 1});
+    moves.insert(chess::to_uci(turn.move));
+  }
+  EXPECT_GT(moves.size(), 1U);
 }
 
 TEST(MatchScore, TheIntervalComesFromThePairs) {
