@@ -32,6 +32,9 @@ Report report_of(const leela::PuzzleResults& results) {
     report.text += fmt::format("rating     {:.0f} (95% interval: {:.0f} to {:.0f})\n",
                                rating->value, rating->low, rating->high);
   }
+  report.json["forfeits"] = results.forfeits;
+  if (results.forfeits > 0)
+    report.text += fmt::format("forfeits   {}, which count as not solved\n", results.forfeits);
   std::string table;
   report.json["themes"] = Json::object();
   for (const auto& [name, theme] : results.themes) {
@@ -73,6 +76,7 @@ struct Puzzles : Command {
                               time_left(line, done, std::ssize(puzzles))));
       }
     };
+    options.on_warning = [](const std::string& warning) { warn(warning); };
     const leela::PuzzleResults results = leela::solve_puzzles(contestant, puzzles, options);
     const int64_t finished = results.score.puzzles();
     if (finished == 0) throw Error("stopped before any puzzle was finished");

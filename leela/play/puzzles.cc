@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
+#include <mutex>
 #include <numbers>
+#include <utility>
 
 #include "tabiya/chess/moves.h"
 #include "tabiya/engine/base/threads.h"
@@ -13,7 +15,11 @@
 namespace tabiya::leela {
 namespace {
 
-enum class Outcome : uint8_t { kUnfinished, kSolved, kFailed };
+enum class Outcome : uint8_t { kUnfinished, kSolved, kFailed, kForfeited };
+
+constexpr int64_t kMaxNamedForfeits = 10;
+/// An engine that forfeits this many puzzles in a row is taken to be broken.
+constexpr int kMaxForfeitsInARow = 5;
 
 struct Attempt {
   size_t index;
@@ -47,17 +53,24 @@ class Solving {
         thread_count() / std::max<int64_t>(solver_.options.threads, 1), 1, count);
     const auto batched_games = static_cast<int>(
         std::min<int64_t>(solver_.max_batched_games(), (count + threads - 1) / threads));
-    try {
-      run_in_background(
-          static_cast<int>(threads),
-          [&](const std::atomic<bool>& stop) { work(batched_games, stop); },
-          [&] {
-            if (options_.on_progress) options_.on_progress(finished_);
-            return options_.stop == nullptr || !*options_.stop;
-          });
-    } catch (const Forfeit& failure) {
-      throw Error(solver_.name + ' ' + failure.what());
-    }
+    run_in_background(
+        static_cast<int>(threads),
+        [&](const std::atomic<bool>& stop) {
+          try {
+            work(batched_games, stop);
+          } catch (const Forfeit& forfeit) {
+            give_up(solver_.name + ' ' + forfeit.what());
+          } catch (const Error& error) {
+            give_up(error.what());
+          }
+        },
+        [&] {
+          pass_on_warnings();
+          if (options_.on_progress) options_.on_progress(finished_);
+          return !has_failed_ && (options_.stop == nullptr || !*options_.stop);
+        });
+    if (has_failed_ && finished_ == 0) throw Error(failure_);
+    if (has_failed_ && options_.on_warning) options_.on_warning(failure_);
     return std::move(outcomes_);
   }
 
@@ -67,27 +80,72 @@ class Solving {
         make_player(solver_, batched_games, options_.move_timeout, stop);
     std::vector<std::optional<Attempt>> seats(std::max(batched_games, 1));
     const RandomKey key = RandomKey(options_.seed).split("puzzles");
+    // These count only once the engine has shown that it still works.
+    std::vector<size_t> forfeited;
+    const auto count_forfeits = [&] {
+      for (const size_t index : std::exchange(forfeited, {})) finish(index, Outcome::kForfeited);
+    };
     while (!stop) {
       std::vector<Turn> turns;
       for (int seat = 0; seat < std::ssize(seats); ++seat) {
         std::optional<Attempt>& attempt = seats[seat];
         if (!attempt) {
           attempt = next_attempt();
-          if (attempt) player->begin_game(seat, attempt->game);
+          if (attempt) begin(*player, seat, attempt->game);
         }
         if (attempt) turns.push_back({&attempt->game, seat, key.split(attempt->index)});
       }
-      if (turns.empty()) return;
-      player->choose_moves(turns);
+      if (turns.empty()) return count_forfeits();
+      try {
+        player->choose_moves(turns);
+      } catch (const Forfeit& forfeit) {
+        forfeited.push_back(std::exchange(seats.front(), std::nullopt)->index);
+        if (std::ssize(forfeited) == kMaxForfeitsInARow) throw;
+        warn_of(forfeit, puzzles_[forfeited.back()]);
+        continue;
+      }
       if (stop) return;
+      count_forfeits();
       for (const Turn& turn : turns) {
         auto& [index, game] = *seats[turn.seat];
-        outcomes_[index] = judge(puzzles_[index], game, turn.move);
-        if (outcomes_[index] == Outcome::kUnfinished) continue;
+        const Outcome outcome = judge(puzzles_[index], game, turn.move);
+        if (outcome == Outcome::kUnfinished) continue;
+        finish(index, outcome);
         seats[turn.seat].reset();
-        ++finished_;
       }
     }
+  }
+
+  /// An engine that has died since its last move is started again, at no puzzle's cost.
+  static void begin(Player& player, int seat, const chess::History& game) {
+    try {
+      player.begin_game(seat, game);
+    } catch (const Forfeit&) {
+      player.begin_game(seat, game);
+    }
+  }
+
+  void finish(size_t index, Outcome outcome) {
+    outcomes_[index] = outcome;
+    ++finished_;
+  }
+
+  void warn_of(const Forfeit& forfeit, const Puzzle& puzzle) {
+    const std::lock_guard lock(mutex_);
+    if (++forfeits_ > kMaxNamedForfeits) return;
+    warnings_.push_back("puzzle " + puzzle.id + ": " + solver_.name + ' ' + forfeit.what());
+  }
+
+  void give_up(const std::string& failure) {
+    const std::lock_guard lock(mutex_);
+    if (!has_failed_.exchange(true)) failure_ = failure;
+  }
+
+  void pass_on_warnings() {
+    std::unique_lock lock(mutex_);
+    const std::vector<std::string> lines = std::exchange(warnings_, {});
+    lock.unlock();
+    if (options_.on_warning) std::ranges::for_each(lines, std::ref(options_.on_warning));
   }
 
   std::optional<Attempt> next_attempt() {
@@ -105,6 +163,12 @@ class Solving {
   std::vector<Outcome> outcomes_;
   std::atomic<size_t> begun_ = 0;
   std::atomic<int64_t> finished_ = 0;
+  std::atomic<bool> has_failed_ = false;
+
+  std::mutex mutex_;  ///< Guards what follows.
+  int64_t forfeits_ = 0;
+  std::vector<std::string> warnings_;
+  std::string failure_;
 };
 
 }  // namespace
@@ -166,6 +230,7 @@ PuzzleResults solve_puzzles(const Contestant& solver, std::span<const Puzzle> pu
     for (const std::string_view theme : words_of(puzzles[i].themes))
       results.themes[std::string(theme)].add(puzzles[i].rating, is_solved);
     if (!is_solved) results.failed.push_back(i);
+    if (outcomes[i] == Outcome::kForfeited) ++results.forfeits;
   }
   return results;
 }

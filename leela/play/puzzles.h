@@ -44,6 +44,7 @@ struct PuzzleResults {
   PuzzleScore score;
   std::map<std::string, PuzzleScore> themes;
   std::vector<size_t> failed;  ///< The indices of the puzzles that were not solved, in order.
+  int64_t forfeits = 0;        ///< Those of them that an outside engine lost by a Forfeit.
 };
 
 struct PuzzleOptions {
@@ -52,10 +53,14 @@ struct PuzzleOptions {
   const std::atomic<bool>* stop = nullptr;  ///< Once it is true, only the finished puzzles count.
   /// Called on the caller's thread several times a second, with the number of finished puzzles.
   std::function<void(int64_t)> on_progress;
+  /// Called on the caller's thread for the first forfeits, and if the solver fails for good.
+  std::function<void(const std::string&)> on_warning;
 };
 
 /// A puzzle is solved if the solver finds each of its moves, or mates instead. It runs on
-/// thread_count() threads. Throws an Error if an outside engine fails.
+/// thread_count() threads. An outside engine that crashes, hangs or plays an illegal move fails
+/// that puzzle, and is started again. If it cannot go on, the finished puzzles count, and with none
+/// it is an Error.
 PuzzleResults solve_puzzles(const Contestant& solver, std::span<const Puzzle> puzzles,
                             const PuzzleOptions& options = {});
 

@@ -160,8 +160,9 @@ nb::tuple puzzles(const Player& player, const std::vector<std::string>& files, i
   const leela::Contestant solver = contestant_of(
       player, {.nodes = nodes, .device = device_of(gpu), .on_warning = passing_to(warn)});
   const leela::PuzzleResults results = unlocked([&] {
-    return leela::solve_puzzles(solver, leela::read_puzzles(files, limit),
-                                {.on_progress = [](int64_t) { check_signals(); }});
+    return leela::solve_puzzles(
+        solver, leela::read_puzzles(files, limit),
+        {.on_progress = [](int64_t) { check_signals(); }, .on_warning = passing_to(warn)});
   });
   const nb::dict themes;
   for (const auto& [name, score] : results.themes) themes[text_of(name)] = tuple_of(score);

@@ -85,6 +85,39 @@ TEST_F(Puzzles, AnyMateSolvesAndAnotherMoveFails) {
   EXPECT_EQ(results.themes.at("short").puzzles(), 1);
 }
 
+TEST_F(Puzzles, AnEnginesCrashCostsOnlyItsOwnPuzzle) {
+  std::string rows;
+  for (int i = 0; i < 12; ++i) rows += row;
+  const std::vector<Puzzle> puzzles = read(rows);
+  std::string warnings;
+  // The engine counts its searches in a file, and crashes in those that pass the test.
+  const auto solve = [&](const std::string& test) {
+    const std::string count = "'" + (dir / "count").string() + "'";
+    write_file(dir / "count", "");
+    write_file(dir / "engine",
+               "while read -r line; do case $line in\n"
+               "uci) echo 'option name Threads type spin'; echo uciok;; isready) echo readyok;;\n"
+               "go*) echo >>" +
+                   count + "; [ $(wc -l <" + count + ") " + test +
+                   " ] && exit 1; echo bestmove a1a8;;\nesac; done\n");
+    warnings.clear();
+    return solve_puzzles(Contestant::load("uci:sh '" + (dir / "engine").string() + "'",
+                                          {{"Threads", "1024"}}, {.nodes = 1}),
+                         puzzles,
+                         {.on_warning = [&](const std::string& line) { warnings += line; }});
+  };
+  const PuzzleResults once = solve("-eq 3");
+  EXPECT_EQ(once.score.solved(), 11);
+  EXPECT_THAT(once.failed, ::testing::ElementsAre(2));
+  EXPECT_EQ(once.forfeits, 1);
+  EXPECT_THAT(warnings, ::testing::ContainsRegex("puzzle one: .* crashed"));
+
+  const PuzzleResults for_good = solve("-ge 3");
+  EXPECT_EQ(for_good.score.puzzles(), 2);
+  EXPECT_EQ(for_good.score.solved(), 2);
+  EXPECT_FILE_ERROR(solve("-ge 1"), "crashed");
+}
+
 TEST(PuzzleScore, TheIntervalHoldsTheSolversRating) {
   RandomStream draws(RandomKey(1));
   int held = 0;
