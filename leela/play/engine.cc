@@ -92,16 +92,16 @@ SearchResult Engine::search(const chess::History& game, const SearchLimits& limi
                                  options_.nodes > 0 ? options_.nodes : kMaxSearchNodes);
   if (options_.search.gumbel && nodes == kMaxSearchNodes)
     throw Error("Gumbel root search needs a limit on the nodes", "set the option Nodes");
-  // Whoever sets no limit, asks for a mate or several lines, or names moves with no clock running,
+  // Whoever analyses, sets no limit, asks for a mate, or names moves with no clock running,
   // wants more than a move.
-  const bool wants_only_a_move = !limits.is_unlimited() && !limits.mate && options_.lines == 1 &&
+  const bool is_analysis = options_.is_analysing || options_.lines > 1;
+  const bool wants_only_a_move = !limits.is_unlimited() && !limits.mate && !is_analysis &&
                                  (limits.moves.empty() || limits.clock.has_value());
-  StopRules rules = {
-      .seconds = limits.seconds,
-      .depth = limits.depth,
-      .mate = limits.mate,
-      .when_decided = wants_only_a_move,
-      .smart_pruning_factor = options_.lines == 1 ? options_.smart_pruning_factor : 0};
+  StopRules rules = {.seconds = limits.seconds,
+                     .depth = limits.depth,
+                     .mate = limits.mate,
+                     .when_decided = wants_only_a_move,
+                     .smart_pruning_factor = is_analysis ? 0 : options_.smart_pruning_factor};
   if (limits.clock) {
     const double budget = time_.budget(game.current(), *limits.clock,
                                        static_cast<double>(options_.move_overhead_ms) / 1000);

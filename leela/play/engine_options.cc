@@ -116,6 +116,7 @@ const std::vector<UciOption>& uci_options() {
       path("SyzygyPath", &EngineOptions::syzygy_path),
       check("UCI_Chess960", &EngineOptions::is_chess960),
       check("UCI_ShowWDL", &EngineOptions::shows_wdl),
+      check("UCI_AnalyseMode", &EngineOptions::is_analysing),
       spin("Nodes", &EngineOptions::nodes, 0, kMaxSearchNodes),
       check("Human", &EngineOptions::is_human),
       fraction("Temperature", &SearchOptions::temperature, 0, 100),

@@ -32,7 +32,8 @@ struct EngineOptions {
   int64_t nodes = 0;  ///< A limit for every search. 0 is none.
   int64_t move_overhead_ms = 200;
   float smart_pruning_factor = 1.33F;
-  int64_t seed = 0;  ///< With 0, each engine draws its own.
+  bool is_analysing = false;  ///< A search goes on to its limit even when the move is certain.
+  int64_t seed = 0;           ///< With 0, each engine draws its own.
 
   /// Plays as human.h says, whatever the limits and the search options.
   bool is_human = false;

@@ -91,7 +91,8 @@ class ParallelSearch::Run {
       return true;
     if (control_.is_pondering()) return false;
     if (rules_.when_decided && search_.is_decided()) return true;
-    if (rules_.depth && search_.depth() >= *rules_.depth) return true;
+    // The visits end at a proven mate, so their mean depth would never grow.
+    if (rules_.depth && (search_.depth() >= *rules_.depth || search_.mate())) return true;
     if (rules_.mate && search_.mate().value_or(INT32_MAX) <= *rules_.mate) return true;
     return rules_.seconds && (seconds_left() <= 0 || is_lead_safe());
   }

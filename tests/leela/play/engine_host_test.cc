@@ -99,6 +99,21 @@ TEST_F(EngineHostTest, AnInfiniteSearchWaitsEvenWithFullMemoryOrNoMove) {
   EXPECT_TRUE(mated.get().moves.empty());
 }
 
+TEST_F(EngineHostTest, AForcedMoveIsPlayedAtOnceButAnalysedInFull) {
+  const chess::History forced = game_of("", "e4 f5 Qh5");
+  EXPECT_EQ(go({.limits = {.nodes = 200}}, forced).get().visits, 1);
+  std::future infinite = go({.is_infinite = true}, forced);
+  has_progressed.wait(false);
+  host->stop();
+  EXPECT_GT(infinite.get().visits, 1);
+
+  host->new_game();
+  host->set_option("UCI_AnalyseMode", "true");
+  EXPECT_EQ(go({.limits = {.nodes = 200}}, forced).get().visits, 200);
+  const chess::History mate_in_one = game_of("", "f3 e5 g4");
+  EXPECT_EQ(go({.limits = {.depth = 50}}, mate_in_one).get().moves.at(0).mate, 1);
+}
+
 TEST_F(EngineHostTest, QuittingInMidSearchStillAnswers) {
   std::future result = go({.limits = {.clock = GameClock{.remaining = 1e6}}, .ponders = true});
   has_progressed.wait(false);
