@@ -4,6 +4,7 @@
 
 #include "tabiya/app/cli/signals.h"
 #include "tabiya/app/data/game_flags.h"
+#include "tabiya/app/play/precision_flag.h"
 #include "tabiya/app/training/settings.h"
 #include "tabiya/engine/io/safetensors.h"
 #include "tabiya/leela/tools/batch_dump.h"
@@ -58,7 +59,7 @@ std::string comparison_of(const std::vector<std::string>& nets,
 Json json_of(const leela::Scoring& result, Device device) {
   return {{"step", result.step},
           {"positions", result.scores.positions},
-          {"dtype", std::string(name_of(result.dtype))},
+          {"dtype", result.dtype},
           {"device", describe(device)},
           {"loss", result.scores.loss},
           {"unweighted_losses", result.scores.terms},
@@ -116,6 +117,7 @@ struct Eval : ConfigCommand {
   PgnFlags filters{*this};
   Integer max_positions{*this, "--max-positions", integer(1),
                         "Stop after the first N positions (default: all)"};
+  PrecisionFlag precision{*this, leela::Precision::kF32};
   Output output{*this, "--output", "FILE", "Write the first batch's outputs as a .safetensors"};
   Output gradients{*this, "--gradients", "FILE", "Write the first batch's gradients likewise"};
   Integer samples{*this, "--num-samples", integer(1),
@@ -132,6 +134,7 @@ struct Eval : ConfigCommand {
 
   Eval() {
     nets.rules.count = Count::kList;
+    precision.help += "; without it, a config's compute_dtype holds";
     for (Flag* flag : filters.all()) flag->rules.needs = {&pgn};
   }
 
@@ -169,10 +172,12 @@ void Eval::write_first_batch(const leela::Evaluator& evaluator, const leela::Bat
 
 Report Eval::run() {
   if (!config_flags.file && nets.given.empty()) throw UsageError("--config or --net is required");
+  bool reads_outputs = false;
   for (const Flag* flag : std::initializer_list<const Flag*>{&output, &gradients, &dump_stdout,
                                                              &dump_file, &dump_json, &onnx_model}) {
     if (nets.given.size() > 1 && !flag->given.empty())
       throw UsageError(flag->name + " takes a single --net");
+    reads_outputs |= !flag->given.empty();
   }
   for (const Output* file : {&output, &gradients}) {
     if (*file && !leela::has_ending(**file, ".safetensors"))
@@ -188,7 +193,9 @@ Report Eval::run() {
       .samples = samples,
       .max_positions = max_positions.value_or(INT64_MAX),
       .seed = machine.seed(),
-      .device = machine.apply()};
+      .device = machine.apply(),
+      .reads_outputs = reads_outputs};
+  if (precision) options.precision = precision.get();
   if (nets.given.empty()) options.config = read_config();
   std::optional<Interruptible> interruptible;
   std::optional<leela::ConvertedPgn> converted;

@@ -12,10 +12,6 @@
 namespace tabiya::leela {
 namespace {
 
-/// A plan's inputs and outputs, in the order of CompactPositions and Prediction.
-enum Input : uint8_t { kMasks, kValues };
-enum Output : uint8_t { kPolicy, kWdl, kScore, kMovesLeft };
-
 /// Each of the heads' outputs may be null.
 BatchEvaluator::Result result_of(const float* wdl, const float* score, const float* moves_left) {
   BatchEvaluator::Result result;
@@ -56,14 +52,17 @@ struct BatchEvaluator::State {
       const int count = (size - first) / groups;
       for (int i = 0; i < count; ++i) {
         const int64_t row = (first + i) * kPlanes;
-        std::memcpy(workspace->input(kMasks, i), &planes.masks[row], kPlanes * sizeof(int64_t));
-        std::memcpy(workspace->input(kValues, i), &planes.values[row], kPlanes * sizeof(float));
+        std::memcpy(workspace->input(kMasksInput, i), &planes.masks[row],
+                    kPlanes * sizeof(int64_t));
+        std::memcpy(workspace->input(kValuesInput, i), &planes.values[row],
+                    kPlanes * sizeof(float));
       }
       workspace->run(count);
       for (int i = 0; i < count; ++i, ++first) {
         if (has_policy) workspace->select(i, moves_of(first), logits.data() + move_starts[first]);
-        results[first] = result_of(workspace->output(kWdl, i), workspace->output(kScore, i),
-                                   workspace->output(kMovesLeft, i));
+        results[first] =
+            result_of(workspace->output(kWdlOutput, i), workspace->output(kScoreOutput, i),
+                      workspace->output(kMovesLeftOutput, i));
       }
     }
   }

@@ -2,16 +2,24 @@
 
 #include <algorithm>
 #include <cmath>
+#include <iterator>
 #include <numeric>
+#include <utility>
 
 #include "tabiya/chess/moves.h"
+#include "tabiya/engine/base/threads.h"
 #include "tabiya/engine/tensor/random.h"
+#include "tabiya/leela/infer/trial_positions.h"
+#include "tabiya/leela/model/parameters.h"
 
 namespace tabiya::leela {
 namespace {
 
 constexpr int kMaxPlies = 64;
-constexpr int kTrialPositions = 128;
+constexpr int kFirstPositions = 8;
+/// A large net gets fewer positions, so that it loads quickly, and must pass by a wider margin.
+constexpr double kMaxTrialFlops = 1e11;
+constexpr int kMinPositionLimit = 16;
 /// These leave a margin for the error of the estimates.
 constexpr double kMaxChangedChoices = 0.007;
 constexpr double kMaxValueError = 0.0025;
@@ -46,61 +54,105 @@ class ChangedChoices {
   std::vector<float> gaps_;
 };
 
-bool is_finite(const BatchEvaluator::Result& result) {
-  return std::isfinite(std::reduce(result.logits.begin(), result.logits.end(), result.q));
-}
+struct Answer {
+  float q = 0;
+  std::vector<float> logits;
+};
 
-/// Calls `visit` with each position and its result.
-void play(BatchEvaluator& evaluator, InputFormat format, int count,
-          FunctionRef<void(const NetInput&, const BatchEvaluator::Result&)> visit) {
-  RandomStream draws{RandomKey(1)};
-  chess::History game;
-  for (int played = 0; played < count; ++played) {
-    if (game.plies() == kMaxPlies || chess::legal_moves(game.current()).empty()) {
-      game = chess::History();
-    }
-    const NetInput input = NetInput::of(game, format);
-    evaluator.clear();
-    evaluator.add(input.planes, input.indices);
-    evaluator.run();
-    const BatchEvaluator::Result result = evaluator.result(0);
-    visit(input, result);
-    // The greatest logit after Gumbel noise is a sample of the softmax.
-    std::vector<double> scores(result.logits.begin(), result.logits.end());
-    for (double& score : scores) score -= std::log(-std::log(draws.uniform()));
-    game.play(input.moves[std::ranges::max_element(scores) - scores.begin()]);
+/// Compares plans with f32 on the trial positions, and takes no more of them than a verdict needs.
+class Trial {
+ public:
+  explicit Trial(const Predictor& predictor) : predictor_(predictor) {
+    const double flops = static_cast<double>(training_flops_per_position(predictor.model())) / 3;
+    while (max_positions_ > kMinPositionLimit && max_positions_ * flops > kMaxTrialFlops)
+      max_positions_ /= 2;
   }
-}
+
+  bool passes(const Plan& plan) {
+    ChangedChoices changed;
+    double value_errors = 0;
+    for (int done = 0, count = kFirstPositions;; done = std::exchange(count, 2 * count)) {
+      while (std::ssize(inputs_) < count) {
+        inputs_.push_back(
+            trial_position(static_cast<int>(inputs_.size()), {predictor_.model().input_format}));
+      }
+      if (std::ssize(exact_) < count)
+        std::ranges::move(answers(nullptr, done, count), std::back_inserter(exact_));
+      const std::vector<Answer> rounded = answers(&plan, done, count);
+      for (int i = done; i < count; ++i) {
+        if (!is_finite(exact_[i])) continue;
+        if (!is_finite(rounded[i - done])) return false;
+        value_errors += std::abs(rounded[i - done].q - exact_[i].q);
+        changed.add(exact_[i].logits, rounded[i - done].logits);
+      }
+      const double share_of_limit =
+          std::max(changed.share() / kMaxChangedChoices, value_errors / count / kMaxValueError);
+      // The estimate from fewer positions than all may be off by up to about this factor.
+      const double doubt = 1 + 8 / std::sqrt(count) - 8 / std::sqrt(kTrialPositions);
+      if (count == max_positions_) return share_of_limit * std::sqrt(doubt) <= 1;
+      if (share_of_limit * doubt <= 1 || share_of_limit > doubt) return share_of_limit <= 1;
+    }
+  }
+
+ private:
+  static bool is_finite(const Answer& answer) {
+    return std::isfinite(std::reduce(answer.logits.begin(), answer.logits.end(), answer.q));
+  }
+
+  /// Evaluates the positions [first, last) on all threads. With no plan it is in f32.
+  std::vector<Answer> answers(const Plan* plan, int first, int last) const {
+    std::vector<Answer> all(last - first);
+    parallel_for(last - first, 1, [&](int64_t begin, int64_t end) {
+      BatchEvaluator evaluator(predictor_, plan, static_cast<int>(end - begin));
+      for (int64_t i = first + begin; i < first + end; ++i)
+        evaluator.add(inputs_[i].planes, inputs_[i].indices);
+      evaluator.run();
+      for (int64_t i = begin; i < end; ++i) {
+        const BatchEvaluator::Result result = evaluator.result(static_cast<int>(i - begin));
+        all[i] = {result.q, {result.logits.begin(), result.logits.end()}};
+      }
+    });
+    return all;
+  }
+
+  const Predictor& predictor_;
+  int max_positions_ = kTrialPositions;
+  std::vector<NetInput> inputs_;
+  std::vector<Answer> exact_;
+};
 
 }  // namespace
 
 std::vector<NetInput> self_play_positions(BatchEvaluator& evaluator, InputFormat format,
                                           int count) {
   std::vector<NetInput> inputs;
-  play(evaluator, format, count,
-       [&](const NetInput& input, const auto&) { inputs.push_back(input); });
+  RandomStream draws{RandomKey(1)};
+  chess::History game;
+  while (std::ssize(inputs) < count) {
+    if (game.plies() == kMaxPlies || chess::legal_moves(game.current()).empty()) {
+      game = chess::History();
+    }
+    const NetInput& input = inputs.emplace_back(NetInput::of(game, format));
+    evaluator.clear();
+    evaluator.add(input.planes, input.indices);
+    evaluator.run();
+    // The greatest logit after Gumbel noise is a sample of the softmax.
+    const std::span<const float> logits = evaluator.result(0).logits;
+    std::vector<double> scores(logits.begin(), logits.end());
+    for (double& score : scores) score -= std::log(-std::log(draws.uniform()));
+    game.play(input.moves[std::ranges::max_element(scores) - scores.begin()]);
+  }
   return inputs;
 }
 
 Plan fastest_accurate_plan(const Predictor& predictor, FunctionRef<Plan(Arithmetic)> make_plan) {
-  Plan coarse = make_plan(Arithmetic::kCoarse);
-  if (!coarse.is_coarse()) return coarse;
-  Plan fine = make_plan(Arithmetic::kFine);
-  BatchEvaluator reference(predictor, &fine, 1);
-  BatchEvaluator trial(predictor, &coarse, 1);
-  ChangedChoices changed;
-  double value_error = 0;
-  play(reference, {predictor.model().input_format}, kTrialPositions,
-       [&](const NetInput& input, const BatchEvaluator::Result& exact) {
-         trial.clear();
-         trial.add(input.planes, input.indices);
-         trial.run();
-         const BatchEvaluator::Result rounded = trial.result(0);
-         value_error += std::abs(rounded.q - exact.q) / kTrialPositions;
-         if (is_finite(exact)) changed.add(exact.logits, rounded.logits);
-       });
-  const bool passes = changed.share() <= kMaxChangedChoices && value_error <= kMaxValueError;
-  return passes ? std::move(coarse) : std::move(fine);
+  Trial trial(predictor);
+  for (const Arithmetic arithmetic : {Arithmetic::kCoarse, Arithmetic::kFine}) {
+    Plan plan = make_plan(arithmetic);
+    if (plan.type_name() == "f32" || trial.passes(plan)) return plan;
+    if (!plan.is_coarse()) break;
+  }
+  return make_plan(Arithmetic::kF32);
 }
 
 }  // namespace tabiya::leela

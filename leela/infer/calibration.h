@@ -13,8 +13,8 @@ namespace tabiya::leela {
 /// They are the same each time.
 std::vector<NetInput> self_play_positions(BatchEvaluator& evaluator, InputFormat format, int count);
 
-/// Returns the coarse plan if, on such positions, its error suggests that it keeps the net's
-/// first choice in 99% of positions and q within 0.005. Otherwise it returns the fine one.
+/// Returns the coarse plan, or else the fine one, if its errors against f32 suggest that it keeps
+/// the net's first choice in 99% of positions and q within 0.005. Otherwise the plan is in f32.
 Plan fastest_accurate_plan(const Predictor& predictor, FunctionRef<Plan(Arithmetic)> make_plan);
 
 }  // namespace tabiya::leela

@@ -20,6 +20,10 @@ struct NetInput {
   static NetInput of(const chess::History& game, InputFormat format);
 };
 
+/// A plan's inputs and outputs, in the order of CompactPositions and Prediction.
+enum PlanInput : uint8_t { kMasksInput, kValuesInput };
+enum PlanOutput : uint8_t { kPolicyOutput, kWdlOutput, kScoreOutput, kMovesLeftOutput };
+
 /// The planes of several positions, scaled as the model takes them: kPlanes entries for each.
 struct PlaneRows {
   InputFormat format;

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "tabiya/leela/checkpoint/checkpoint.h"
+#include "tabiya/leela/infer/planned_outputs.h"
 #include "tabiya/leela/loader/hold_out.h"
 #include "tabiya/leela/loader/selection.h"
 #include "tabiya/leela/netfile/weights_file.h"
@@ -140,6 +141,23 @@ GamesLabel describe_games(const ScoringOptions& options, const Games& games,
   return {text, is_known, is_known ? std::optional(false) : std::nullopt};
 }
 
+/// Returns the predictor whose plan computes Precision::kAuto on a CPU, if it can.
+std::optional<Predictor> predictor_for(const ScoringOptions& options, const Subject& subject,
+                                       RunListener& listener) {
+  if (options.precision != Precision::kAuto || options.device != Device{}) return std::nullopt;
+  const Config& config = subject.config;
+  const char* need = options.batch_file      ? "a batch file"
+                     : options.reads_outputs ? "writing outputs or gradients"
+                     : !plan_serves(config.model, config.training.losses.heads)
+                         ? "a loss on a further head or on illegal moves"
+                         : nullptr;
+  if (need != nullptr) {
+    listener.notice(fmt::format("--precision auto takes f32, since {} needs that", need));
+    return std::nullopt;
+  }
+  return Predictor(config.model, subject.net.parameters, {.precision = Precision::kAuto});
+}
+
 }  // namespace
 
 Scoring score_weights(const ScoringOptions& options, RunListener& listener) {
@@ -155,10 +173,18 @@ Scoring score_weights(const ScoringOptions& options, RunListener& listener) {
                         {.seed = options.seed, .ledger = options.weights ? nullptr : ledger.get()},
                         listener);
 
+  if (options.precision) {
+    const bool takes_f16 = options.precision == Precision::kAuto && options.device != Device{};
+    config.model.compute_dtype = takes_f16 ? DType::kF16 : DType::kF32;
+  }
+  const std::optional<Predictor> predictor = predictor_for(options, subject, listener);
   if (options.on_start) options.on_start(config.model.compute_dtype);
   config.model.compute_dtype = effective_dtype(config.model.compute_dtype, options.device);
-  const Evaluator evaluator(config.model, config.training.losses, subject.net.parameters,
-                            options.device);
+  Evaluator evaluator(config.model, config.training.losses, subject.net.parameters, options.device);
+  if (predictor) evaluator.score_with(*predictor);
+  const std::string dtype(predictor ? predictor->arithmetic()
+                                    : name_of(config.model.compute_dtype));
+  if (predictor && dtype != "f32") listener.notice("--precision auto takes matmuls in " + dtype);
   Scores scores;
   const auto measure = [&](const Batch& whole) {
     const Batch batch =
@@ -178,8 +204,7 @@ Scoring score_weights(const ScoringOptions& options, RunListener& listener) {
   if (const std::string caveat = caveat_of(tally); !caveat.empty()) listener.notice(caveat);
   if (!std::isfinite(scores.loss))
     listener.warning("the loss is not finite; check the data and the weights");
-  return {subject.net.step, config.model.compute_dtype, scores,
-          describe_games(options, games, tally)};
+  return {subject.net.step, dtype, scores, describe_games(options, games, tally)};
 }
 
 }  // namespace tabiya::leela

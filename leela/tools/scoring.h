@@ -5,6 +5,7 @@
 #include <string>
 
 #include "tabiya/leela/config/config.h"
+#include "tabiya/leela/infer/predictor.h"
 #include "tabiya/leela/train/evaluator.h"
 #include "tabiya/leela/train/listener.h"
 
@@ -24,6 +25,9 @@ struct ScoringOptions {
   int64_t max_positions = INT64_MAX;
   uint64_t seed = 42;
   Device device;
+  /// If it is absent, the model's compute_dtype is taken.
+  std::optional<Precision> precision;
+  bool reads_outputs = false;  ///< `on_batch` asks the evaluator for outputs or gradients.
   /// It is called once all is loaded, with the type that the model asks for.
   std::function<void(DType)> on_start;
   /// It is called after each batch, with the scores that include that batch.
@@ -39,7 +43,7 @@ struct GamesLabel {
 
 struct Scoring {
   int64_t step = 0;
-  DType dtype = DType::kF32;
+  std::string dtype;  ///< The narrowest type that was multiplied.
   Scores scores;
   GamesLabel games;
 };

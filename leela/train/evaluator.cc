@@ -7,6 +7,7 @@
 #include "tabiya/engine/ops/reduce.h"
 #include "tabiya/engine/ops/transfer.h"
 #include "tabiya/engine/optim/optimizer.h"
+#include "tabiya/leela/infer/planned_outputs.h"
 #include "tabiya/leela/model/shards.h"
 #include "tabiya/leela/train/objective.h"
 
@@ -52,7 +53,8 @@ Scores Evaluator::score(const Batch& batch, Figures figures) const {
   std::vector<ShardSums> sums(plan.shards());
   plan.run(batch, [&](int, int64_t index, const Batch& positions) {
     const Batch shard = positions.on(network_.device());
-    const Outputs outputs = network_(shard);
+    const Outputs outputs =
+        predictor_ != nullptr ? planned_outputs(*predictor_, shard) : network_(shard);
     sums[index] = ShardSums(position_losses(terms_, outputs, shard));
     sums[index].hits =
         tree_map([](const Tensor& hits) { return sum(hits); }, figures(outputs, shard));

@@ -8,6 +8,8 @@
 
 namespace tabiya::leela {
 
+class Predictor;
+
 /// Runs fixed weights on batches of any size, on a GPU or all of the engine's threads, in exactly
 /// `model.compute_dtype`. Results are f32, and on the host.
 class Evaluator {
@@ -15,6 +17,10 @@ class Evaluator {
   /// Throws an Error if the parameters must move to a GPU that has no room for them.
   Evaluator(const ModelSpec& model, const LossSpec& losses, const NamedTensors& parameters,
             Device device = {});
+
+  /// Makes score() take the outputs from this predictor's plan, which must serve the losses (see
+  /// plan_serves()). The predictor must outlive the evaluator.
+  void score_with(const Predictor& predictor) { predictor_ = &predictor; }
 
   Scores score(const Batch& batch) const;
   /// This overload returns the means of other per-position metrics, each f32 [n], in place of the
@@ -34,6 +40,7 @@ class Evaluator {
   std::vector<HeadLossSpec> terms_;
   std::optional<GpuBudget> budget_;
   Network network_;
+  const Predictor* predictor_ = nullptr;
   Penalties penalties_;
   Penalties::Values penalty_values_;
 };

@@ -146,6 +146,14 @@ TEST_F(Play, EvalComparesNetsOnAPgn) {
   EXPECT_EQ(nets[1]["loss"], json_of(Words{"eval", "--net", "nets/8.pb.gz"} + pgn)["loss"]);
   EXPECT_THAT(run(both).out, HasSubstr("3 positions of games.pgn\nnet 1: net.pb.gz\nnet 2: "));
   EXPECT_THAT(refusal(2, both + Words{"--dump-file", "dump"}), HasSubstr("single --net"));
+
+  for (const char* precision : {"f32", "auto"}) {
+    const auto result =
+        json_of(Words{"eval", "--net", "net.pb.gz", "--precision", precision} + pgn);
+    EXPECT_NEAR(result["loss"].get<double>(), nets[0]["loss"].get<double>(), 1e-2) << precision;
+  }
+  const Words half = Words{"eval", "--set", "model.defaults.compute_dtype=BF16"} + config + pgn;
+  EXPECT_EQ(json_of(half + Words{"--precision", "f32"})["dtype"], "f32");
 }
 
 }  // namespace

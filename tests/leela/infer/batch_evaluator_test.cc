@@ -8,7 +8,9 @@
 #include "tabiya/engine/ops/arithmetic.h"
 #include "tabiya/leela/infer/calibration.h"
 #include "tabiya/leela/infer/evaluation.h"
+#include "tabiya/leela/infer/planned_outputs.h"
 #include "tabiya/leela/netfile/net_file.h"
+#include "tabiya/leela/train/evaluator.h"
 #include "tests/leela/infer/accuracy.h"
 #include "tests/leela/infer/models.h"
 #include "tests/support/gpu.h"
@@ -129,6 +131,39 @@ std::string fine_type() { return cpu::simd::has_fast_int16() ? "int16" : "f32"; 
 
 /// The tiny preset at half its widths, after 1,200 steps on data/demo.tar.
 Net trained_transformer() { return load_net(testing::fixture("trained-transformer.pb.gz")).net; }
+
+TEST(AutoPrecision, TakesF32ForANetThatIntegersWouldChange) {
+  Net net = trained_transformer();
+  const auto arithmetic = [&] {
+    return std::string(
+        Predictor(net.model, net.parameters, {.precision = Precision::kAuto}).arithmetic());
+  };
+  EXPECT_EQ(arithmetic(), fine_type());
+  // One huge unit that nothing reads leaves no bits for the others in its row.
+  for (auto& [path, tensor] : net.parameters) {
+    if (path.ends_with("linear1/bias")) tensor.mutable_values<float>()[0] = 1e6;
+    if (path.ends_with("linear2/kernel"))
+      std::ranges::fill(tensor.mutable_values<float>().first(tensor.dim(1)), 0.0F);
+  }
+  EXPECT_EQ(arithmetic(), "f32");
+}
+
+TEST(PlannedOutputs, GiveTheLossesOfTheNetworkForEveryModel) {
+  const Batch batch = synthetic_batch(19, 1);
+  for (const ModelSpec& model : every_kind_of_model()) {
+    const NamedTensors parameters = random_parameters(model);
+    const Predictor predictor(model, parameters);
+    EXPECT_EQ(plan_serves(model, default_losses(model).heads), model.policy_heads.size() == 1);
+    const LossSpec losses = default_losses(predictor.model());
+    Evaluator evaluator(model, losses, parameters);
+    const Scores want = evaluator.score(batch);
+    evaluator.score_with(predictor);
+    const Scores got = evaluator.score(batch);
+    ASSERT_EQ(got.terms.size(), losses.heads.size());
+    for (const auto& [key, loss] : got.terms)
+      EXPECT_NEAR(loss, want.terms.at(key), 1e-4 * (1 + loss)) << key;
+  }
+}
 
 TEST(AutoPrecisionGolden, KeepsMaiasChoices) {
   SKIP_WITHOUT_SHARED();
