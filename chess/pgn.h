@@ -64,7 +64,10 @@ struct PgnGame {
   PgnTags tags;
   std::vector<PgnMove> moves;  ///< The main line.
   std::string last_word;       ///< 1-0, 0-1, 1/2-1/2 or *, or empty if the moves end without one.
-  std::string last_comment;    ///< A short comment after the last move, which may say how it ended.
+  /// The short comments after the last move and after the result, which may say how it ended.
+  std::string last_comment;
+  std::optional<double> first_clock;  ///< The seconds of the main line's first [%clk ...].
+  std::string_view eval_doubt;        ///< Why some evaluations were left out, if any were.
   /// There is no `last_word`, and the text shows that more should follow.
   bool breaks_off = false;
   std::optional<PgnFault> fault;

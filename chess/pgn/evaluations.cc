@@ -1,5 +1,6 @@
 #include "tabiya/chess/pgn/evaluations.h"
 
+#include <algorithm>
 #include <charconv>
 #include <cmath>
 
@@ -25,21 +26,47 @@ std::optional<Number> take_number(std::string_view& text) {
   return number;
 }
 
-/// Parses the text that follows "[%eval".
-std::optional<PgnEval> eval_at(std::string_view text) {
+}  // namespace
+
+std::optional<double> clock_in(std::string_view comment) {
+  constexpr std::string_view kClock = "[%clk";
+  const size_t at = comment.find(kClock);
+  if (at == kNowhere) return std::nullopt;
+  comment.remove_prefix(at + kClock.size());
+  skip_space(comment);
+  double seconds = 0;
+  do {
+    const std::optional<double> part = take_number<double>(comment);
+    if (!part) return std::nullopt;
+    seconds = 60 * seconds + *part;
+  } while (take(comment, ':'));
+  return seconds;
+}
+
+/// Reads the text that follows "[%eval".
+void Evaluations::read_eval(std::string_view text, std::vector<PgnMove>& moves) {
+  const size_t ply = moves.size() - 1;
+  if (!whole_numbers_.empty() && whole_numbers_.back() == ply) whole_numbers_.pop_back();
+  moves[ply].eval.reset();
   skip_space(text);
   const bool is_mate = take(text, '#');
   take(text, '+');
   const std::string_view start = text;
-  std::optional<float> number = take_number<float>(text);
-  if (!number) return std::nullopt;
+  const std::optional<float> number = take_number<float>(text);
+  if (!number) return;
+  moves[ply].eval = {*number, is_mate};
+  if (is_mate) return;
   const bool is_whole = start.substr(0, start.size() - text.size()).find('.') == kNowhere;
   skip_space(text);
-  if (!is_mate && is_whole && text.starts_with(',')) *number /= kCentipawnsPerPawn;
-  return PgnEval{*number, is_mate};
+  if (!is_whole) {
+    has_pawns_ = true;
+  } else if (text.starts_with(',')) {
+    has_centipawns_ = true;
+    moves[ply].eval->number /= kCentipawnsPerPawn;
+  } else if (*number != 0) {
+    whole_numbers_.push_back(ply);
+  }
 }
-
-}  // namespace
 
 void Evaluations::read(std::string_view comment, std::vector<PgnMove>& moves) {
   constexpr std::string_view kEval = "[%eval";
@@ -48,7 +75,7 @@ void Evaluations::read(std::string_view comment, std::vector<PgnMove>& moves) {
     if (const size_t at = comment.find(kProfile); at != kNowhere)
       profile_ = comment.substr(at + kProfile.size());
   } else if (const size_t at = comment.find(kEval); at != kNowhere) {
-    moves.back().eval = eval_at(comment.substr(at + kEval.size(), 32));
+    read_eval(comment.substr(at + kEval.size(), 32), moves);
   } else if (!moves.back().eval) {
     read_search_score(comment, moves.back());
   }
@@ -72,12 +99,42 @@ void Evaluations::read_search_score(std::string_view comment, PgnMove& move) {
   move.eval = {is_negative ? -*number : *number, is_mate, /*is_from_mover=*/true};
 }
 
-void Evaluations::finish(std::vector<PgnMove>& moves) const {
+std::string_view Evaluations::finish(std::vector<PgnMove>& moves) const {
   // cutechess always writes a sign. Programs that do not may score from White's side.
   for (PgnMove& move : moves) {
     if (has_unsigned_score_ && move.eval && move.eval->is_from_mover) move.eval.reset();
   }
-  // A profile has its first and last ply, and then centipawns for the position after each.
+  const bool has_unit = settle_whole_numbers(moves);
+  apply_profile(moves);
+  if (!has_unit) return "its [%eval] has whole numbers, which may be pawns or centipawns";
+  return has_unsigned_score_ ? "a score has no sign, so it may be White's or the mover's" : "";
+}
+
+/// A program that writes pawns writes fractions too. Without any, a number that would be ten pawns
+/// shows centipawns if it comes in the opening, or among several others. One or two small numbers
+/// are somebody's note, in pawns.
+bool Evaluations::settle_whole_numbers(std::vector<PgnMove>& moves) const {
+  constexpr float kDecisivePawns = 10;
+  constexpr size_t kOpeningPlies = 20;
+  constexpr size_t kSeveral = 3;
+  if (has_pawns_ || whole_numbers_.empty()) return true;
+  const auto large = std::ranges::find_if(whole_numbers_, [&](size_t ply) {
+    return std::abs(moves[ply].eval->number) >= kDecisivePawns;
+  });
+  const bool has_large = large != whole_numbers_.end();
+  const bool has_several = whole_numbers_.size() >= kSeveral;
+  if (!has_centipawns_ && !has_large && !has_several) return true;
+  const bool are_centipawns =
+      has_centipawns_ || (has_large && (has_several || *large < kOpeningPlies));
+  for (const size_t ply : whole_numbers_) {
+    moves[ply].eval->number /= kCentipawnsPerPawn;
+    if (!are_centipawns) moves[ply].eval.reset();
+  }
+  return are_centipawns;
+}
+
+/// A profile has its first and last ply, and then centipawns for the position after each.
+void Evaluations::apply_profile(std::vector<PgnMove>& moves) const {
   constexpr int kAbsent = 32767;
   std::vector<int> numbers;
   std::string_view text = profile_;

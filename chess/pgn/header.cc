@@ -134,12 +134,27 @@ std::vector<Tag> tags_at(std::string_view text) {
   return tags;
 }
 
+/// Whether a tag shows that the tags `before` an earlier blank line are another game's. It does if
+/// it contradicts one of them, or goes back to the roster, which programs write first.
+bool disowns(const Tag& tag, std::span<const Tag> before) {
+  const auto has = [&](const auto& test) { return std::ranges::any_of(before, test); };
+  if (has([&](const Tag& old) { return old.is(tag.name) && old.value != tag.value; })) return true;
+  // Without its FEN or its variant a game would be misread, so the order alone does not part them.
+  return tag.is_in_roster() &&
+         has([](const Tag& old) { return !old.is_main() && !old.is_damaged; }) &&
+         !has([](const Tag& old) { return old.is_any({"FEN", "Variant"}); });
+}
+
 /// Returns how many of the tags belong to the first game. A game may consist of tags alone.
 size_t count_own_tags(std::span<const Tag> tags, Header& header) {
   bool has_roster = false;
   bool has_fen = false;
+  size_t last_blank = 0;
   for (size_t i = 0; i < tags.size(); ++i) {
     const Tag& tag = tags[i];
+    if (tag.follows_blank_line) last_blank = i;
+    if (last_blank > 0 && !tag.is_damaged && disowns(tag, tags.first(last_blank)))
+      return last_blank;
     if (!tag.is_main()) continue;
     if (tag.follows_blank_line &&
         (tag.is("Event") || (tag.is_in_roster() && has_fen && !has_roster)))

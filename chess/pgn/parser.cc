@@ -92,7 +92,7 @@ struct Parser::Movetext {
   std::optional<PgnNumber> number;  ///< The number that awaits its move.
   bool follows_move = false;        ///< No comment or variation has closed since the last move.
   bool hides_result = false;        ///< A comment after a ; ends in a result.
-  std::string_view last_comment;
+  std::vector<std::string_view> last_comments;  ///< Those since the last move.
   Evaluations evaluations;
 };
 
@@ -221,6 +221,7 @@ void Parser::read_movetext(Part& part) {
     } else if (first == ';' || (first == '%' && starts_line)) {
       const std::string_view line = first_line_of(text_);
       state.hides_result = ends_with_result(line);
+      if (first == ';' && state.depth == 0) state.last_comments.push_back(line.substr(1));
       text_.remove_prefix(line.size());
     } else if (first == '(') {
       if (state.depth++ == 0) state.opened_at = line_at(text_.begin());
@@ -246,8 +247,12 @@ void Parser::read_movetext(Part& part) {
     }
   }
   if (state.depth > 0) game.note({"unclosed variation", state.opened_at});
-  state.evaluations.finish(game.moves);
-  if (state.last_comment.size() <= kMaxLastCommentBytes) game.last_comment = state.last_comment;
+  game.eval_doubt = state.evaluations.finish(game.moves);
+  if (!game.last_word.empty()) state.last_comments.push_back(comment_after_result());
+  for (const std::string_view comment : state.last_comments) {
+    if (comment.empty() || comment.size() > kMaxLastCommentBytes) continue;
+    game.last_comment.append(game.last_comment.empty() ? "" : "\n").append(comment);
+  }
   game.breaks_off = game.last_word.empty() && (!starts_line || state.number || state.hides_result);
 }
 
@@ -281,7 +286,7 @@ void Parser::add_word(std::string_view text, Part& part, Movetext& state) {
     state.number.reset();
     state.follows_move = true;
     state.hides_result = false;
-    state.last_comment = {};
+    state.last_comments.clear();
   }
   if (word.result.empty()) return;
   game.last_word = word.result;
@@ -298,7 +303,22 @@ void Parser::add_comment(Part& part, Movetext& state) {
   if (state.depth > 0) return;
   state.evaluations.read(comment, part.game.moves);
   state.follows_move = false;
-  state.last_comment = comment;
+  state.last_comments.push_back(comment);
+  if (!part.game.first_clock && !part.game.moves.empty()) part.game.first_clock = clock_in(comment);
+}
+
+/// A comment on a later line may instead introduce the next game: after a blank line, or directly
+/// before moves.
+std::string_view Parser::comment_after_result() const {
+  std::string_view text = text_;
+  const int lines = skip_space(text);
+  if (lines == 0 && text.starts_with(';')) return first_line_of(text).substr(1);
+  if (lines > 1 || !text.starts_with('{')) return {};
+  const size_t end = text.substr(0, kMaxLastCommentBytes + 2).find('}');
+  if (end == kNowhere) return {};
+  std::string_view rest = text.substr(end + 1);
+  const bool is_own = lines == 0 || skip_space(rest) > 1 || rest.empty() || rest[0] == '[';
+  return is_own ? text.substr(1, end - 1) : std::string_view();
 }
 
 /// The standard has no nested comments, but people write them. So braces nest where they balance.

@@ -44,6 +44,8 @@ class Parser {
   void read_movetext(Part& part);
   void add_word(std::string_view text, Part& part, Movetext& state);
   void add_comment(Part& part, Movetext& state);
+  /// Returns a comment that belongs to the result before it, or an empty one, and leaves it unread.
+  std::string_view comment_after_result() const;
   /// Returns the offset of the } that closes the comment at the start of the text. If there is
   /// none, it returns that of the next game's tags, or the text's size.
   size_t comment_end();

@@ -22,6 +22,7 @@
 namespace tabiya::leela {
 namespace {
 
+constexpr const char* kHasHidden = "has hidden files, which are skipped, such as ";
 /// Reading by larger blocks would read the games too.
 constexpr size_t kHeaderBytes = 512;
 /// More zeros than this at the end may be space that a download has not filled.
@@ -80,7 +81,9 @@ std::string list_files(const std::filesystem::path& path, bool* is_unreadable, V
 
     const char* stored_name = archive_entry_pathname(entry);
     const std::string_view name = stored_name == nullptr ? "" : stored_name;
-    if (archive_entry_filetype(entry) == AE_IFDIR || is_hidden_path(name)) continue;
+    if (archive_entry_filetype(entry) == AE_IFDIR) continue;
+    if (problem.empty() && may_hide_games(name)) problem = kHasHidden + std::string(name);
+    if (is_hidden_path(name)) continue;
     if (archive_entry_filetype(entry) != AE_IFREG || archive_entry_hardlink(entry) != nullptr) {
       if (problem.empty() && !is_licence(name))
         problem = "has links or special files, such as " + std::string(name);
@@ -117,7 +120,8 @@ std::string read_packed(const std::filesystem::path& path, bool wants_licences, 
     if (is_whole()) visit(reader->member(), std::move(bytes), reader->bytes_read());
   }
   is_whole();
-  return problem;
+  const std::string hidden = reader->hidden_members();
+  return problem.empty() && !hidden.empty() ? kHasHidden + hidden : problem;
 }
 
 }  // namespace

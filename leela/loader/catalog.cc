@@ -191,7 +191,7 @@ void Catalog::skip(const FolderScan& scan) {
   tally_.files += count;
   tally_.skipped_files += count;
   size_t& named = scan.packed_archives.empty() ? named_others_ : named_packed_archives_;
-  if (count == 0 || ++named > kMaxNotices) return;
+  if ((count == 0 && scan.hidden.empty()) || ++named > kMaxNotices) return;
   tell_of_skipped_files(folder_, scan, options_);
 }
 

@@ -84,7 +84,9 @@ FolderScan scan_folder(const fs::path& folder, const LoaderOptions& options,
   FolderContents contents = walk_folder(folder, {.warning = options.warning,
                                                  .poll = [&] { throw_if_stopped(options); },
                                                  .before_listing = before_listing});
-  FolderScan scan = {.others = std::move(contents.special_files)};
+  FolderScan scan = {.others = std::move(contents.special_files),
+                     .hidden = std::move(contents.hidden)};
+  std::ranges::sort(scan.hidden);
   for (std::string& name : contents.files) scan.add(std::move(name));
   for (auto* names : {&scan.sources, &scan.packed_archives, &scan.others}) {
     sort_by_age(*names, folder);
@@ -130,6 +132,10 @@ void refuse_folder_without_games(const std::string& folder, const FolderScan& sc
     throw Error(fmt::format("{}: PGN files such as {} are not training data", cause, *pgn),
                 kAddGames);
   }
+  if (!scan.hidden.empty() && scan.others.empty()) {
+    throw Error(cause + ", only hidden files or folders: " + first_of(scan.hidden, 1, ", "),
+                "take the dot from their names, or name a hidden folder itself");
+  }
   if (scan.others.empty()) throw Error(cause, kAddGames);
   throw Error(cause + ", only other files: " + first_of(scan.others, 1, ", "), kAddGames);
 }
@@ -143,6 +149,10 @@ void tell_of_skipped_files(const std::string& folder, const FolderScan& scan,
   if (!scan.others.empty()) {
     options.notice(fmt::format("{}: files that are not games are skipped: {}", folder,
                                first_of(scan.others, kMaxNamed, ", ")));
+  }
+  if (!scan.hidden.empty()) {
+    options.notice(fmt::format("{}: hidden files and folders are skipped: {}", folder,
+                               first_of(scan.hidden, kMaxNamed, ", ")));
   }
 }
 

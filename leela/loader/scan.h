@@ -21,6 +21,7 @@ struct FolderScan {
   std::vector<std::string> sources;  ///< Games and tars.
   std::vector<std::string> packed_archives;
   std::vector<std::string> others;
+  std::vector<std::string> hidden;  ///< See FolderContents::hidden.
 
   void add(std::string name);
 };

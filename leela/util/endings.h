@@ -45,4 +45,13 @@ inline bool is_hidden_path(std::string_view name) {
   }
 }
 
+/// Whether it is hidden and may hold games, so that skipping it deserves a word. The notes that
+/// macOS keeps beside each file, and our own unfinished outputs, do not.
+inline bool may_hide_games(std::string_view path) {
+  const std::string_view name = path.substr(path.rfind('/') + 1);
+  return is_hidden_path(path) && !name.starts_with("._") && path.find(".tabiya-") == path.npos &&
+         (name.empty() || has_ending(name, ".gz") || has_pgn_ending(name) ||
+          has_archive_ending(name));
+}
+
 }  // namespace tabiya::leela

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "tabiya/engine/base/error.h"
+#include "tabiya/leela/util/endings.h"
 
 namespace tabiya::leela {
 
@@ -35,7 +36,8 @@ FolderContents walk_folder(const fs::path& folder, const FolderWalkListener& lis
       std::error_code broken;
       const bool is_folder = entry->is_directory(broken);
       if (name.starts_with('.')) {
-        if (is_folder) contents.hidden_folders.push_back(prefix + name + "/");
+        const std::string hidden = prefix + name + (is_folder ? "/" : "");
+        if (may_hide_games(hidden)) contents.hidden.push_back(hidden);
       } else if (is_folder) {
         waiting.emplace(entry->is_symlink(broken), prefix + name + "/");
       } else {

@@ -13,7 +13,8 @@ namespace tabiya::leela {
 struct FolderContents {
   std::vector<std::string> files;  ///< Broken links are among them, so that reading reports them.
   std::vector<std::string> special_files;  ///< Pipes, sockets and devices, which could block.
-  std::vector<std::string> hidden_folders;
+  /// The hidden files that may hold games, and the hidden folders, which end in a slash.
+  std::vector<std::string> hidden;
 };
 
 /// Each of these may be empty.

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 #include <unicode/bytestream.h>
+#include <unicode/locid.h>
 #include <unicode/normalizer2.h>
 #include <unicode/ucnv.h>
 #include <unicode/ucnv_cb.h>
@@ -146,6 +147,20 @@ std::string folded_text(std::string_view text) {
   folding->normalizeUTF8(0, piece_of(text), sink, nullptr, status);
   require(status);
   return folded;
+}
+
+std::vector<std::string> letter_cases_of(std::string_view word) {
+  using icu::UnicodeString;
+  const UnicodeString units = UnicodeString::fromUTF8(piece_of(word));
+  const int32_t second = units.moveIndex32(0, 1);
+  std::vector<std::string> cases = {std::string(word)};
+  for (const icu::Locale& locale : {icu::Locale::getRoot(), icu::Locale("tr")}) {
+    UnicodeString(units).toLower(locale).toUTF8String(cases.emplace_back());
+    UnicodeString(units).toUpper(locale).toUTF8String(cases.emplace_back());
+    UnicodeString(units, 0, second).toUpper(locale).toUTF8String(cases.emplace_back());
+    UnicodeString(units, second).toLower(locale).toUTF8String(cases.back());
+  }
+  return cases;
 }
 
 }  // namespace tabiya::leela

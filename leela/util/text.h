@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 struct UConverter;
 
@@ -61,5 +62,8 @@ bool is_utf8(std::string_view bytes);
 /// Returns a form that is equal for texts that differ only in letter case, in how their accents are
 /// composed, or in invisible characters (Unicode's NFKC_Casefold).
 std::string folded_text(std::string_view text);
+/// Returns a word as it is, in small letters, in capitals and with one capital, also by the rules
+/// of Turkish. Some of those may be equal.
+std::vector<std::string> letter_cases_of(std::string_view word);
 
 }  // namespace tabiya::leela

@@ -18,12 +18,14 @@
 #include "tabiya/engine/io/descriptor.h"
 #include "tabiya/leela/util/decompressor.h"
 #include "tabiya/leela/util/endings.h"
+#include "tabiya/leela/util/listing.h"
 
 namespace tabiya::leela {
 namespace {
 
 constexpr size_t kPieceBytes = 1 << 16;
 constexpr size_t kMaxNesting = 4;
+constexpr size_t kMaxNamed = 5;
 
 /// One stream: the file, or a member of an archive that is itself packed.
 class Layer {
@@ -68,7 +70,7 @@ class Layer {
         finish();
       } else if (status != ARCHIVE_OK && status != ARCHIVE_WARN) {
         fail(status == ARCHIVE_RETRY ? status : ARCHIVE_FATAL);
-      } else if (archive_entry_filetype(entry) == AE_IFREG && !is_hidden_path(name)) {
+      } else if (archive_entry_filetype(entry) == AE_IFREG) {
         is_raw_ = archive_format(archive_.get()) == ARCHIVE_FORMAT_RAW;
         is_encrypted_ = archive_entry_is_encrypted(entry) != 0;
         is_in_member_ = true;
@@ -156,6 +158,7 @@ struct UnpackingReader::State {
   bool has_failed = false;
   std::string failure;  ///< The system's error, which explains any damage.
   std::string damage;
+  std::vector<std::string> hidden;
   std::vector<std::unique_ptr<Layer>> layers;  ///< The innermost is last.
 };
 
@@ -188,6 +191,10 @@ bool UnpackingReader::next_member() {
       continue;
     }
     member_ = layer.prefix + (layer.prefix.empty() || name->empty() ? "" : "/") + *name;
+    if (is_hidden_path(*name)) {
+      if (may_hide_games(*name)) state_->hidden.push_back(member_);
+      continue;
+    }
     const bool is_packed =
         has_archive_ending(*name) || (has_pgn_ending(*name) && !has_ending(*name, ".pgn"));
     if (!is_packed) return true;
@@ -206,6 +213,10 @@ std::string_view UnpackingReader::next() { return state_->layers.back()->next();
 std::string UnpackingReader::take_damage() {
   std::string damage = std::exchange(state_->damage, {});
   return state_->failure.empty() ? damage : std::exchange(state_->failure, {});
+}
+
+std::string UnpackingReader::hidden_members() const {
+  return first_of(state_->hidden, kMaxNamed, ", ");
 }
 
 int64_t UnpackingReader::bytes_read() const { return state_->bytes_read; }

@@ -25,6 +25,8 @@ class UnpackingReader {
 
   /// Returns why a member or the whole stream has ended early since the last call, if one has.
   std::string take_damage();
+  /// Names the first hidden members that were passed over and may hold games, or is empty.
+  std::string hidden_members() const;
   /// Returns how many bytes of the file have been read.
   int64_t bytes_read() const;
 

@@ -26,7 +26,7 @@ bool holds_pgn(const fs::path& archive) {
     if (has_pgn_ending(reader.member())) return true;
     if (has_ending(reader.member(), ".gz")) return false;
   }
-  return !reader.take_damage().empty();
+  return !reader.take_damage().empty() || !reader.hidden_members().empty();
 }
 
 }  // namespace
@@ -51,7 +51,7 @@ std::vector<std::string> find_pgn_files(const std::string& path,
     }
   }
   std::ranges::sort(files);
-  skipped.insert(skipped.end(), contents.hidden_folders.begin(), contents.hidden_folders.end());
+  skipped.insert(skipped.end(), contents.hidden.begin(), contents.hidden.end());
   // Names such as "games.pgn.txt" come first, since their games are the likeliest to be missed.
   std::ranges::sort(skipped, {}, [](const std::string& name) {
     return std::pair<bool, std::string_view>(::strcasestr(name.c_str(), "pgn") == nullptr, name);
@@ -63,7 +63,7 @@ std::vector<std::string> find_pgn_files(const std::string& path,
   }
   if (!skipped.empty()) {
     warning(
-        fmt::format("{}: these are hidden folders or not .pgn files, and are skipped: {}\n"
+        fmt::format("{}: these are hidden or not .pgn files, and are skipped: {}\n"
                     "  fix: if one holds games, name it too",
                     path, names));
   }

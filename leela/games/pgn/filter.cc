@@ -22,7 +22,7 @@ std::optional<int> take_number(std::string_view& text) {
 }
 
 /// The later of two verdicts wins.
-enum class Verdict : uint8_t { kFits, kUnknown, kOther };
+enum class Verdict : uint8_t { kFits, kAmbiguous, kUnknown, kOther };
 
 Verdict verdict_of(bool fits) { return fits ? Verdict::kFits : Verdict::kOther; }
 
@@ -34,16 +34,23 @@ Verdict judge_rating(std::string_view tag, const GameFilterSpec& spec) {
                     rating <= spec.max_rating.value_or(rating));
 }
 
-Verdict judge_time_control(const chess::PgnTags& tags, const char* own_tag,
+Verdict judge_time_control(const chess::PgnGame& game, const char* own_tag,
                            const GameFilterSpec& spec) {
   if (spec.time_controls.empty()) return Verdict::kFits;
-  std::optional<std::string> control = standard_time_control(tags[own_tag]);
-  if (!control) control = standard_time_control(tags["TimeControl"]);
-  if (!control) return Verdict::kUnknown;
-  const std::string_view category = time_category_of(*control, tags);
-  return verdict_of(std::ranges::any_of(spec.time_controls, [&](const std::string& wanted) {
-    return wanted == *control || wanted == category;
-  }));
+  std::string_view tag = game.tags[own_tag];
+  if (!standard_time_control(tag)) tag = game.tags["TimeControl"];
+  const std::optional<std::string> as_written = standard_time_control(tag);
+  if (!as_written) return Verdict::kUnknown;
+  const auto is_wanted = [&](std::string_view name) {
+    return std::ranges::find(spec.time_controls, name) != spec.time_controls.end();
+  };
+  if (is_wanted(*as_written)) return Verdict::kFits;
+  const std::vector<std::string> readings = readings_of(tag, game);
+  const int64_t fitting = std::ranges::count_if(readings, [&](const std::string& control) {
+    return is_wanted(control) || is_wanted(time_category_of(control, game.tags));
+  });
+  if (fitting == 0) return Verdict::kOther;
+  return fitting == std::ssize(readings) ? Verdict::kFits : Verdict::kAmbiguous;
 }
 
 Verdict judge_date(const chess::PgnTags& tags, const GameFilterSpec& spec) {
@@ -104,13 +111,14 @@ std::variant<Sides, std::string> GameFilter::choose(const chess::PgnGame& game) 
   const std::pair<const char*, Verdict> verdicts[] = {
       {"rating",
        of_both(judge_rating(tags["WhiteElo"], spec_), judge_rating(tags["BlackElo"], spec_))},
-      {"time control", of_both(judge_time_control(tags, "WhiteTimeControl", spec_),
-                               judge_time_control(tags, "BlackTimeControl", spec_))},
+      {"time control", of_both(judge_time_control(game, "WhiteTimeControl", spec_),
+                               judge_time_control(game, "BlackTimeControl", spec_))},
       {"date", judge_date(tags, spec_)},
       {"termination", judge_termination(game, spec_)}};
   const auto& [limit, verdict] =
       *std::ranges::max_element(verdicts, {}, [](const auto& entry) { return entry.second; });
   if (verdict == Verdict::kFits) return sides;
+  if (verdict == Verdict::kAmbiguous) return std::string(kAmbiguousTimeControl);
   return std::string(verdict == Verdict::kOther ? "other " : "unknown ") + limit;
 }
 
@@ -128,7 +136,7 @@ bool GameFilter::is_wanted(std::string_view name) {
   const std::string folded = folded_name(name);
   bool is_found = false;
   for (Wanted& player : players_) {
-    if (std::ranges::count(player.spellings, folded) > 0) {
+    if (std::ranges::binary_search(player.spellings, folded)) {
       is_found = true;
       player.nearest.reset();
     }

@@ -35,6 +35,10 @@ struct GameFilterSpec {
   std::vector<Termination> terminations;  ///< If empty, all are accepted.
 };
 
+/// The reason for a game that would be kept if its time control were in seconds and not in minutes,
+/// or the other way round.
+inline constexpr std::string_view kAmbiguousTimeControl = "ambiguous time control";
+
 class GameFilter {
  public:
   explicit GameFilter(GameFilterSpec spec);

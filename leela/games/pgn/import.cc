@@ -30,6 +30,8 @@ struct Converted {
   std::optional<PgnFault> fault;
   std::string filtered;   ///< Why a filter left it out, if one did.
   int64_t open_line = 0;  ///< The line of its last move, if no result follows that.
+  int64_t line = 0;
+  std::string_view eval_doubt;
   GameIdentity identity;
   bool is_forfeit = false;
   int64_t positions = 0;
@@ -50,7 +52,8 @@ Converted convert(const chess::PgnGame& game, GameFilter& filter, const ImportSp
   const auto choice = filter.choose(game);
   if (const auto* reason = std::get_if<std::string>(&choice)) {
     // The tags of a game that is damaged may not be those that the filter should have seen.
-    return game.fault ? Converted{.fault = game.fault} : Converted{.filtered = *reason};
+    return game.fault ? Converted{.fault = game.fault}
+                      : Converted{.filtered = *reason, .line = game.line};
   }
   const Sides sides = std::get<Sides>(choice);
   const auto outcome =
@@ -58,6 +61,8 @@ Converted convert(const chess::PgnGame& game, GameFilter& filter, const ImportSp
   if (const auto* fault = std::get_if<PgnFault>(&outcome)) return {.fault = *fault};
   const auto& records = std::get<PlayedRecords>(outcome);
   Converted converted = {.open_line = game.last_word.empty() ? game.moves.back().line : 0,
+                         .line = game.line,
+                         .eval_doubt = spec.uses_evals ? game.eval_doubt : "",
                          .identity = identity_of(game.tags, records),
                          .is_forfeit = !records[0].record.has_result_target()};
   for (const PlayedRecord& played : records) {
@@ -132,6 +137,8 @@ class Import {
         warn("members of archives that are not .pgn files", name_ + ": skipped: not a .pgn file");
       }
     }
+    if (const std::string hidden = stream->hidden_members(); !hidden.empty())
+      warn("archives with hidden files", outer + ": hidden files are skipped: " + hidden);
     if (const std::string damage = stream->take_damage(); !damage.empty()) {
       counts_.failures.push_back(fmt::format(
           "{}: cannot read all of it: {}\n  fix: copy or download the file again", outer, damage));
@@ -221,6 +228,12 @@ class Import {
                        particulars.empty() ? "" : " (" + particulars + ")"));
     } else if (!game.filtered.empty()) {
       ++counts_.skipped[game.filtered];
+      if (game.filtered == kAmbiguousTimeControl) {
+        warn("games skipped for \"" + game.filtered + '"',
+             place_of(game.line) +
+                 ": skipped: nothing shows whether its time control is in seconds or minutes\n"
+                 "  fix: to keep it, also give --time-control what the tag says, as in 90+30");
+      }
     } else if (game.positions == 0) {
       ++counts_.skipped["no position to train on"];
     } else if (!seen_.add(game.identity)) {
@@ -234,6 +247,11 @@ class Import {
     if (game.open_line > 0) {
       warn("games with no result after their moves",
            place_of(game.open_line) + ": no result follows the last move, so it may be cut short");
+    }
+    if (!game.eval_doubt.empty()) {
+      warn("games whose evaluations are not used",
+           fmt::format("{}: its evaluations are not used: {}", place_of(game.line),
+                       game.eval_doubt));
     }
     ++counts_.games_written;
     counts_.positions += game.positions;

@@ -1,6 +1,7 @@
 #include "tabiya/leela/games/pgn/names.h"
 
 #include <algorithm>
+#include <set>
 
 #include "tabiya/leela/util/nearest.h"
 #include "tabiya/leela/util/text.h"
@@ -24,6 +25,28 @@ std::vector<std::string> words_of(std::string_view name) {
   return words;
 }
 
+/// Returns the folded forms of a name that was saved in `page` and read as Windows-1252. Folding
+/// such text does not undo its letter case, so each word is tried in each case.
+std::set<std::string> misreadings_of(std::string_view name, const std::string& page) {
+  constexpr size_t kMaxForms = 256;
+  std::set<std::string> forms = {""};
+  while (!name.empty()) {
+    const size_t size = std::clamp<size_t>(name.find_first_of(" ,.-"), 1, name.size());
+    std::vector<std::string> cases = letter_cases_of(name.substr(0, size));
+    if (forms.size() > kMaxForms) cases.resize(1);
+    std::set<std::string> longer;
+    for (const std::string& word : cases) {
+      const std::optional<std::string> bytes = encode_text(word, page);
+      if (!bytes) continue;
+      const std::string misread = folded_text(decode_text(*bytes));
+      for (const std::string& form : forms) longer.insert(form + misread);
+    }
+    forms = std::move(longer);
+    name.remove_prefix(size);
+  }
+  return forms;
+}
+
 }  // namespace
 
 std::string folded_name(std::string_view name) {
@@ -33,13 +56,13 @@ std::string folded_name(std::string_view name) {
 }
 
 std::vector<std::string> spellings_of(std::string_view name) {
-  std::vector<std::string> spellings = {folded_name(name)};
-  if (encode_text(name, "windows-1252")) return spellings;
+  if (encode_text(name, "windows-1252")) return {folded_name(name)};
+  std::set<std::string> spellings = {folded_name(name)};
   for (const char* page : {"1250", "1251", "1253", "1254", "1255", "1256", "1257"}) {
-    if (const auto bytes = encode_text(name, std::string("windows-") + page))
-      spellings.push_back(folded_name(decode_text(*bytes)));
+    for (const std::string& form : misreadings_of(name, std::string("windows-") + page))
+      spellings.insert(folded_name(form));
   }
-  return spellings;
+  return {spellings.begin(), spellings.end()};
 }
 
 NearestNames::NearestNames(std::string_view wanted) : words_(words_of(wanted)) {}

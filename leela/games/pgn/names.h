@@ -13,7 +13,7 @@ namespace tabiya::leela {
 std::string folded_name(std::string_view name);
 
 /// Returns the folded name, and what it becomes where a file in another Windows code page, such as
-/// the Cyrillic one, was read as Windows-1252.
+/// the Cyrillic one, was read as Windows-1252. They are sorted.
 std::vector<std::string> spellings_of(std::string_view name);
 
 /// Keeps the few names that come closest to one that somebody typed.

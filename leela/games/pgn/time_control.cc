@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <cmath>
 
 #include "tabiya/leela/util/nearest.h"
 
@@ -48,7 +49,7 @@ struct Period {
   double increment = 0;
 };
 
-std::optional<Period> take_period(std::string_view& text) {
+std::optional<Period> take_period(std::string_view& text, double unit = 1) {
   Period period;
   take(text, "*");  // It marks a sandclock.
   std::optional<double> number = take_number(text);
@@ -57,7 +58,7 @@ std::optional<Period> take_period(std::string_view& text) {
     period.moves = *std::exchange(number, take_number(text));
   }
   if (!number) return std::nullopt;
-  period.seconds = *number * take_unit(text).value_or(1);
+  period.seconds = *number * take_unit(text).value_or(unit);
   if (take(text, "/move") || take(text, "permove")) period.moves = 1;
   if (take(text, "+")) {
     const std::optional<double> increment = take_number(text);
@@ -75,16 +76,58 @@ bool is_from_chess_com(const chess::PgnTags& tags) {
          tags["Link"].find("chess.com") != std::string_view::npos;
 }
 
+bool has_any_tag(const chess::PgnTags& tags, std::initializer_list<std::string_view> names) {
+  return std::ranges::any_of(names, [&](std::string_view name) { return !tags[name].empty(); });
+}
+
+/// Servers and the programs that run engines' matches count seconds. Lichess's broadcasts of
+/// tournaments have its address too, but name their source or their players' FIDE numbers.
+bool was_written_by_its_clock(const chess::PgnGame& game) {
+  const chess::PgnTags& tags = game.tags;
+  if (has_any_tag(tags, {"WhiteFideId", "BlackFideId", "BroadcastName", "StudyName"})) return false;
+  return is_from_chess_com(tags) || tags["Site"].find("lichess.org") != std::string_view::npos ||
+         has_any_tag(tags, {"UTCTime", "FICSGamesDBGameNo", "GameDuration", "GameStartTime"}) ||
+         std::ranges::any_of(game.moves, [](const chess::PgnMove& move) {
+           return move.eval && move.eval->is_from_mover;
+         });
+}
+
+bool is_from_a_tournament(const chess::PgnTags& tags) {
+  const std::string_view round = tags["Round"];
+  return has_any_tag(tags, {"WhiteFideId", "BlackFideId", "BroadcastName", "EventDate", "Board"}) ||
+         (!round.empty() && round[0] >= '1' && round[0] <= '9');
+}
+
 }  // namespace
 
-std::optional<std::string> standard_time_control(std::string_view text) {
+std::vector<std::string> readings_of(std::string_view tag, const chess::PgnGame& game) {
+  constexpr double kMaxMinutes = 150;
+  const std::optional<std::string> seconds = standard_time_control(tag);
+  if (!seconds) return {};
+  std::string_view text = *seconds;
+  const std::optional<Period> first = take_period(text);
+  if (!first || first->seconds > kMaxMinutes || first->increment != std::floor(first->increment))
+    return {*seconds};
+  const std::string minutes = standard_time_control(tag, 60).value_or(*seconds);
+  if (minutes == *seconds) return {minutes};
+  if (game.first_clock)
+    return {*game.first_clock > 2 * (first->seconds + first->increment) ? minutes : *seconds};
+  if (was_written_by_its_clock(game)) return {*seconds};
+  // People do not play under half a minute, or with an increment of a sixth of their time.
+  const bool is_odd = first->seconds < 30 || 6 * first->increment >= first->seconds;
+  const bool is_tournament = is_from_a_tournament(game.tags);
+  if (is_odd != is_tournament) return {*seconds, minutes};
+  return {is_odd ? minutes : *seconds};
+}
+
+std::optional<std::string> standard_time_control(std::string_view text, double unit) {
   std::string compact = lowered(text);
   std::erase(compact, ' ');
   if (compact == "-") return compact;
   std::string_view rest = compact;
   std::string standard;
   do {
-    const std::optional<Period> period = take_period(rest);
+    const std::optional<Period> period = take_period(rest, unit);
     // A colon between bare numbers belongs to a clock's reading, as in 1:30:00.
     if (!period || (period->moves == 0 && period->increment == 0 && rest.starts_with(':')))
       return std::nullopt;

@@ -51,14 +51,27 @@ TEST_F(LoaderSources, FindsEachFileOnce) {
   write("a/game.gz", game(1));
   write("b/game.gz", bytes_of(sample_game(2, 1)));
   write(".game.gz", game(3));
-  write(".hidden/game.gz", game(4));
+  for (const char* name :
+       {".hidden/game.gz", "a/.5.gz", "._6.gz", ".DS_Store", ".tabiya-tmp-1/7.gz"})
+    write(name, game(4));
   write("notes.txt", "text");
   fs::create_directory_symlink("..", folder / "a/loop");
   fs::create_directory_symlink("a", folder / "latest");
   Loader loader = open({});
   EXPECT_EQ(all_of(loader), (Seen{{1, 0}, {2, 0}}));
   EXPECT_THAT(warnings, ElementsAre());
-  EXPECT_THAT(notices, ElementsAre(HasSubstr("files that are not games are skipped: notes.txt")));
+  EXPECT_THAT(
+      notices,
+      ElementsAre(HasSubstr("files that are not games are skipped: notes.txt"),
+                  HasSubstr("hidden files and folders are skipped: .game.gz, .hidden/, a/.5.gz")));
+}
+
+TEST_F(LoaderSources, NamesAHiddenGameInATar) {
+  write("a.tar", tar_of({{"1.gz", game(1)}, {"._1.gz", "fork"}, {".old/2.gz", game(2)}}));
+  Loader loader = open({});
+  EXPECT_EQ(all_of(loader), (Seen{{1, 0}}));
+  EXPECT_THAT(warnings,
+              ElementsAre(HasSubstr("hidden files, which are skipped, such as .old/2.gz")));
 }
 
 TEST_F(LoaderSources, ReadsEachKindOfTar) {

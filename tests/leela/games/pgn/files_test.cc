@@ -33,6 +33,7 @@ TEST(PgnFiles, EachContainerGivesTheSameGames) {
         archive_of(format, filter,
                    {{"x/A.PGN", kOne},
                     {"__MACOSX/._a.pgn", "1. h4 1-0"},
+                    {".old/e.pgn", "1. g4 1-0"},
                     {"readme.txt", "1. a4 1-0"},
                     {"b.pgn.gz", gzip(kTwo)},
                     {"c.zip", archive_of("zip", nullptr, {{"d.pgn", "1. e5 1-0"}})}});
@@ -40,6 +41,7 @@ TEST(PgnFiles, EachContainerGivesTheSameGames) {
     EXPECT_EQ(imported.summary(), "1 2; illegal move: 1");
     EXPECT_THAT(imported.counts.failures, IsEmpty());
     EXPECT_THAT(imported.warnings, AllOf(HasSubstr("readme.txt: skipped"), Not(HasSubstr("MACOSX")),
+                                         HasSubstr("hidden files are skipped: .old/e.pgn"),
                                          HasSubstr("a.pgn: c.zip/d.pgn: game 1, line 1")));
     EXPECT_THAT(
         import_text(bytes.substr(0, std::min<size_t>(bytes.size() / 2, 520))).counts.failures,
@@ -83,8 +85,9 @@ TEST(PgnFiles, AFolderLosesNoFileWithoutAWord) {
   const tabiya::testing::TempDir dir;
   for (const char* folder : {"in/2024.pgn", "in/.Trash", "linked"})
     fs::create_directories(dir / folder);
-  for (const char* file : {"in/a.PGN", "in/c.pgn.txt", "in/d.pgn (1)", "in/2024.pgn/e.pgn",
-                           "in/.Trash/f.pgn", "linked/g.pgn"}) {
+  for (const char* file :
+       {"in/a.PGN", "in/c.pgn.txt", "in/d.pgn (1)", "in/2024.pgn/e.pgn", "in/.Trash/f.pgn",
+        "in/.h.pgn", "in/._a.PGN", "in/.DS_Store", "linked/g.pgn"}) {
     write_file(dir / file, kOne);
   }
   write_file(dir / "in/b.ZIP", archive_of("zip", nullptr, {{"b.pgn", kTwo}}));
@@ -97,7 +100,7 @@ TEST(PgnFiles, AFolderLosesNoFileWithoutAWord) {
   EXPECT_THAT(find_pgn_files(dir / "in", warn),
               ElementsAre((dir / "in/2024.pgn/e.pgn").string(), (dir / "in/a.PGN").string(),
                           (dir / "in/b.ZIP").string(), (dir / "in/link/g.pgn").string()));
-  EXPECT_THAT(warnings, HasSubstr("c.pgn.txt, d.pgn (1), x.pgn, .Trash/, games-1.tar"));
+  EXPECT_THAT(warnings, HasSubstr(": .h.pgn, c.pgn.txt, d.pgn (1), x.pgn, .Trash/, games-1.tar\n"));
 }
 
 }  // namespace

@@ -161,6 +161,20 @@ TEST(PgnImport, NoTagCarriesOverOrIsSilentlyLost) {
                 {"[Event \"E] " + kOdds + "1. e4 1-0", "; malformed tag: 1"}});
 }
 
+TEST(PgnImport, AGameOfTagsAloneLendsNoRating) {
+  const std::string high = "[WhiteElo \"2500\"]\n[BlackElo \"2500\"]\n";
+  const std::string players = "[White \"C\"]\n[Black \"D\"]\n";
+  const std::string moves = "\n1. e4 1-0\n";
+  expect_texts(
+      {{"[Event \"E\"]\n" + high + "\n" + players + moves, "; no moves: 1; unknown rating: 1"},
+       {kTags + high + "\n[UTCTime \"?\"]\n[Date \"?\"]\n" + moves,
+        "; no moves: 1; unknown rating: 1"},
+       {kTags + high + "\n[WhiteElo \"900\"]\n" + moves, "; no moves: 1; other rating: 1"},
+       {"[Event \"E\"]\n\n" + players + "\n" + high + moves, "1"},
+       {kTags + high + "\n[ECO \"B00\"]\n" + moves, "1"}},
+      {.filter = {.min_rating = 2000}});
+}
+
 TEST(PgnImport, AStaleCastlingRightIsDropped) {
   const Record stale = import_fixture("castling-right-read-as-960.pgn").games.at(0).at(0);
   EXPECT_THAT(stale.castling, ElementsAre(0, 0, 0, 1));  // White, who waits, keeps a true right.
@@ -232,6 +246,14 @@ TEST(PgnImport, ReadsEachProgramsEvaluations) {
   EXPECT_THAT(pawns("{[%evp 0,3,19,40,-50,32767]} e4 e5 d4"), ElementsAre(0.4F, -0.4F, -0.5F));
   EXPECT_EQ(import_text("e4 {+0.10/9} e5 {-M4/20 0.1s} 1/2-1/2", spec).games.at(0).at(1).best.q,
             -1);
+  EXPECT_THAT(pawns("e4 {[%eval 25]} e5 {[%eval 3]} d4"), ElementsAre(0.25F, -0.25F, 0.03F));
+  EXPECT_THAT(pawns("e4 {[%eval 4]} e5 {[%eval 3,18]}"), ElementsAre(0.04F, -0.04F));
+  const std::string small = "e4 {[%eval 1]} e5 {[%eval 2]} d4 {[%eval -3]} 1-0";
+  const Imported unclear = import_text(small, spec);
+  EXPECT_EQ(unclear.counts.positions_with_eval, 0);
+  EXPECT_THAT(unclear.warnings, HasSubstr("pawns or centipawns"));
+  EXPECT_EQ(import_text(small).warnings, "");
+  EXPECT_THAT(import_text("e4 {0.31/18} 1-0", spec).warnings, HasSubstr("no sign"));
   // Scores without a sign may be from either side, and a score in prose is none.
   for (const char* text :
        {"e4 {0.31/18} e5 {-0.25/17} 1-0", "e4 {+1/2 hour} e5 {3.5/9 so far} 1-0"})
@@ -252,7 +274,14 @@ TEST(PgnImport, AForfeitIsNoValueTargetUnlessAskedFor) {
     EXPECT_TRUE(is_forfeit(text)) << text;
   for (const char* text : {"Timekeeper won by resignation", "adjudication", "Normal", ""})
     EXPECT_FALSE(is_forfeit(text)) << text;
-  EXPECT_TRUE(is_forfeit("", "1. e4 {Black forfeits on time} 1-0"));
+  for (const char* moves :
+       {"1. e4 {Black forfeits on time} 1-0", "1. e4 {Black lost on time} {[%clk 0:01:00]} 1-0",
+        "1. e4 {+0.3} 1-0 {White wins on time}", "1. e4 1-0 ; Black lost on time",
+        "1. e4 1-0\r\n{Black lost on time}\r\n\r\n1. d4 0-1"})
+    EXPECT_TRUE(is_forfeit("", moves)) << moves;
+  for (const char* moves : {"1. e4 {He once lost on time} e5 1-0", "1. e4 1-0\n\n{I lost on time}",
+                            "1. e4 1-0\n{Next, one that I lost on time}\n1. d4 0-1"})
+    EXPECT_FALSE(is_forfeit("", moves)) << moves;
   for (const char* text : {"Ann a gagné au temps", "Ann ha ganado por tiempo"})
     EXPECT_TRUE(is_forfeit(text)) << text;
   for (const char* text : {"Ann a gagné par abandon", "Ann ha ganado por abandono"})
@@ -275,6 +304,33 @@ TEST(PgnImport, FiltersCountTheUnknownApart) {
             "; unknown termination: 2");
   EXPECT_EQ(summary("chesscom.pgn", {.time_controls = {"blitz"}}),
             "4; other time control: 2; unknown time control: 1");
+}
+
+TEST(PgnImport, TellsATimeControlInMinutesFromOneInSeconds) {
+  const auto game = [](const std::string& control, const std::string& more) {
+    return "[TimeControl \"" + control + "\"]" + more + " e5 1-0";
+  };
+  const std::string round = "[Round \"3\"] 1. e4";
+  const std::string other = "; other time control: 1";
+  const std::string ambiguous = "; ambiguous time control: 1";
+  const ImportSpec classical = {.filter = {.time_controls = {"classical"}}};
+  expect_texts({{game("90+30", round), "2"},
+                {game("40/90+30:30+30", round), "2"},
+                {game("90+30", "[Site \"https://lichess.org/x\"][WhiteFideId \"1\"] 1. e4"), "2"},
+                {game("120", "1. e4 {[%clk 1:59:58]}"), "2"},
+                {game("90+30", round + " {[%clk 0:01:30]}"), other},
+                {game("90+30", "[Site \"https://lichess.org/x\"] 1. e4"), other},
+                {game("60+1", round + " {+0.20/14}"), other},
+                {game("60+0.6", round), other},
+                {game("3+2", "1. e4"), other},
+                {game("120", round), ambiguous},
+                {game("90+30", "1. e4"), ambiguous}},
+               classical);
+  EXPECT_THAT(import_text(game("90+30", "1. e4"), classical).warnings,
+              HasSubstr("seconds or minutes"));
+  for (const char* wanted : {"90+30", "5400+30"})
+    expect_texts({{game("90+30", round), "2"}}, {.filter = {.time_controls = {wanted}}});
+  expect_texts({{game("3+2", round), "2"}}, {.filter = {.time_controls = {"blitz"}}});
 }
 
 TEST(PgnImport, CountsThePositionsThatItLeavesOut) {
@@ -314,6 +370,14 @@ TEST(PgnImport, FindsPlayersInAnyEncoding) {
         {.encoding = given, .filter = {.players = {name}}});
   };
   EXPECT_EQ(import_as("Dvořák", "windows-1250", "").summary(), "1");
+  for (const auto& [saved, page, typed] :
+       {std::array{"ЧИГОРИН, Пётр", "windows-1251", "чигорин, пётр"},
+        std::array{"Яков Гёте", "windows-1251", "ЯКОВ ГЁТЕ"},
+        std::array{"Łukasz Świerk-Żak", "windows-1250", "łukasz świerk-żak"},
+        std::array{"Işık", "windows-1254", "ışık"}}) {
+    const std::string text = fmt::format("[White \"{}\"] 1. e4 1-0", saved);
+    expect_texts({{encode_text(text, page).value(), "1"}}, {.filter = {.players = {typed}}});
+  }
   EXPECT_EQ(import_as("丁立人", "UTF-16BE", "", "\xFE\xFF").summary(), "1");
   EXPECT_THAT(import_as("丁立人", "GBK", "").warnings, HasSubstr("--encoding"));
   const Imported named = import_as("丁立人", "GBK", "gbk");
