@@ -39,7 +39,7 @@ THREADED_TESTS = Queue.*:Cpu/QueueOn.*:Cpu/RequestOn.*:SharedModel.*:Threads.*:W
 
 .PHONY: build demo install test sanitize sanitize-threads bench bench-engine bench-kernels bundle
 .PHONY: bench-loader bench-pgn fuzz soak lint lint-python format clean deb wheel test-arm config-reference
-.PHONY: bench-deflate bench-inference test-bundle
+.PHONY: bench-deflate bench-inference test-bundle lint-pages
 # The targets share one build folder, and Ninja does the parallel work.
 .NOTPARALLEL:
 
@@ -72,7 +72,7 @@ wheel:
 	$(FOR_PIP) scripts/wheel
 
 test:
-	@scripts/setup build data hdf5 test python $(CUDA_GROUP) $(MPI_GROUP)
+	@scripts/setup build data hdf5 test browser python $(CUDA_GROUP) $(MPI_GROUP)
 	@scripts/venv test
 	$(CONFIGURE) release -DTABIYA_BUILD_TESTS=ON -DTABIYA_HDF5=ON -DTABIYA_CUDA=$(CUDA) -DTABIYA_MPI=$(MPI)
 	$(COMPILE)
@@ -169,7 +169,7 @@ bundle:
 test-bundle: bundle
 	scripts/test-bundle
 
-lint: lint-python
+lint: lint-python lint-pages
 	@scripts/setup build mpi hdf5 test bench format lint
 	$(CONFIGURE) release -DTABIYA_HDF5=ON -DTABIYA_BUILD_TESTS=ON -DTABIYA_BUILD_BENCHMARKS=ON -DTABIYA_MPI=ON \
 	  -DTABIYA_PYTHON=ON -DPython_EXECUTABLE="$(CURDIR)/$(LINT_TOOLS)/python"
@@ -181,6 +181,11 @@ lint-python:
 	$(LINT_TOOLS)/ruff check
 	$(LINT_TOOLS)/ruff format --check
 	$(LINT_TOOLS)/mypy
+
+# Debian's ESLint keeps its modules where only Debian's Node looks by itself.
+lint-pages:
+	@scripts/setup eslint
+	NODE_PATH=/usr/share/nodejs eslint --format unix --max-warnings 0 app/web/pages
 
 format:
 	@scripts/setup format python

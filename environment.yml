@@ -2,7 +2,8 @@
 #
 #   conda env create --file environment.yml && conda activate tabiya
 #
-# conda-forge has neither Fathom nor libgaviotatb, so this build cannot read tablebases.
+# conda-forge has neither Fathom nor libgaviotatb, so this build cannot read tablebases. Nor has it
+# Chart.js, which the curves in reports need: see docs/install.md.
 name: tabiya
 channels:
   - conda-forge
@@ -31,6 +32,7 @@ dependencies:
   - cli11
   - libcurl
   - ncurses
+  - cpp-httplib
   - openmpi
   - hdf5
   - gtest

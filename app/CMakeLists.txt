@@ -4,6 +4,7 @@ find_package(nlohmann_json REQUIRED)
 pkg_check_modules(ncursesw REQUIRED IMPORTED_TARGET ncursesw)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
+list(FILTER sources EXCLUDE REGEX /web/server\\.cc$)
 add_executable(tabiya ${sources})
 target_link_libraries(tabiya PRIVATE
   tabiya::leela CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json PkgConfig::ncursesw)
@@ -24,6 +25,40 @@ set(root ${PROJECT_BINARY_DIR}/include/app)
 file(MAKE_DIRECTORY ${root}/tabiya)
 file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR} ${root}/tabiya/app SYMBOLIC)
 target_include_directories(tabiya PRIVATE ${root})
+
+# cpp-httplib's header and definitions stay in one file. Debian's has no package for CMake.
+find_package(httplib CONFIG QUIET)
+if(NOT httplib_FOUND)
+  pkg_check_modules(httplib REQUIRED IMPORTED_TARGET cpp-httplib)
+  add_library(httplib::httplib ALIAS PkgConfig::httplib)
+endif()
+add_library(tabiya_web_server STATIC web/server.cc)
+target_include_directories(tabiya_web_server PRIVATE ${root})
+target_compile_options(tabiya_web_server PRIVATE -O0)
+target_link_libraries(tabiya_web_server PRIVATE tabiya::engine httplib::httplib fmt::fmt)
+target_link_libraries(tabiya PRIVATE tabiya_web_server)
+
+# The pages, and the chart library that reports carry, become part of the program.
+find_file(TABIYA_CHART_JS chart.min.js PATHS /usr/share/javascript/chart.js NO_CMAKE_FIND_ROOT_PATH
+  DOC "chart.min.js of Chart.js 3")
+file(GLOB pages CONFIGURE_DEPENDS web/pages/*.html web/pages/*.css web/pages/*.js web/pages/*.svg)
+list(APPEND pages ${PROJECT_SOURCE_DIR}/LICENSE)
+if(TABIYA_CHART_JS)
+  configure_file(${TABIYA_CHART_JS} chart.min.js COPYONLY)
+else()
+  message(WARNING "Chart.js was not found, so reports will have no curves.\n"
+    "  fix: install libjs-chart.js, or pass -DTABIYA_CHART_JS=/path/to/chart.min.js")
+  file(CONFIGURE OUTPUT chart.min.js CONTENT "")
+endif()
+set(embedded "")
+foreach(page IN LISTS pages ITEMS ${CMAKE_CURRENT_BINARY_DIR}/chart.min.js)
+  set_property(SOURCE web/pages.cc APPEND PROPERTY OBJECT_DEPENDS ${page})
+  cmake_path(GET page FILENAME name)
+  string(MAKE_C_IDENTIFIER ${name} symbol)
+  string(APPEND embedded "TABIYA_PAGE(${symbol}, \"${name}\", \"${page}\")\n")
+endforeach()
+file(CONFIGURE OUTPUT pages.inc CONTENT "@embedded@" @ONLY)
+set_source_files_properties(web/pages.cc PROPERTIES INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR})
 
 # Started under one of these names, it is that program of lczero-training. As tabiya-uci it is the
 # command uci, for GUIs that pass no arguments.

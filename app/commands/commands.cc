@@ -13,6 +13,8 @@
   X(describe)              \
   X(eval)                  \
   X(position)              \
+  X(report)                \
+  X(play)                  \
   X(uci)                   \
   X(match)                 \
   X(puzzles)               \

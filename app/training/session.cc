@@ -6,6 +6,7 @@
 
 #include "tabiya/app/cli/signals.h"
 #include "tabiya/app/training/progress.h"
+#include "tabiya/app/web/report_file.h"
 #include "tabiya/leela/netfile/weights_file.h"
 #include "tabiya/leela/run/best_net.h"
 #include "tabiya/leela/run/validation.h"
@@ -135,6 +136,7 @@ TrainingCommand::Result TrainingCommand::train(const leela::Config& config,
   progress.after_step = [&] {
     warn_of_fallbacks(run.device());
     if (best) best->update();
+    if (hooks.after_step) hooks.after_step();
   };
   const auto* timed = std::get_if<leela::ForDuration>(&goal);
   progress.start({last_step, timed != nullptr ? std::optional(timed->time.count()) : std::nullopt});
@@ -190,12 +192,15 @@ Report TrainingCommand::run_preset(leela::PresetRequest& request) {
   warn(config.warnings);
 
   const leela::Goal goal = folder.goal(options);
+  ReportUpdater page(request.out);
   Result result = train(config, options, goal,
                         {.on_start = [&] { folder.store(); },
-                         .best_net = request.from ? request.out / leela::kBestNetName : ""});
+                         .best_net = request.from ? request.out / leela::kBestNetName : "",
+                         .after_step = [&] { page.update_if_due(); }});
 
   Report& report = result.report;
   report.json.push_back({"config", config.source});
+  report.append(page.finish());
   const std::optional<int64_t> end = leela::end_of(config.training.schedule);
   if (end && result.step < *end) {
     report.text += fmt::format("The schedule goes on to step {}. To go on, repeat the command{}.\n",
@@ -228,6 +233,7 @@ Report TrainingCommand::run_preset(leela::PresetRequest& request) {
         imitates ? ", with its search limited to one node (`go nodes 1`)" : "", command);
     report.json.push_back({"uci_command", ours});
     report.json.push_back({"lc0_command", command});
+    report.append(play_report(request.out));
   }
   return report;
 }

@@ -24,6 +24,7 @@ struct TrainingCommand : RunCommand {
     std::function<void()> on_start;
     /// For a run with initial weights: the file for those that do best on the selection games.
     std::filesystem::path best_net;
+    std::function<void()> after_step;
   };
 
   Result train(const leela::Config& config, leela::RunOptions options, const leela::Goal& goal,

@@ -48,6 +48,7 @@ class GameLedger {
 
   Status status(GameHash game) const;
   bool is_reserved(GameHash game) const { return reserved_.contains(game); }
+  size_t trained_games() const { return trained_.size(); }
 
   /// The game must not be reserved.
   void add_trained(GameHash game);

@@ -15,6 +15,12 @@ namespace tabiya::leela {
 namespace fs = std::filesystem;
 using Source = MetricSpec::Source;
 
+fs::path metrics_folder(const Config& config) {
+  // Validation has curves even if the config asks for no metrics.
+  return config.metrics.folder.empty() ? fs::path(config.training.checkpoint_path) / "metrics"
+                                       : fs::path(config.metrics.folder);
+}
+
 MetricsRecorder::MetricsRecorder(const Config& config, const RunOptions& options,
                                  RunOutputs& outputs, RunListener& listener)
     : config_(config),
@@ -28,10 +34,7 @@ MetricsRecorder::MetricsRecorder(const Config& config, const RunOptions& options
     metrics_.push_back({spec, StrengthMetric::open(spec)});
     names.push_back(spec.name);
   }
-  // Validation has curves even if the config asks for no metrics.
-  const fs::path folder = config.metrics.folder.empty()
-                              ? fs::path(config.training.checkpoint_path) / "metrics"
-                              : fs::path(config.metrics.folder);
+  const fs::path folder = metrics_folder(config);
   for (const std::string& name : names) {
     logs_.try_emplace(name, folder / name);
     outputs.claim_metrics(folder / name);

@@ -15,6 +15,9 @@
 
 namespace tabiya::leela {
 
+/// The folder that has a subfolder for each of the config's metrics.
+std::filesystem::path metrics_folder(const Config& config);
+
 /// Records a config's metrics as its run goes. Once it is made, what fails is a warning.
 class MetricsRecorder {
  public:

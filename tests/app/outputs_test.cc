@@ -104,6 +104,7 @@ std::vector<Case> cases() {
        "out.pb.gz",
        {kNet, "teacher.pb.gz"}},
       {"weights convert", {kNet}, "--output", "out.pb.gz", {kNet}},
+      {"report", {kConfig}, "--output", "out.html", {kConfig, kNet, kGame}},
       {"bench", config + Words{"--seconds", "0.01"}, "--trace", "out.json", {kConfig}},
       {"bench", config + Words{"--dry-run", "--device", "cuda"}, "--calls", "out.txt", {kConfig}},
       {"weights convert", {kNet}, "--output", "out.safetensors", {kNet}},
