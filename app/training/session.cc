@@ -200,7 +200,6 @@ Report TrainingCommand::run_preset(leela::PresetRequest& request) {
 
   Report& report = result.report;
   report.json.push_back({"config", config.source});
-  report.append(page.finish());
   const std::optional<int64_t> end = leela::end_of(config.training.schedule);
   if (end && result.step < *end) {
     report.text += fmt::format("The schedule goes on to step {}. To go on, repeat the command{}.\n",
@@ -219,6 +218,7 @@ Report TrainingCommand::run_preset(leela::PresetRequest& request) {
         std::min(2 * result.step, leela::kMaxPresetSteps),
         machine.devices.device.shell_text() + machine.devices.strict_f32.shell_text());
   }
+  report.append(page.finish());
   if (const std::string net = net_of(result, config); !net.empty()) {
     report.text += fmt::format("Net: {}\n", net);
     report.json.push_back({"net", net});

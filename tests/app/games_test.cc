@@ -73,13 +73,14 @@ TEST_F(Games, EvalTakesEachPositionOnceAndLabelsTrainingData) {
   EXPECT_THAT(refusal(2, net), HasSubstr("--data, --pgn or --batches is required"));
 }
 
-TEST_F(Games, APresetHoldsOutGamesAndEndsWithTheLc0Command) {
+TEST_F(Games, APresetHoldsOutGamesAndEndsWithTheCommandsThatPlay) {
   const Outcome outcome = run(preset("it's {a} \"run\"") + Words{"--steps", "3"});
   ASSERT_EQ(outcome.status, 0) << outcome.err;
   EXPECT_THAT(outcome.err, Not(HasSubstr("warning")));
   EXPECT_THAT(outcome.out,
               ContainsRegex("Step 0  held-out loss .*policy/.*% right.*value/.*\nStep 3"));
-  EXPECT_THAT(outcome.out, EndsWith("/it'\\''s {a} \"run\"/nets/tiny-00000003.pb.gz'\n"));
+  EXPECT_THAT(outcome.out, HasSubstr("/it'\\''s {a} \"run\"/nets/tiny-00000003.pb.gz'\n"));
+  EXPECT_THAT(outcome.out, EndsWith("tabiya play 'it'\\''s {a} \"run\"'\n"));
   EXPECT_THAT(run({"eval", "--config", "it's {a} \"run\"/config.textproto"}).out,
               HasSubstr("positions of held-out games"));
 }
