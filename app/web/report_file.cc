@@ -31,6 +31,7 @@ void write_own_report(const leela::StoredRun& run, bool is_live) {
 }
 
 void ReportUpdater::update_if_due() {
+  is_training_ = true;
   const double start = clock_.elapsed().count();
   if (start < next_seconds_) return;
   write(/*is_live=*/true);
@@ -38,6 +39,7 @@ void ReportUpdater::update_if_due() {
 }
 
 Report ReportUpdater::finish() {
+  is_training_ = false;
   if (!write(/*is_live=*/false)) return {};
   const std::string file = folder_ / leela::kReportName;
   return {"Report: " + file + '\n', {{"report", file}}};

@@ -19,6 +19,10 @@ void write_own_report(const leela::StoredRun& run, bool is_live = false);
 class ReportUpdater {
  public:
   explicit ReportUpdater(std::filesystem::path folder) : folder_(std::move(folder)) {}
+  /// If the run has trained and then failed, this brings the report up to that failure.
+  ~ReportUpdater() {
+    if (is_training_) write(/*is_live=*/false);
+  }
 
   /// Call it as often as you like. It writes at most twice a minute, and for 1% of the time.
   void update_if_due();
@@ -31,6 +35,7 @@ class ReportUpdater {
   std::filesystem::path folder_;
   leela::Stopwatch clock_;
   double next_seconds_ = 10;
+  bool is_training_ = false;
   bool has_warned_ = false;
 };
 

@@ -259,3 +259,8 @@ class ReportFile(InFolder):
         self.tabiya("report", "run", "--overwrite")
         self.tabiya(*PRESET, "--steps", "4", "--out", "run")
         self.assertIn("Finished at step 4", file.read_text())
+
+    def test_a_run_that_diverges_leaves_a_report_that_says_so(self):
+        rate = ("--set", "training.lr_schedule[0].lr[1]=50")
+        self.run_program("tabiya", *PRESET, *rate, "--steps", "30", "--out", "run", status=1)
+        self.assertIn("weights have diverged", (self.folder / "run/report.html").read_text())

@@ -42,8 +42,8 @@ function colour(index) {
   return colours[index % colours.length];
 }
 
-function swatch(index, isDashed) {
-  const node = element("span", {class: isDashed ? "swatch dashed" : "swatch"});
+function swatch(index) {
+  const node = element("span", {class: "swatch"});
   const paint = () => Object.assign(node.style, {color: colour(index)});
   redraws.push(paint);
   paint();
@@ -68,11 +68,12 @@ function plannedCharts() {
         runIndex,
         low: curve.tags[`${tag}_low`],
         high: curve.tags[`${tag}_high`],
+        curve: curve.label,
         label: isComparison ? `${run.name}: ${curve.label}` : curve.label,
         colour: isComparison ? runIndex : lines.length,
         isTraining: curve.is_training,
         isNoisy: curve.is_training && !/^lr$/i.test(tag),
-        isDashed: isComparison && lines.some((line) => line.runIndex === runIndex),
+        isDotted: isComparison && lines.some((line) => line.runIndex === runIndex),
       });
     }
   }));
@@ -101,7 +102,7 @@ function datasetsOf(line, firstStep) {
     borderColor: ink,
     backgroundColor: ink,
     borderWidth: 2,
-    borderDash: line.isDashed ? [3, 3] : [],
+    borderDash: line.isDotted ? [3, 3] : [],
     pointRadius: points.length === 1 || (!line.isTraining && points.length <= 25) ? 2.5 : 0,
     pointHoverRadius: 4,
     order: line.isTraining ? 1 : 0,
@@ -128,13 +129,15 @@ function nearestOfEachLine(chart, event) {
   });
 }
 
-function hoverText({dataset: {line}, raw: point}, format, titleStep) {
+/** The tooltip lies within the chart, so with many lines it leaves out their notes. */
+function hoverText({dataset: {line}, raw: point}, {format, lines}, titleStep) {
   const at = (series) => format(series.values[series.steps.indexOf(point.x)]);
   const notes = [];
   if (line.isNoisy && point.raw !== point.y) notes.push(`unsmoothed ${format(point.raw)}`);
   if (line.low && line.high) notes.push(`${at(line.low)} to ${at(line.high)}`);
   if (point.x !== titleStep) notes.push(`step ${rounded(point.x)}`);
-  return ` ${line.label}: ${format(point.y)}${notes.length ? ` (${notes.join(", ")})` : ""}`;
+  const text = ` ${line.label}: ${format(point.y)}`;
+  return notes.length && lines.length <= 4 ? [text, ` ${notes.join(", ")}`] : text;
 }
 
 function optionsOf(plan, firstStep, lastStep) {
@@ -162,7 +165,7 @@ function optionsOf(plan, firstStep, lastStep) {
         callbacks: {
           title: ([item]) => `Step ${rounded(item.raw.x)}`,
           label(item) {
-            return hoverText(item, plan.format, this.getActiveElements().map((each) =>
+            return hoverText(item, plan, this.getActiveElements().map((each) =>
               item.chart.data.datasets[each.datasetIndex].data[each.index].x)[0]);
           },
         },
@@ -171,13 +174,25 @@ function optionsOf(plan, firstStep, lastStep) {
   };
 }
 
+/** In a comparison, a colour stands for a run, and dots for each run's further curves. */
+function legend(lines) {
+  const key = (mark, text) => element("span", {class: "key"}, mark, text);
+  if (data.runs.length === 1) {
+    return lines.length < 2 ? null : element("div", {class: "legend"},
+      lines.map((line) => key(swatch(line.colour), line.label)));
+  }
+  const dotted = [...new Set(lines.filter((line) => line.isDotted).map((line) => line.curve))];
+  return element("div", {class: "legend"},
+    lines.filter((line) => !line.isDotted).map((line) =>
+      key(swatch(line.colour), data.runs[line.runIndex].name)),
+    dotted.length ? key(element("span", {class: "swatch dotted"}), dotted.join(", ")) : null);
+}
+
 /** Returns a card, whose chart redrawCharts() draws. */
 function chartCard(plan) {
   const canvas = element("canvas", {role: "img", "aria-label": `${plan.title}, by step`});
-  const keys = plan.lines.length < 2 ? [] : plan.lines.map((line) =>
-    element("span", {class: "key"}, swatch(line.colour, line.isDashed), line.label));
   const card = element("figure", {class: "card chart"},
-    element("figcaption", {class: "heading"}, element("h3", {}, plan.title), keys),
+    element("figcaption", {class: "heading"}, element("h3", {}, plan.title), legend(plan.lines)),
     element("div", {class: "plot"}, canvas));
   const lastStep = Math.max(1, ...plan.lines.map(({series}) => series.steps.slice(-1)[0]));
   let chart = null;

@@ -5,6 +5,7 @@
 #include "tabiya/engine/base/error.h"
 #include "tabiya/leela/checkpoint/checkpoint.h"
 #include "tabiya/leela/config/edit.h"
+#include "tabiya/leela/netfile/weights_file.h"
 #include "tabiya/leela/recipes/preset.h"
 #include "tabiya/leela/run/destinations.h"
 #include "tabiya/leela/run/outputs.h"
@@ -41,12 +42,13 @@ StoredRun StoredRun::open(const fs::path& given) {
   const fs::path path = resolved_path(given);
   if (fs::is_regular_file(path / kPresetConfigName, missing)) return open_preset(path);
   StoredRun run = {.path = path};
-  if (fs::is_regular_file(path, missing)) {
+  const bool is_net = has_ending(path.native(), ".pb.gz") || is_safetensors(path);
+  if (fs::is_regular_file(path, missing) && !is_net) {
     if (path.filename() == kPresetConfigName &&
         fs::is_directory(path.parent_path() / "checkpoints", missing))
       return open_preset(path.parent_path());
     run.config = load_config(given);
-  } else if (const auto checkpoint = peek_latest_checkpoint(path)) {
+  } else if (const auto checkpoint = is_net ? std::nullopt : peek_latest_checkpoint(path)) {
     run.config = parse_config(checkpoint->config_text, given.string());
     run.config.training.checkpoint_path = path;
   } else {

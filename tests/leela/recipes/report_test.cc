@@ -122,7 +122,8 @@ TEST_F(Report, ACopiedFolderShowsItsOwnFiles) {
   EXPECT_THAT(copy.net().value(), EndsWith("copy/nets/tiny-00001000.pb.gz"));
   write_file(dir / "copy" / kBestNetName, "");
   EXPECT_THAT(copy.net().value(), EndsWith("copy/best.pb.gz"));
-  EXPECT_THROW(StoredRun::open(run / "nets"), Error);
+  for (const char* no_run : {"nets", "nets/zebra.pb.gz"})
+    EXPECT_THROW(StoredRun::open(run / no_run), Error);
 }
 
 TEST_F(Report, ADamagedPartIsNamedAndTheRestIsShown) {
