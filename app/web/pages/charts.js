@@ -50,11 +50,14 @@ function swatch(index) {
   return node;
 }
 
+const hasLoss = (curve) => "loss" in curve.tags || "Policy Loss" in curve.tags;
+
 /** Groups the series of all runs into charts. One run has a colour for each curve. */
 function plannedCharts() {
   const charts = new Map();
   const isComparison = data.runs.length > 1;
-  data.runs.forEach((run, runIndex) => run.curves.forEach((curve) => {
+  data.runs.forEach((run, runIndex) => run.curves.forEach((curve, curveIndex) => {
+    const ownColour = run.curves.slice(0, curveIndex).filter(hasLoss).length;
     for (const [tag, series] of Object.entries(curve.tags)) {
       if (/_(low|high)$/.test(tag) && tag.replace(/_[a-z]+$/, "") in curve.tags) continue;
       const order = TAGS.findIndex(([, pattern]) => pattern.test(tag));
@@ -70,7 +73,7 @@ function plannedCharts() {
         high: curve.tags[`${tag}_high`],
         curve: curve.label,
         label: isComparison ? `${run.name}: ${curve.label}` : curve.label,
-        colour: isComparison ? runIndex : lines.length,
+        colour: isComparison ? runIndex : hasLoss(curve) ? ownColour : lines.length,
         isTraining: curve.is_training,
         isNoisy: curve.is_training && !/^lr$/i.test(tag),
         isDotted: isComparison && lines.some((line) => line.runIndex === runIndex),
@@ -178,7 +181,7 @@ function optionsOf(plan, firstStep, lastStep) {
 function legend(lines) {
   const key = (mark, text) => element("span", {class: "key"}, mark, text);
   if (data.runs.length === 1) {
-    return lines.length < 2 ? null : element("div", {class: "legend"},
+    return lines.length === 1 && lines[0].colour === 0 ? null : element("div", {class: "legend"},
       lines.map((line) => key(swatch(line.colour), line.label)));
   }
   const dotted = [...new Set(lines.filter((line) => line.isDotted).map((line) => line.curve))];

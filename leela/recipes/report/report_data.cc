@@ -98,6 +98,8 @@ json curves_of(const std::vector<Curve>& curves) {
 
 Rows model_rows(const ModelSpec& model) {
   std::vector<std::string> heads;
+  heads.reserve(model.policy_heads.size() + model.value_heads.size() +
+                model.movesleft_heads.size());
   for (const auto& head : model.policy_heads) heads.push_back("policy/" + head.name);
   for (const auto& head : model.value_heads) heads.push_back("value/" + head.name);
   for (const auto& head : model.movesleft_heads) heads.push_back("movesleft/" + head.name);
