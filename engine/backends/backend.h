@@ -31,6 +31,8 @@ class Backend {
   virtual bool fuses() const { return false; }
 
   virtual Block allocate(int64_t bytes) = 0;
+  /// Host memory for a tensor that will be uploaded. See TensorsForUpload.
+  virtual Block allocate_for_upload(int64_t bytes) { return allocate_host(bytes); }
   /// The tensor is contiguous, and as long as the bytes, which may be reused on return. A GPU takes
   /// them from pinned memory, while it works on earlier calls.
   virtual void upload(std::span<const std::byte> bytes, const Tensor& to) = 0;
@@ -68,6 +70,20 @@ class Backend {
 
 Backend& backend_of(Device device);
 inline Backend& backend_of(const Tensor& tensor) { return backend_of(tensor.device()); }
+
+/// While it lives, the host tensors that this thread makes lie in pinned memory if `device` is a
+/// GPU, which spares the thread that uploads them a copy. Such a tensor may be dropped once it has
+/// been sent, but must not be changed.
+class TensorsForUpload {
+ public:
+  explicit TensorsForUpload(Device device);
+  ~TensorsForUpload();
+  TensorsForUpload(const TensorsForUpload&) = delete;
+  TensorsForUpload& operator=(const TensorsForUpload&) = delete;
+
+ private:
+  Backend* outer_;
+};
 
 /// For tests: makes the first GPU of another build of the CUDA library a device, beside those of
 /// find_gpus().

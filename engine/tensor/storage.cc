@@ -1,11 +1,27 @@
 #include "tabiya/engine/tensor/storage.h"
 
+#include <utility>
+
 #include "tabiya/engine/backends/backend.h"
 
 namespace tabiya {
+namespace {
+
+thread_local Backend* upload_target = nullptr;
+
+Block allocate(int64_t bytes, Device device) {
+  return upload_target != nullptr && device == Device{} ? upload_target->allocate_for_upload(bytes)
+                                                        : backend_of(device).allocate(bytes);
+}
+
+}  // namespace
+
+TensorsForUpload::TensorsForUpload(Device device)
+    : outer_(std::exchange(upload_target, &backend_of(device))) {}
+TensorsForUpload::~TensorsForUpload() { upload_target = outer_; }
 
 Storage::Storage(int64_t bytes, Device device)
-    : block_(backend_of(device).allocate(bytes)), bytes_(bytes), device_(device) {}
+    : block_(allocate(bytes, device)), bytes_(bytes), device_(device) {}
 
 std::shared_ptr<const Storage> Storage::derived(int key, int64_t bytes,
                                                 FunctionRef<void(Storage&)> fill) {

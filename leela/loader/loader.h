@@ -37,8 +37,12 @@ struct LoaderOptions {
   std::function<void(const std::string&)> warning;
   /// Gets the notice that the loader waits for games. Without it, `notice` does.
   std::function<void(const std::string&)> waiting;
-  /// Called on the caller's thread after each metrics sample, even while a reservoir fills.
+  /// Called after each metrics sample, even while a reservoir fills. During a prefetch, that is on
+  /// the thread which draws the batch.
   std::function<void(const MetricsHistory&)> sampled;
+  /// The Loader sets this for its stages, which ask it in place of `stop`. They are idle if they
+  /// have no game to read.
+  std::function<bool(bool is_idle)> gives_up;
 };
 
 /// The user's folder for LoaderOptions::index_cache. Empty if there is no home.
@@ -86,8 +90,11 @@ class Loader {
   /// were good before and may come back: then it waits.
   BatchSource& stream(const std::string& alias);
 
-  /// The training stream, for a run: its state holds those of all outputs.
+  /// The training stream, for a run: its state holds those of all outputs. It can prefetch. The
+  /// loader's other functions then wait for that draw, and nothing else may use the ledger.
   BatchSource& run_stream();
+  /// Ends a prefetch and drops its batch, so that the ledger may be destroyed before the loader.
+  void cancel_prefetch();
 
   /// Returns an output's next batch, or nothing if it would have to wait for games.
   std::optional<Batch> try_next(const std::string& alias);

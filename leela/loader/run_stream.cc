@@ -1,6 +1,7 @@
 #include "tabiya/leela/loader/run_stream.h"
 
 #include <exception>
+#include <stdexcept>
 
 #include "proto/loader_state.pb.h"
 
@@ -17,7 +18,19 @@ bool is_anchor_state(const std::string& bytes) {
   return state.ParseFromString(bytes) && state.has_anchor();
 }
 
+Batch RunStream::next() {
+  std::optional<Batch> batch = prefetcher_.take();
+  return batch ? *std::move(batch) : streams_.at("")->next();
+}
+
+bool RunStream::prefetch(Device device) {
+  if (!prefetcher_.is_started())
+    prefetcher_.start([stream = streams_.at("")] { return stream->try_next(); }, device);
+  return true;
+}
+
 std::string RunStream::state() const {
+  if (prefetcher_.is_started()) throw std::logic_error("RunStream: state() needs next()");
   schema::OtherStreams others;
   for (const auto& [alias, stream] : streams_) {
     if (alias.empty()) continue;
@@ -29,6 +42,7 @@ std::string RunStream::state() const {
 }
 
 bool RunStream::restore(const std::string& bytes) {
+  prefetcher_.cancel();
   schema::OtherStreams others;
   if (!others.ParseFromString(bytes)) return false;
   if (others.has_anchor()) {

@@ -3,6 +3,7 @@
 #include <map>
 #include <string>
 
+#include "tabiya/leela/loader/prefetcher.h"
 #include "tabiya/leela/loader/stream.h"
 
 namespace tabiya::leela {
@@ -16,10 +17,13 @@ bool is_anchor_state(const std::string& bytes);
 /// daemon may count by their pools.
 class RunStream final : public BatchSource {
  public:
-  /// `streams` holds all outputs, keyed by alias. They must outlive this object.
-  explicit RunStream(std::map<std::string, Stream*> streams) : streams_(std::move(streams)) {}
+  /// `streams` holds all outputs, keyed by alias. They and `prefetcher` must outlive this object.
+  RunStream(std::map<std::string, Stream*> streams, Prefetcher& prefetcher)
+      : streams_(std::move(streams)), prefetcher_(prefetcher) {}
 
-  Batch next() override { return streams_.at("")->next(); }
+  Batch next() override;
+  bool prefetch(Device device) override;
+  void set_deadline(Deadline deadline) override { prefetcher_.set_deadline(deadline); }
   std::string state() const override;
   /// Returns whether the training stream was restored. A pool keeps its count of new games even if
   /// its stream starts afresh.
@@ -27,6 +31,7 @@ class RunStream final : public BatchSource {
 
  private:
   std::map<std::string, Stream*> streams_;
+  Prefetcher& prefetcher_;
 };
 
 }  // namespace tabiya::leela

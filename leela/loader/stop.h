@@ -8,8 +8,9 @@
 
 namespace tabiya::leela {
 
-inline void throw_if_stopped(const LoaderOptions& options) {
-  if (options.stop != nullptr && options.stop->load()) throw Interrupted();
+inline void throw_if_stopped(const LoaderOptions& options, bool is_idle = false) {
+  if (options.gives_up ? options.gives_up(is_idle) : options.stop != nullptr && *options.stop)
+    throw Interrupted();
 }
 
 /// The stop flag is polled this often, since the signal handler that sets it cannot wake a thread.
@@ -18,7 +19,7 @@ inline constexpr std::chrono::milliseconds kRetryPause(500);
 
 inline void pause(std::chrono::milliseconds time, const LoaderOptions& options) {
   for (; time.count() > 0; time -= kStopPoll) {
-    throw_if_stopped(options);
+    throw_if_stopped(options, /*is_idle=*/true);
     std::this_thread::sleep_for(kStopPoll);
   }
 }

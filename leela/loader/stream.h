@@ -12,7 +12,7 @@ class LoaderState;
 
 namespace tabiya::leela {
 
-/// One output of the graph. Each stage pulls from the one before on the caller's thread, so the
+/// One output of the graph. Each stage pulls from the one before on one thread, so the
 /// state is always that of the last batch.
 class Stream final : public BatchSource {
  public:

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <exception>
 #include <string>
 
@@ -25,10 +26,18 @@ struct RankSlice {
 /// An endless stream of batches that can be saved and resumed.
 class BatchSource {
  public:
+  using Deadline =
+      std::chrono::time_point<std::chrono::steady_clock, std::chrono::duration<double>>;
+
   virtual ~BatchSource() = default;
 
   /// next() and restore() may throw Interrupted.
   virtual Batch next() = 0;
+  /// Starts to make the next batch on another thread, for a step on `device`, or returns false. No
+  /// batch changes by it. Once it has started, next() must be called before state().
+  virtual bool prefetch(Device /*device*/) { return false; }
+  /// From that time on, a source may throw Interrupted in place of waiting for games.
+  virtual void set_deadline(Deadline /*deadline*/) {}
 
   /// Returns the loader state, from which restore() resumes after the last batch that next()
   /// returned.

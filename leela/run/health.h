@@ -20,8 +20,8 @@ class HealthWatch {
   void report(const StepEvent& event, int64_t skipped_steps);
 
   bool is_skipping() const { return skips_in_a_row_ > 0; }
-  /// Whether one more skip would be too many.
-  bool may_give_up() const { return skips_in_a_row_ + 1 >= kMaxSkipsInARow; }
+  /// Whether that many more skips would be too many.
+  bool may_give_up(int64_t skips) const { return skips_in_a_row_ + skips >= kMaxSkipsInARow; }
   void forget_skips() { skips_in_a_row_ = 0; }
 
  private:

@@ -39,6 +39,18 @@ Config checked(Config config, const RunOptions& options) {
   return config;
 }
 
+/// While it lives, the source waits for games no longer than until that time has passed.
+class WaitLimit {
+ public:
+  WaitLimit(BatchSource& source, std::chrono::duration<double> time) : source_(source) {
+    source_.set_deadline(std::chrono::steady_clock::now() + time);
+  }
+  ~WaitLimit() { source_.set_deadline(BatchSource::Deadline::max()); }
+
+ private:
+  BatchSource& source_;
+};
+
 }  // namespace
 
 class Run::Driver {
@@ -71,7 +83,7 @@ class Run::Driver {
     trainer_.emplace(config_.model, config_.training, std::move(saved.state), options_.device);
     trainer_->seed_dropout(options_.seed);
     trainer_->sum_with(all_reduce);
-    steps_.emplace(*trainer_, source_, ranks_);
+    steps_.emplace(*trainer_, source_, ranks_, config_.model, options_.device);
     outputs_.begin(listener_);
     saver_.emplace(config_, writer_, outputs_, options_.publishes, listener_);
     if (options_.publishes && !saves_.at_epoch_end()) take_up_export();
@@ -177,10 +189,12 @@ class Run::Driver {
     const auto met_at = [&](int64_t count) {
       return last ? count >= *last : watch.elapsed() >= std::get<ForDuration>(goal).time;
     };
+    auto time = options_.time_limit.value_or(std::chrono::duration<double>::max());
+    if (!last) time = std::min(time, std::get<ForDuration>(goal).time);
     const auto ends_at = [&](int64_t count) {
-      return met_at(count) || stop_requested() ||
-             (options_.time_limit && watch.elapsed() >= *options_.time_limit);
+      return met_at(count) || stop_requested() || watch.elapsed() >= time;
     };
+    const WaitLimit limit(source_, time);
     health_.forget_skips();
     saves_.restart_interval();
     steps_->restart_clock();
@@ -190,7 +204,7 @@ class Run::Driver {
         save_if_due();
         const bool begins_epoch = step_in_epoch() == 0 && !saves_.last_was_skipped();
         if (!std::exchange(has_begun_, true) || begins_epoch) metrics_.begin(state());
-        take_steps([&] { return ends_at(step() + 1); });
+        take_steps(ends_at);
       }
     } catch (const Interrupted&) {
       listener_.notice("stopped while waiting for data");
@@ -216,20 +230,26 @@ class Run::Driver {
     }
   }
 
-  /// Takes one step on the CPU. A GPU is given the next batch before a step's outcome is read, for
-  /// as long as no outcome could call for a save or an end.
-  void take_steps(FunctionRef<bool()> may_end) {
+  /// Takes one step, or more. A batch is drawn before the outcome of the steps before it is known,
+  /// for as long as no outcome could call for a save, an end, or games for validation.
+  void take_steps(FunctionRef<bool(int64_t step)> ends_at) {
     const auto wants_accuracies = [&](int64_t count, int64_t count_in_epoch) {
       return metrics_.wants_accuracies(count, count_in_epoch);
     };
-    const auto may_overlap = [&] {
-      return options_.device.kind != Device::Kind::kCpu && !may_end() && !saver_->has_news() &&
-             !health_.may_give_up() && !saves_.save_may_follow(step() + 1, step_in_epoch() + 1);
+    const auto goes_on_after = [&](int64_t steps) {
+      // Any of the steps may be skipped, so the count may end at any of these.
+      for (int64_t more = 1; more <= steps; ++more) {
+        if (saves_.save_may_follow(step() + more, step_in_epoch() + more) ||
+            validation().reads_games_after(step() + more, step_in_epoch() + more)) {
+          return false;
+        }
+      }
+      return !ends_at(step() + steps) && !saver_->has_news() && !health_.may_give_up(steps);
     };
     steps_->take_steps({.wants_accuracies = wants_accuracies,
                         .on_start = [&](const Batch& batch) { gate_.step_started(batch); },
                         .on_finish = [&](const StepEvent& event) { record_step(event); },
-                        .may_overlap = may_overlap});
+                        .goes_on_after = goes_on_after});
   }
 
   void record_step(const StepEvent& event) {

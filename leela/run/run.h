@@ -49,7 +49,8 @@ struct RunOptions {
   Device device;       ///< A checkpoint from any device resumes on any other.
   /// Resume this step's checkpoint instead of the latest, and move the later ones to `trash/`.
   std::optional<int64_t> from_step;
-  /// Once it is true, train() finishes its step, saves and returns. A signal handler may set it.
+  /// Once it is true, train() trains on the batches that it has drawn, saves and returns. A signal
+  /// handler may set it.
   const std::atomic<bool>* stop = nullptr;
   /// Once a call of train() has lasted this long, it does the same.
   std::optional<std::chrono::duration<double>> time_limit;

@@ -4,6 +4,8 @@
 #include <utility>
 
 #include "tabiya/engine/base/profile.h"
+#include "tabiya/engine/base/threads.h"
+#include "tabiya/leela/model/parameters.h"
 
 namespace tabiya::leela {
 namespace {
@@ -13,28 +15,60 @@ Batch next_batch(BatchSource& source) {
   return source.next();
 }
 
-}  // namespace
-
-void StepPipeline::take_steps(const Callbacks& callbacks) {
-  try {
-    do {
-      step_ahead(callbacks);
-    } while (callbacks.may_overlap());
-  } catch (...) {
-    if (!inside_step_ && trainer_.has_unfinished_step()) finish(callbacks);
-    throw;
-  }
-  finish(callbacks);
+/// On a CPU the drawing thread takes its time from one of the pool's, so with few threads it gains
+/// nothing. It also makes a stop one step later, which only a small model's steps are worth.
+bool prefetch_pays(const ModelSpec& model, Device device) {
+  constexpr int kMinThreads = 4;
+  // Assembling a position takes about 1% of the time of this arithmetic on one thread.
+  constexpr int64_t kMaxFlopsPerThread = 25'000'000;
+  if (device.kind != Device::Kind::kCpu) return true;
+  return thread_count() >= kMinThreads &&
+         training_flops_per_position(model) <= kMaxFlopsPerThread * thread_count();
 }
 
-void StepPipeline::step_ahead(const Callbacks& callbacks) {
+}  // namespace
+
+StepPipeline::StepPipeline(Trainer& trainer, BatchSource& source, Ranks& ranks,
+                           const ModelSpec& model, Device device)
+    : trainer_(trainer),
+      source_(source),
+      ranks_(ranks),
+      device_(device),
+      prefetches_(prefetch_pays(model, device)) {}
+
+void StepPipeline::take_steps(const Callbacks& callbacks) {
+  const bool overlaps = device_.kind != Device::Kind::kCpu;
+  try {
+    do {
+      step_ahead(callbacks, prefetches_);
+      if (!overlaps) finish(callbacks);
+    } while (is_prefetching_ || (overlaps && callbacks.goes_on_after(1)));
+  } catch (...) {
+    if (!inside_step_) drain(callbacks);
+    throw;
+  }
+  if (overlaps) finish(callbacks);
+}
+
+void StepPipeline::drain(const Callbacks& callbacks) {
+  try {
+    if (is_prefetching_) step_ahead(callbacks, /*may_prefetch=*/false);
+  } catch (...) {
+    if (inside_step_) throw;  // Otherwise the first failure is the one to report.
+  }
+  if (trainer_.has_unfinished_step()) finish(callbacks);
+}
+
+void StepPipeline::step_ahead(const Callbacks& callbacks, bool may_prefetch) {
   const Stopwatch wait;
+  is_prefetching_ = false;
   const Batch batch = next_batch(source_);
   const double waited = wait.elapsed().count();
   const int64_t ahead = trainer_.has_unfinished_step() ? 2 : 1;
   const bool with_accuracies =
       callbacks.wants_accuracies(trainer_.step_count() + ahead, trainer_.step_in_epoch() + ahead);
   callbacks.on_start(batch);
+  is_prefetching_ = may_prefetch && callbacks.goes_on_after(ahead) && source_.prefetch(device_);
 
   // The batch has been drawn, so it is trained on even if the report of the previous step throws.
   std::exception_ptr failure;

@@ -1,6 +1,10 @@
 #pragma once
 
-// Feeds a trainer its batches, and reports each step. On a GPU a step overlaps with the next.
+// Feeds a trainer its batches, and reports each step. On a GPU a step overlaps with the next. Where
+// it pays, the next batch is drawn on another thread during a step.
+//
+// A loader's state is far too large to keep for each batch. So a batch is drawn ahead only if it is
+// sure to be trained on before anything saves or reads the loader.
 
 #include <cstdint>
 
@@ -18,12 +22,12 @@ class StepPipeline {
     FunctionRef<bool(int64_t step, int64_t step_in_epoch)> wants_accuracies;
     FunctionRef<void(const Batch&)> on_start;
     FunctionRef<void(const StepEvent&)> on_finish;
-    /// Whether the next step may start before the outcome of the last one is known.
-    FunctionRef<bool()> may_overlap;
+    /// Whether another step follows that many unreported ones at once, whatever their outcomes.
+    FunctionRef<bool(int64_t steps)> goes_on_after;
   };
 
-  StepPipeline(Trainer& trainer, BatchSource& source, Ranks& ranks)
-      : trainer_(trainer), source_(source), ranks_(ranks) {}
+  StepPipeline(Trainer& trainer, BatchSource& source, Ranks& ranks, const ModelSpec& model,
+               Device device);
 
   /// Takes one step, and more for as long as they may overlap. Unless is_inside_step(), every batch
   /// that was drawn has been trained on when this returns or throws, so the source's state is the
@@ -36,13 +40,18 @@ class StepPipeline {
   void restart_clock() { since_step_ = {}; }
 
  private:
-  void step_ahead(const Callbacks& callbacks);
+  void step_ahead(const Callbacks& callbacks, bool may_prefetch);
+  /// Trains on what has been drawn, after a failure.
+  void drain(const Callbacks& callbacks);
   void finish(const Callbacks& callbacks);
   void report(const StepResult& result, const Callbacks& callbacks);
 
   Trainer& trainer_;
   BatchSource& source_;
   Ranks& ranks_;
+  Device device_;
+  bool prefetches_;
+  bool is_prefetching_ = false;
   bool inside_step_ = false;
   StepEvent unfinished_;  ///< What is known of the step whose result has not been read.
   Stopwatch since_step_;

@@ -123,6 +123,15 @@ Validation::Records Validation::after(const StepEvent& event, State state) {
   return records;
 }
 
+bool Validation::reads_games_after(int64_t step, int64_t step_in_epoch) const {
+  return std::ranges::any_of(checks_, [&](const Check& check) {
+    const bool has_positions =
+        check.positions == Positions::kBatchFile ||
+        (check.positions == Positions::kSample && !samples_.at(check.alias).batches().empty());
+    return !has_positions && is_due(check, step, step_in_epoch);
+  });
+}
+
 Validation::Records Validation::measure_samples(const TrainingState& state) {
   if (sampled_step_ == state.step) return {};
   const bool resumes = !sampled_step_ && state.step > 0;

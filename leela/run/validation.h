@@ -36,6 +36,8 @@ class Validation {
   Records begin(const TrainingState& state);
   /// Call it for a step that was not skipped. `state` gives the state after it.
   Records after(const StepEvent& event, State state);
+  /// Whether after() would take games from the loader after that step.
+  bool reads_games_after(int64_t step, int64_t step_in_epoch) const;
   /// Measures the samples, unless they have been measured at this step. The first call reads them,
   /// which reserves their games, so it must come before the first training batch.
   Records measure_samples(const TrainingState& state);

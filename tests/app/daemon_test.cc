@@ -149,6 +149,19 @@ TEST_F(Daemon, KeepsItsCountAfterAKillALateMountAndAChangeOfStages) {
   expect_waiting();
 }
 
+TEST_F(Daemon, PrefetchingChangesNoByte) {
+  const auto state_after = [&](const Words& flags) {
+    json_of(Words{"init", "--overwrite"} + config);
+    start(config + pace + flags +
+          Words{"--threads", "4", "--set", "training.schedule.steps_per_network=6"});
+    await_epochs(1);
+    stop();
+    return bytes_of("checkpoints/6/manifest.json");
+  };
+  // No batch is drawn ahead of a checkpoint.
+  EXPECT_EQ(state_after({}), state_after({"--save-every-steps", "1"}));
+}
+
 TEST_F(Daemon, RehearsesWithNoUpload) {
   start(config + pace +
         Words{"--no-upload", "--set", "export.upload_training_run=1", "--set",

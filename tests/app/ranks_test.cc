@@ -142,6 +142,17 @@ TEST_F(Ranks, AKilledJobResumesToTheSameBytesAndWithOtherNumbers) {
   EXPECT_EQ(json_of(Words{"describe"} + config)["step"], last + 2);
 }
 
+TEST_F(Ranks, PrefetchingChangesNoByte) {
+  add_games(0, 40);
+  const auto state_after = [&](const Words& flags) {
+    remove_run();
+    job_json(2, Words{"train", "--threads", "4", "--steps", "6"} + config + flags);
+    return bytes_of("checkpoints/6/manifest.json");
+  };
+  // No batch is drawn ahead of a checkpoint.
+  EXPECT_EQ(state_after({}), state_after({"--save-every-steps", "1"}));
+}
+
 TEST_F(Ranks, ASignalToAnyRankSavesAndAHangIsNamed) {
   add_games(0, 40);
   start(ranks(2, endless + Words{"--json"}));

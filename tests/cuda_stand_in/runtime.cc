@@ -363,6 +363,14 @@ cudaError_t cudaFreeAsync(void* data, cudaStream_t stream) {
   return cudaSuccess;
 }
 
+cudaError_t cudaHostRegister(void* data, size_t bytes, unsigned /*flags*/) {
+  const std::lock_guard lock(machine().mutex);
+  demand(!stand_in::lies_in(machine().pinned, data, 1), "memory is pinned only once");
+  machine().pinned[static_cast<std::byte*>(data)] = bytes;
+  tabiya_stand_in.registered_bytes += static_cast<int64_t>(bytes);
+  return cudaSuccess;
+}
+
 cudaError_t cudaMemsetAsync(void* data, int value, size_t bytes, cudaStream_t stream) {
   demand(is_on_device(data, bytes), "a memset stays within an allocation on the device");
   enqueue(stream, [=] { std::memset(data, value, bytes); });
@@ -379,6 +387,7 @@ cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpy
   if (kind == cudaMemcpyHostToDevice) {
     demand(stand_in::lies_in(machine().pinned, from, bytes), "uploads come from pinned memory");
     ++tabiya_stand_in.uploads;
+    tabiya_stand_in.last_upload = from;
     tabiya_stand_in.uploaded_bytes += static_cast<int64_t>(bytes);
   }
   if (kind == cudaMemcpyDeviceToHost) ++tabiya_stand_in.downloads;

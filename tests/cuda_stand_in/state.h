@@ -33,8 +33,10 @@ struct StandInState {
   int64_t downloads = 0;
   int64_t uploads = 0;
   int64_t uploaded_bytes = 0;
-  int64_t launches = 0;  ///< Launches of our kernels.
-  int64_t products = 0;  ///< Matmuls that cuBLASLt ran.
+  const void* last_upload = nullptr;  ///< The host memory that the bus read last.
+  int64_t registered_bytes = 0;       ///< Host memory that was pinned for tensors.
+  int64_t launches = 0;               ///< Launches of our kernels.
+  int64_t products = 0;               ///< Matmuls that cuBLASLt ran.
   int64_t graph_launches = 0;
   int64_t plans = 0;  ///< Times that cuBLASLt was asked for an algorithm.
 };

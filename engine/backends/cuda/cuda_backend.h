@@ -61,6 +61,7 @@ class CudaBackend final : public Backend,
   std::optional<DeviceMemory> memory() override { return gpu().memory(); }
 
   Block allocate(int64_t bytes) override;
+  Block allocate_for_upload(int64_t bytes) override;
   void release(std::byte* data, int64_t capacity) noexcept override;
   bool is_stale() const override { return stale_; }
   /// Makes this backend's tensors stale, and resets the GPU.

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <deque>
 #include <mutex>
 #include <unordered_map>
@@ -95,6 +96,11 @@ class DryRunGpu final : public Gpu {
   Fallbacks fallbacks() override { return {}; }
   void set_variants(const Variants& /*variants*/) override {}
   void set_strict_f32(bool strict) override { strict_f32_ = strict; }
+  std::byte* allocate_pinned(int64_t bytes) override {
+    return static_cast<std::byte*>(
+        std::aligned_alloc(kAlignment, ceil_div(bytes, kAlignment) * kAlignment));
+  }
+  void release_pinned(std::byte* data) noexcept override { std::free(data); }
   void upload(Bytes /*from*/, std::byte* /*to*/) override {}
   void copy(Bytes /*from*/, std::byte* /*to*/) override {}
   Algorithm last_algorithm() override { return {}; }

@@ -112,6 +112,10 @@ using Algorithm = std::array<uint64_t, 8>;
 /// GPU, the library's version and the problem.
 using AlgorithmTable = std::map<std::string, int>;
 
+/// An upload of this size crosses the bus on a stream of its own. A smaller one takes less time
+/// than handing it over between two streams.
+inline constexpr int64_t kLargeUploadBytes = 64 << 10;
+
 /// The library's OutOfDeviceMemory.
 struct NoRoom {
   int64_t bytes;
@@ -143,6 +147,10 @@ class Gpu {
   /// uses it is still queued.
   virtual std::byte* allocate(int64_t bytes) = 0;
   virtual void release(std::byte* data) noexcept = 0;
+  /// Host memory that a large upload reads where it lies, after upload() has returned. It may be
+  /// released before that, but not changed.
+  virtual std::byte* allocate_pinned(int64_t bytes) = 0;
+  virtual void release_pinned(std::byte* data) noexcept = 0;
 
   virtual void upload(Bytes from, std::byte* to) = 0;
   virtual void download(const std::byte* from, std::span<std::byte> to) = 0;
@@ -183,6 +191,6 @@ struct Library {
 
 /// The number changes with this file and with the list of kernels, so that a library of another
 /// version is refused.
-inline constexpr const char* kLibrarySymbol = "tabiya_cuda_8";
+inline constexpr const char* kLibrarySymbol = "tabiya_cuda_9";
 
 }  // namespace tabiya::cuda

@@ -46,7 +46,24 @@ struct Segment {
   }
 };
 
+/// Takes back pinned blocks. They stay valid when their GPU is reopened.
+class PinnedOwner final : public Allocator {
+ public:
+  explicit PinnedOwner(Gpu& gpu) : gpu_(gpu) {}
+  void release(std::byte* data, int64_t /*capacity*/) noexcept override {
+    gpu_.release_pinned(data);
+  }
+
+ private:
+  Gpu& gpu_;
+};
+
 }  // namespace
+
+Block CudaBackend::allocate_for_upload(int64_t bytes) {
+  if (bytes < kLargeUploadBytes) return allocate_host(bytes);
+  return {gpu_.allocate_pinned(bytes), bytes, std::make_shared<PinnedOwner>(gpu_)};
+}
 
 void CudaBackend::upload(std::span<const std::byte> bytes, const Tensor& to) {
   gpu().upload(bytes, array_of(to).data);

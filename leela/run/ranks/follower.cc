@@ -20,6 +20,9 @@ using schema::Reply;
 class Follower {
  public:
   Follower(distributed::Group& group, const FollowerSetup& setup) : group_(group), setup_(setup) {}
+  ~Follower() {
+    if (data_.loader != nullptr) data_.loader->cancel_prefetch();
+  }
 
   void run() {
     for (Order order = next_order(); order.kind() != Order::END; order = next_order()) {
@@ -140,6 +143,7 @@ class Follower {
     const RankSlice rank_slice = {
         .first = std::reduce(sizes.begin(), sizes.begin() + group_.rank()),
         .total = std::reduce(sizes.begin(), sizes.end())};
+    if (order.prefetches()) data_.batches->prefetch(own_.device);
     trainer_.value().step_ahead(std::exchange(batch_, {}), {order.with_accuracies(), rank_slice},
                                 [](const StepResult&) {});
     if (own_.device.kind == Device::Kind::kCpu) finish();

@@ -39,7 +39,6 @@ void Leader::tell(const Order& order) const {
 std::vector<Reply> Leader::ask(Order order, const std::function<void()>& own) const {
   if (ledger_ != nullptr) {
     for (const GameHash game : ledger_->take_new_reserved()) order.add_reserved_games(game);
-    ledger_->take_new_trained();  // The other ranks have no use for those.
   }
   tell(order);
   std::exception_ptr failure;
@@ -49,6 +48,8 @@ std::vector<Reply> Leader::ask(Order order, const std::function<void()>& own) co
     failure = std::current_exception();
     group_.stop_all();  // They may be waiting for games.
   }
+  // The other ranks have no use for these. Until now a prefetch may have been adding to them.
+  if (ledger_ != nullptr) ledger_->take_new_trained();
   const std::vector<std::string> all = group_.gather("");
   if (failure) std::rethrow_exception(failure);
   std::vector<Reply> replies(all.size() - 1);
@@ -151,6 +152,7 @@ RankSlice Leader::begin_step(bool with_accuracies) {
   Order order = order_to(Order::TRAIN);
   order.mutable_sizes()->Add(sizes_.begin(), sizes_.end());
   order.set_with_accuracies(with_accuracies);
+  order.set_prefetches(std::exchange(prefetches_, false));
   tell(order);
   is_in_step_ = true;
   return {.first = 0, .total = std::reduce(sizes_.begin(), sizes_.end())};

@@ -36,7 +36,10 @@ class Leader final : public Ranks, public BatchSource {
   void open(uint64_t seed, bool waits_for_games, bool is_shared, GameLedger* ledger,
             const std::function<BatchSource&()>& open_own);
 
+  /// It has no deadline: a rank that gave up its part would leave the others' parts untrained.
   Batch next() override;
+  /// The others start with the next begin_step().
+  bool prefetch(Device device) override { return prefetches_ = own_->prefetch(device); }
   std::string state() const override;
   bool restore(const std::string& state) override;
 
@@ -65,6 +68,7 @@ class Leader final : public Ranks, public BatchSource {
   GameLedger* ledger_ = nullptr;
   std::unique_ptr<distributed::AllReduce> all_reduce_;
   std::vector<int64_t> sizes_;  ///< The size of each rank's last batch.
+  bool prefetches_ = false;
   bool is_in_step_ = false;
   int64_t games_ = 0;
 };

@@ -288,6 +288,24 @@ TEST_P(Gpu, UploadsSurviveTheReuseOfTheirBuffers) {
   }
 }
 
+TEST_P(Gpu, PinnedTensorsAreUploadedInPlaceAndMayBeDroppedAtOnce) {
+  constexpr int64_t kSize = 40'000;
+  std::vector<Tensor> tensors;
+  int64_t registered = 0;
+  for (int32_t i = 0; i < 6; ++i) {
+    const TensorsForUpload pinned(device);
+    const Tensor host = Tensor::from(std::vector<int32_t>(kSize, i), {kSize});
+    const Tensor half = views::slice(host, 0, kSize / 2, kSize);
+    tensors.push_back(to_device(half, device));
+    if (!is_stand_in(device)) continue;
+    EXPECT_EQ(stand_in_state().last_upload, half.data());
+    if (i == 0) registered = stand_in_state().registered_bytes;
+    EXPECT_EQ(stand_in_state().registered_bytes, registered) << "the block is used again";
+  }
+  for (int32_t i = 0; i < 6; ++i)
+    EXPECT_TRUE(tensors[i].to_vector<int32_t>() == std::vector<int32_t>(kSize / 2, i)) << i;
+}
+
 TEST_P(Gpu, ALaterDownloadHoldsTheValuesOfItsMoment) {
   Backend& backend = backend_of(device);
   const Tensor x = Tensor::full({2, 3}, 1, kF32, device);

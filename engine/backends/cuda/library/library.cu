@@ -172,6 +172,13 @@ class OpenGpu final : public Gpu {
     graphs_.release(data);
   }
 
+  std::byte* allocate_pinned(int64_t bytes) override {
+    make_current();
+    return stream_.pinned().take(bytes);
+  }
+
+  void release_pinned(std::byte* data) noexcept override { stream_.pinned().give_back(data); }
+
   void upload(Bytes from, std::byte* to) override {
     const auto held = flushed();
     const std::lock_guard lock(mutex_);
@@ -348,6 +355,6 @@ std::vector<Dependency> find_dependencies() {
 }  // namespace tabiya::cuda
 
 extern "C" {
-__attribute__((visibility("default"))) tabiya::cuda::Library tabiya_cuda_8 = {
+__attribute__((visibility("default"))) tabiya::cuda::Library tabiya_cuda_9 = {
     tabiya::cuda::find, tabiya::cuda::open_gpu, tabiya::cuda::find_dependencies};
 }

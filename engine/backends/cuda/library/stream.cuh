@@ -14,6 +14,7 @@
 #include "tabiya/engine/backends/cuda/gpu.h"
 #include "tabiya/engine/backends/cuda/grid.h"
 #include "tabiya/engine/backends/cuda/library/arena.cuh"
+#include "tabiya/engine/backends/cuda/library/pinned.cuh"
 
 namespace tabiya::cuda {
 
@@ -32,8 +33,8 @@ struct Launch {
 class MatmulPlans;
 class Cudnn;
 
-/// A GPU's one stream of work, with its memory. The caller makes the GPU current. Only allocate()
-/// and release() may be called by several threads at once.
+/// A GPU's one stream of work, with its memory. The caller makes the GPU current. Only allocate(),
+/// release() and pinned() may be called by several threads at once.
 class Stream {
  public:
   Stream(int device, const Gpu::Properties& gpu);
@@ -54,6 +55,7 @@ class Stream {
   AlgorithmTable& algorithms() { return algorithms_; }
   /// The scratch memory of calls that a graph may hold.
   Arena& scratch() { return scratch_; }
+  PinnedPool& pinned() { return pinned_; }
   Variants& variants() { return variants_; }
   bool& strict_f32() { return strict_f32_; }
 
@@ -111,10 +113,12 @@ class Stream {
   Algorithm last_algorithm_ = {};
   AlgorithmTable algorithms_;
   Arena scratch_;
+  PinnedPool pinned_;
   Variants variants_;
   bool strict_f32_ = false;
 
-  // Uploads pass through a ring of pinned memory, and large ones also through a ring on the device.
+  // Uploads pass through a ring of pinned memory, unless they are large and pinned already. Large
+  // ones also pass through a ring on the device.
   cudaStream_t copies_ = nullptr;
   std::byte* pinned_ring_ = nullptr;
   std::byte* device_ring_ = nullptr;
