@@ -16,7 +16,7 @@ LISTING_SECONDS = 15
 FULL_SIZE = "Cuda/FullSize.*"
 ORDINARY = f"Cuda/*-{FULL_SIZE}"
 # The slower tools get each kernel once, on aligned operands.
-EACH_KERNEL = "Cuda/Conformance.*/1:Cuda/Gpu.Fused*:Cuda/Gpu.AnUpdate*"
+EACH_KERNEL = "Cuda/*Conformance.*/1:Cuda/Gpu.Fused*:Cuda/Gpu.AnUpdate*"
 SANITIZED = [
     ("memcheck", "engine_tests", "Cuda/*"),
     ("racecheck", "engine_tests", EACH_KERNEL),

@@ -79,6 +79,7 @@ inline uint32_t to_tf32(float value) {
 struct PendingCopy {
   void* to;
   const void* from;
+  int commits = 0;  ///< The groups that were made since it started, its own included.
 };
 
 inline std::vector<PendingCopy>& pending_copies() {
@@ -97,8 +98,20 @@ inline void copy_async(void* to, const void* from) {
 }
 
 inline void wait_for_copies() {
-  for (const auto [to, from] : pending_copies()) std::memcpy(to, from, 16);
+  for (const PendingCopy& copy : pending_copies()) std::memcpy(copy.to, copy.from, 16);
   pending_copies().clear();
+}
+
+inline void commit_copies() {
+  for (PendingCopy& copy : pending_copies()) ++copy.commits;
+}
+
+template <int kPending>
+void wait_for_groups() {
+  std::erase_if(pending_copies(), [](const PendingCopy& copy) {
+    if (copy.commits > kPending) std::memcpy(copy.to, copy.from, 16);
+    return copy.commits > kPending;
+  });
 }
 
 }  // namespace tabiya::cuda::ptx

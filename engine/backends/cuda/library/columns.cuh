@@ -4,6 +4,7 @@
 // in registers. Each block leaves a row of partial sums, and the blocks that finish last add those
 // up in a fixed order, so there is no second launch and no floating-point atomic.
 
+#include "tabiya/engine/backends/cuda/library/row_queue.cuh"
 #include "tabiya/engine/backends/cuda/library/rows.cuh"
 
 namespace tabiya::cuda {
@@ -94,7 +95,9 @@ void launch_columns(Stream& stream, void (*kernel)(Args, ColumnGrid), const Args
   const int64_t room = std::min(resident * stream.multiprocessors(), kTickets) / blocks;
   const int64_t parts = std::max<int64_t>(std::min(rows / (4 * kThreads / lanes), room), 1);
   const Scratch<Wide<T>> partial(stream, blocks * parts * sums * lanes * N);
-  stream.launch(kernel, Launch{.blocks = blocks, .shared_bytes = kBlockSumBytes, .blocks_y = parts},
+  static_assert(kRowQueueBytes >= kBlockSumBytes);
+  const size_t shared_bytes = N > 1 ? kRowQueueBytes : kBlockSumBytes;
+  stream.launch(kernel, Launch{.blocks = blocks, .shared_bytes = shared_bytes, .blocks_y = parts},
                 args,
                 ColumnGrid{rows, images.pixels, images.groups, images.n, tiles, lanes,
                            reinterpret_cast<std::byte*>(partial.data()), stream.tickets()});
@@ -143,29 +146,19 @@ class Columns {
     if (!exists()) return;
     const int rows_in_block = kThreads / grid_.lanes;
     const int64_t step = int64_t{gridDim.y} * rows_in_block;
-    int64_t row = int64_t{blockIdx.y} * rows_in_block + threadIdx.x / grid_.lanes;
-    // Loads run one row ahead, to keep enough of them in flight.
-    Pack<T, N> next[kInputs];
-#pragma unroll
-    for (int k = 0; k < kInputs; ++k) next[k] = convert_all<T>(Values{});
-    int64_t next_offset = 0;
-    const auto fetch = [&] {
-      if (row >= grid_.rows) return;
-      const Quotient image = grid_.groups > 1 ? divide(row, grid_.pixels) : Quotient{0, row};
-      next_offset =
-          ((image.whole * grid_.groups + group) * grid_.pixels + image.rest) * grid_.n + column;
-#pragma unroll
-      for (int k = 0; k < kInputs; ++k) {
-        if (inputs[k] != nullptr) next[k] = load_raw<N>(inputs[k] + next_offset);
-      }
+    const int64_t first = int64_t{blockIdx.y} * rows_in_block + threadIdx.x / grid_.lanes;
+    RowQueue<T, N, kInputs> queue;
+    const auto fetch = [&](int64_t row) {
+      queue.push(inputs, row < grid_.rows ? offset_of(row) : RowQueue<T, N, kInputs>::kNoRow);
     };
-    for (fetch(); row < grid_.rows;) {
+#pragma unroll 1
+    for (int ahead = 0; ahead < queue.kAhead; ++ahead) fetch(first + ahead * step);
+#pragma unroll 1
+    for (int64_t row = first; row < grid_.rows; row += step) {
+      fetch(row + queue.kAhead * step);
       Values values[kInputs];
-#pragma unroll
-      for (int k = 0; k < kInputs; ++k) values[k] = convert_all<W>(next[k]);
-      const int64_t offset = next_offset;
-      row += step;
-      fetch();
+      const int64_t offset = offset_of(row);
+      queue.pop(inputs, offset, values);
       visit(values, offset);
     }
   }
@@ -179,6 +172,7 @@ class Columns {
         grid_.n - first_column_ < width ? static_cast<int>(grid_.n - first_column_) : width;
     const int64_t first_part = int64_t{blockIdx.x} * gridDim.y;
     W* const partial = reinterpret_cast<W*>(grid_.partial) + first_part * K * width;
+    __syncthreads();  // The sums take the memory of other threads' row queues.
 #pragma unroll
     for (int k = 0; k < K; ++k) {
       store_block_sums(sums[k], grid_.lanes, count, partial + (blockIdx.y * K + k) * width);
@@ -192,6 +186,11 @@ class Columns {
   int64_t column;
 
  private:
+  TABIYA_DEVICE int64_t offset_of(int64_t row) const {
+    const Quotient image = grid_.groups > 1 ? divide(row, grid_.pixels) : Quotient{0, row};
+    return ((image.whole * grid_.groups + group) * grid_.pixels + image.rest) * grid_.n + column;
+  }
+
   ColumnGrid grid_;
   int64_t first_column_;
 };

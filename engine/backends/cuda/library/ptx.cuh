@@ -89,6 +89,21 @@ TABIYA_DEVICE void wait_for_copies() {
 #endif
 }
 
+/// Makes a group, which may be empty, of this thread's copies since the last one.
+TABIYA_DEVICE void commit_copies() {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.commit_group;" ::: "memory");
+#endif
+}
+
+/// Waits for all of this thread's groups but the latest `kPending`.
+template <int kPending>
+TABIYA_DEVICE void wait_for_groups() {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.wait_group %0;" ::"n"(kPending) : "memory");
+#endif
+}
+
 }  // namespace tabiya::cuda::ptx
 
 #endif
