@@ -13,7 +13,9 @@ PREFIX ?= /usr/local
 PEER_PYTHON ?=
 # Whether `make build` and `make test` include the CUDA backend. By default, if there is a toolkit.
 CUDA ?= $(shell scripts/setup cuda 2>/dev/null && echo ON || echo OFF)
-# Whether they include the library that joins several processes.
+# Whether `make test` and `make bundle` add the kernels that need CUTLASS to that backend.
+CUTLASS ?= $(CUDA)
+# Whether `make build` and `make test` include the library that joins several processes.
 MPI ?= ON
 export PATH := $(PATH):/usr/local/cuda/bin
 
@@ -23,6 +25,7 @@ CONFIGURE = cmake --log-level=WARNING $(CMAKE_ARGS) --preset
 COMPILE = cmake --build $(RELEASE) --parallel $(JOBS)
 CUDA_GROUP = $(if $(filter ON,$(CUDA)),cuda)
 MPI_GROUP = $(if $(filter ON,$(MPI)),mpi)
+CUTLASS_HEADERS = $(if $(filter ON,$(CUTLASS)),$(CURDIR)/build/venv/cutlass/packages/cutlass_library/source/include)
 # Not empty if BENCH_ARGS has --device cuda.
 BENCH_CUDA = $(if $(filter cuda --device=cuda,$(BENCH_ARGS)),cuda)
 
@@ -62,7 +65,7 @@ install:
 
 deb:
 	@scripts/setup build deb $(CUDA_GROUP) $(MPI_GROUP)
-	$(MAKE) build
+	$(MAKE) build CMAKE_ARGS='$(CMAKE_ARGS) -DTABIYA_CUTLASS='
 	cd $(RELEASE) && cpack
 	mkdir -p build/dist && mv $(RELEASE)/packages/*.deb build/dist
 
@@ -74,7 +77,9 @@ wheel:
 test:
 	@scripts/setup build data hdf5 test browser python $(CUDA_GROUP) $(MPI_GROUP)
 	@scripts/venv test
-	$(CONFIGURE) release -DTABIYA_BUILD_TESTS=ON -DTABIYA_HDF5=ON -DTABIYA_CUDA=$(CUDA) -DTABIYA_MPI=$(MPI)
+	$(if $(CUTLASS_HEADERS),@scripts/venv cutlass)
+	$(CONFIGURE) release -DTABIYA_BUILD_TESTS=ON -DTABIYA_HDF5=ON -DTABIYA_CUDA=$(CUDA) -DTABIYA_MPI=$(MPI) \
+	  -DTABIYA_CUTLASS="$(CUTLASS_HEADERS)"
 	$(COMPILE)
 	ctest --preset release --parallel $(JOBS)
 	python3 -m unittest discover --start-directory bench
@@ -161,8 +166,9 @@ bench-kernels:
 	$(RELEASE)/bin/kernel_bench
 
 bundle:
-	@scripts/setup build hdf5 test cuda bundle
-	$(CONFIGURE) release -DTABIYA_HDF5=ON -DTABIYA_BUILD_TESTS=ON -DTABIYA_CUDA=ON
+	@scripts/setup build hdf5 test cuda bundle python
+	$(if $(CUTLASS_HEADERS),@scripts/venv cutlass)
+	$(CONFIGURE) release -DTABIYA_HDF5=ON -DTABIYA_BUILD_TESTS=ON -DTABIYA_CUDA=ON -DTABIYA_CUTLASS="$(CUTLASS_HEADERS)"
 	$(COMPILE) --target tabiya tabiya_cuda engine_tests leela_tests gpu_probe
 	scripts/bundle
 

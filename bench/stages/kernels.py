@@ -15,6 +15,7 @@ from stages.session import (
     Item,
     Json,
     Session,
+    Skipped,
     require,
     require_no_fallbacks,
 )
@@ -27,19 +28,25 @@ PROBE_MARGIN = 10
 PROBE_PASSED, PROBE_NOT_RUN = "ok", "not run"
 # A step of bt4 takes about 25 s with this switch, so it would use up the time of all the others.
 TOO_SLOW_FOR_A_STEP = "matmul=plain"
+# This switch makes other calls, which all have this kind, so they need a dry run of their own.
+EPILOGUES, EPILOGUE_KIND = "epilogues=cutlass", "matmul with mish"
+EPILOGUE_LIMIT = 20
 PROFILE_ROWS = 25
 NCU_KERNELS = 5
 NCU_LAUNCHES = 4
 NCU_LIMIT = 25
 
 
-def bench(session: Session, item: Item, config: Path, flags: list[str], variant: str = "") -> Json:
-    seconds = EMULATED_SECONDS if session.emulated else BENCH_SECONDS
+def environment_with(variant: str) -> dict[str, str]:
     # A later entry wins over those that the caller has set.
     variants = ",".join(filter(None, [os.environ.get("TABIYA_CUDA_VARIANTS"), variant]))
+    return {"TABIYA_CUDA_VARIANTS": variants} if variant else {}
+
+
+def bench(session: Session, item: Item, config: Path, flags: list[str], variant: str = "") -> Json:
+    seconds = EMULATED_SECONDS if session.emulated else BENCH_SECONDS
     report = item.tabiya(
-        [*session.bench_words(config), f"--seconds={seconds}", *flags],
-        {"TABIYA_CUDA_VARIANTS": variants} if variant else {},
+        [*session.bench_words(config), f"--seconds={seconds}", *flags], environment_with(variant)
     )
     item.row.detail = f"{speed_text(report['positions_per_s'])} positions/s"
     return report
@@ -63,12 +70,33 @@ def count_calls(session: Session, config: Path) -> None:
         session.report.attach(f"probe/{calls.name}", calls.read_bytes())
 
 
+def probe_epilogues(session: Session, configs: list[Path]) -> None:
+    with session.item(f"replay with {EPILOGUES}", EPILOGUE_LIMIT) as item:
+        offered = [f"{one['name']}={name}" for one in session.variants for name in one["choices"]]
+        if EPILOGUES not in offered:
+            raise Skipped("it needs a build with CUTLASS, and an sm_90 GPU")
+        files = []
+        for config in configs:
+            calls = calls_file(session, f"{config.stem}-epilogues")
+            words = [*session.bench_words(config), "--dry-run", f"--calls={calls}", "--overwrite"]
+            plain = item.tabiya(words, environment_with("epilogues=plain"))
+            fused = item.tabiya(words, environment_with(EPILOGUES))
+            files += [calls] if fused["gigabytes"] < plain["gigabytes"] else []
+        if not files:
+            raise Skipped("no config has a layer that it changes")
+        flags = [f"--kind={EPILOGUE_KIND}", f"--seconds={max(item.seconds_left() - 2, 1):.0f}"]
+        finished = item.run([session.binaries / "gpu_probe", *flags, *files])
+        session.report.set_section(f"Probe with {EPILOGUES}", finished.output)
+        require(not finished.failure, finished.failure)
+
+
 def run_probe(session: Session) -> None:
     configs = session.config_files(GPU_CONFIGS)
     session.side_by_side(
         (partial(count_calls, session, config) for config in configs), len(configs)
     )
     files = [calls for config in configs if (calls := calls_file(session, config.stem)).exists()]
+    probe_epilogues(session, configs)
     with session.item("replay") as item:
         require(files, "no config gave its calls")
         results = session.work / "probe.json"

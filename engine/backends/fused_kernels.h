@@ -22,6 +22,21 @@ struct Copies {
   TABIYA_KERNEL("copies", copies)
 };
 
+/// Takes the gradient of a dense layer's result back to the argument of the activation before that
+/// layer: dz = scale * dy weights^T * f'(argument), and dbias = the column sums of dz. The matmul's
+/// result may be rounded before it meets f'.
+template <class A>
+struct HiddenGradient {
+  Activation activation;  ///< Not the identity.
+  In<A> dy;               ///< Float [rows, k]
+  In<A> weights;          ///< [n, k], as Matmul takes its b.
+  double scale = 1;
+  In<A> argument;  ///< [rows, n], of dy's type.
+  Out<A> dz;       ///< Like argument.
+  Into<A> dbias;   ///< Optional, any float type, [n].
+  TABIYA_KERNEL("hidden gradient", activation, dy, weights, scale, argument, dz, dbias)
+};
+
 // The next four take floats [n, pixels, channels] of one type, with no empty axis. Image i is in
 // group i mod groups, and the groups divide n.
 
@@ -82,4 +97,4 @@ struct ExciteBackward {
 }  // namespace tabiya::arguments
 
 #define TABIYA_FOR_EACH_FUSED_KERNEL(X) \
-  X(Copies) X(ChannelMoments) X(BatchNormBackward) X(Excite) X(ExciteBackward)
+  X(Copies) X(HiddenGradient) X(ChannelMoments) X(BatchNormBackward) X(Excite) X(ExciteBackward)

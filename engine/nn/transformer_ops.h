@@ -15,6 +15,21 @@ namespace tabiya {
 Tensor residual_linear_norm(const Tensor& x, const Tensor& hidden, const Linear& layer,
                             double branch_scale, const LayerNorm& norm);
 
+/// residual_linear_norm(x, first(x, activation), second, branch_scale, norm). On a backend that
+/// fuses, one kernel takes the gradient back through `second` and the activation.
+Tensor feed_forward_norm(const Tensor& x, const Linear& first, Activation activation,
+                         const Linear& second, double branch_scale, const LayerNorm& norm);
+
+/// The result of a dense layer whose consumer takes the gradient back through its activation.
+struct HiddenLayer {
+  Tensor value;
+  /// [rows, out]. If it is defined, it is traced in place of `value`, though not to the bias.
+  Tensor argument;
+  Tensor bias;
+  Activation activation = Activation::kIdentity;
+};
+HiddenLayer hidden_layer(const Tensor& x, const Linear& layer, Activation activation);
+
 struct SelfAttentionLayers {
   const Linear& q;
   const Linear& k;

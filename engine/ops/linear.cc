@@ -4,6 +4,7 @@
 
 #include "tabiya/engine/autodiff/rule.h"
 #include "tabiya/engine/backends/matmul_argument.h"
+#include "tabiya/engine/nn/transformer_ops.h"
 #include "tabiya/engine/ops/layout.h"
 #include "tabiya/engine/tensor/check.h"
 #include "tabiya/engine/tensor/views.h"
@@ -84,9 +85,7 @@ void pull_through(const Tensor& weights, const Tensor& dz, const Destination& dx
       kernel::Matmul{.a = dz, .b = views::transpose(weights), .out = views::rows(dx)});
 }
 
-Tensor apply(Layer layer, const Tensor& x, const Tensor& kernel, const Tensor& bias,
-             Activation activation) {
-  Tensor y = layer.forward(x, kernel, bias, activation);
+Tensor traced(Tensor y, Layer layer, const Tensor& x, const Tensor& kernel, const Tensor& bias) {
   return with_gradient(std::move(y), {kernel, bias, x},
                        [kept = std::move(layer)](const Tensor& dy, GradientSink& sink) {
                          const Tensor dz = kept.backward(dy, sink);
@@ -94,7 +93,23 @@ Tensor apply(Layer layer, const Tensor& x, const Tensor& kernel, const Tensor& b
                        });
 }
 
+Tensor apply(Layer layer, const Tensor& x, const Tensor& kernel, const Tensor& bias,
+             Activation activation) {
+  Tensor y = layer.forward(x, kernel, bias, activation);
+  return traced(std::move(y), std::move(layer), x, kernel, bias);
+}
+
 }  // namespace
+
+HiddenLayer hidden_layer(const Tensor& x, const Linear& layer, Activation activation) {
+  Layer kept;
+  Tensor y = kept.forward(x, layer.kernel, layer.bias, activation);
+  if (kept.recomputed == Activation::kIdentity || !kept.derivative.defined())
+    return {traced(std::move(y), std::move(kept), x, layer.kernel, layer.bias)};
+  Tensor argument = std::exchange(kept.derivative, {});
+  return {std::move(y), traced(std::move(argument), std::move(kept), x, layer.kernel, {}),
+          layer.bias, activation};
+}
 
 Tensor linear(const Tensor& x, const Tensor& kernel, const Tensor& bias, Activation activation) {
   return apply({}, x, kernel, bias, activation);

@@ -1,6 +1,5 @@
 #include "tabiya/leela/model/embedding.h"
 
-#include "tabiya/engine/nn/transformer_ops.h"
 #include "tabiya/engine/ops/arithmetic.h"
 #include "tabiya/engine/ops/layout.h"
 #include "tabiya/engine/ops/pixels.h"
@@ -37,7 +36,7 @@ Tensor Embedding::operator()(const Tensor& planes) const {
   Tensor x = norm(joined_activated(embedding, {planes, features}, activation));
   const Tensor factor = has_signed_gate ? gating.factor : maximum(gating.factor, 0);
   x = gate(x, factor, gating.offset);
-  return residual_linear_norm(x, ffn.hidden(x), ffn.linear2, alpha, out_norm);
+  return ffn.residual(x, alpha, out_norm);
 }
 
 }  // namespace tabiya::leela

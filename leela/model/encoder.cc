@@ -68,14 +68,12 @@ EncoderBlock EncoderBlock::create(const Options& options, int64_t index, const I
 
 Tensor EncoderBlock::operator()(const Tensor& x, const Linear* generator,
                                 TrainingPass* pass) const {
-  const auto add_branch = [&](const Tensor& skip, const Tensor& hidden, const Linear& layer,
-                              const LayerNorm& norm) {
-    if (pass == nullptr || !pass->drops_out())
-      return residual_linear_norm(skip, hidden, layer, alpha, norm);
-    return norm.residual(skip, pass->drop_out(layer(hidden)), alpha);
-  };
-  const Tensor mixed = add_branch(x, mha.attend(x, generator), mha.output, ln1);
-  return add_branch(mixed, ffn.hidden(mixed), ffn.linear2, ln2);
+  if (pass == nullptr || !pass->drops_out()) {
+    const Tensor mixed = residual_linear_norm(x, mha.attend(x, generator), mha.output, alpha, ln1);
+    return ffn.residual(mixed, alpha, ln2);
+  }
+  const Tensor mixed = ln1.residual(x, pass->drop_out(mha.output(mha.attend(x, generator))), alpha);
+  return ln2.residual(mixed, pass->drop_out(ffn.linear2(ffn.hidden(mixed))), alpha);
 }
 
 }  // namespace tabiya::leela

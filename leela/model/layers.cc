@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "tabiya/engine/nn/transformer_ops.h"
 #include "tabiya/engine/ops/layout.h"
 #include "tabiya/engine/ops/softmax.h"
 
@@ -102,6 +103,12 @@ double branch_scale(const ModelSpec& model) {
 
 Tensor activated(const Linear& layer, const Tensor& x, Nonlinearity f) {
   return finish(layer(x, elementwise(f)), f);
+}
+
+Tensor FeedForward::residual(const Tensor& x, double branch_scale, const LayerNorm& norm) const {
+  if (activation == Nonlinearity::kSoftmax)
+    return residual_linear_norm(x, hidden(x), linear2, branch_scale, norm);
+  return feed_forward_norm(x, linear1, elementwise(activation), linear2, branch_scale, norm);
 }
 
 Tensor joined_activated(const Linear& layer, const std::vector<Tensor>& parts, Nonlinearity f) {

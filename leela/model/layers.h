@@ -71,6 +71,8 @@ struct FeedForward {
 
   /// Returns the input of `linear2`, which the caller joins with its residual.
   Tensor hidden(const Tensor& x) const { return activated(linear1, x, activation); }
+  /// norm(x + branch_scale * linear2(hidden(x)))
+  Tensor residual(const Tensor& x, double branch_scale, const LayerNorm& norm) const;
 };
 
 /// Puts one more segment in a child's path. Selectors in existing configs match upstream's paths,

@@ -55,6 +55,20 @@ TEST_F(StandInProbe, EveryCallOfEachBodyPassesOnEveryRoute) {
                                       "convolution=cudnn4"}));
 }
 
+TEST_F(StandInProbe, TheCallsOfCutlassPassEachWay) {
+  {
+    const ScopedVariable variant("TABIYA_CUDA_VARIANTS", "epilogues=cutlass");
+    record(transformer + bf16);
+  }
+  std::set<std::string> kinds;
+  for (const auto& row : rows_of({"step.calls", "--kind", "matmul with mish"}, 0)) {
+    EXPECT_EQ(row["status"], "ok") << row;
+    const std::string call = row["call"];
+    kinds.insert(call.substr(0, call.find(" [")));
+  }
+  EXPECT_THAT(kinds, ::testing::ElementsAre("matmul with mish", "matmul with mish, backward"));
+}
+
 TEST_F(StandInProbe, AWrongResultIsFoundAndAFaultCostsOnlyItsOwnRow) {
   record(transformer + bf16);
   const ScopedVariable wrong("TABIYA_STAND_IN_WRONG_CHOICE", "2");

@@ -22,7 +22,8 @@ struct StandInState {
   /// The results of the choice with this number are 5% too large. It starts at
   /// $TABIYA_STAND_IN_WRONG_CHOICE.
   int64_t wrong_choice = 0;
-  bool faulted = false;  ///< Every wait reports a sticky fault, until the GPU is reset.
+  bool has_cutlass = true;  ///< A GPU reads this when it is opened.
+  bool faulted = false;     ///< Every wait reports a sticky fault, until the GPU is reset.
   /// What cuDNN's ops return. They run only if it is 0. It starts at $TABIYA_STAND_IN_CUDNN_STATUS.
   int cudnn_status = 0;
   bool used_tensor_cores = false;  ///< The last convolution's engine was noted as using them.
@@ -37,6 +38,7 @@ struct StandInState {
   int64_t registered_bytes = 0;       ///< Host memory that was pinned for tensors.
   int64_t launches = 0;               ///< Launches of our kernels.
   int64_t products = 0;               ///< Matmuls that cuBLASLt ran.
+  int64_t mish_matmuls = 0;           ///< Those of the launches that stand for kernels of CUTLASS.
   int64_t graph_launches = 0;
   int64_t plans = 0;  ///< Times that cuBLASLt was asked for an algorithm.
 };

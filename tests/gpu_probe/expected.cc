@@ -329,6 +329,30 @@ class Definitions : public Expectations {
     elementwise(args.out, element, kLongSumTolerance);
   }
 
+  void define(const call::MishMatmul& args) {
+    const int64_t k = args.x.dim(1), n = args.y.dim(1);
+    const Values x = in_.normal(args.x), weights = in_.normal(args.weights);
+    const Values bias = in_.normal(args.bias);
+    const auto z = [=](int64_t i) {
+      const auto term = [&](int64_t j) { return x[i / n * k + j] * weights[j * n + i % n]; };
+      return args.scale * sum(k, term) + bias[i % n];
+    };
+    elementwise(args.argument, z);
+    elementwise(args.y,
+                [=](int64_t i) { return reference_activation(Activation::kMish, z(i)).value; });
+  }
+
+  void define(const call::HiddenGradient& args) {
+    const int64_t k = args.dy.dim(1), n = args.dz.dim(1);
+    const Values dy = in_.normal(args.dy), weights = in_.normal(args.weights);
+    const Values z = in_.normal(args.argument);
+    elementwise(args.dz, [=](int64_t i) {
+      const auto term = [&](int64_t j) { return dy[i / n * k + j] * weights[i % n * k + j]; };
+      return args.scale * sum(k, term) * reference_activation(args.activation, z[i]).derivative;
+    });
+    sums_of_output(args.dbias, args.dz, n, 1);
+  }
+
   /// Returns a function from a head and a query to the logarithms of its weights.
   std::function<Row(const Head&, int64_t)> log_weights(const auto& args) {
     const int64_t depth = args.q.dim(3);

@@ -25,6 +25,7 @@ struct Options {
   std::string json_file;
   size_t rows = 30;
   std::string only;
+  std::string kind;
 };
 
 Json inventory() {
@@ -34,9 +35,12 @@ Json inventory() {
                                       : Json{{"name", name}, {"error", error}});
   }
   Json variants = Json::array();
+  const bool has_epilogues = cuda::backend_at(0).gpu().properties().has_epilogues;
   for (const cuda::SwitchInfo& info : cuda::kSwitches) {
+    std::vector choices(info.choices.begin(), info.choices.end());
+    if (info.id == cuda::Switch::kEpilogues && !has_epilogues) choices.resize(1);
     variants.push_back({{"name", info.name},
-                        {"choices", std::vector(info.choices.begin(), info.choices.end())},
+                        {"choices", choices},
                         {"default", info.choices[info.default_choice]}});
   }
   return {{"gpu", describe(Device{Device::Kind::kCuda})},
@@ -64,6 +68,8 @@ std::vector<Job> plan_jobs(const Options& options,
     for (size_t number = 0; number < steps[i].size(); ++number) {
       const cuda::StoredCall& call = steps[i][number];
       const std::string id = fmt::format("{}:{}", step, number + 1);
+      if (!cuda::cost_of(call.call(), /*multiprocessors=*/1).label().starts_with(options.kind))
+        continue;
       std::vector<Route> routes = routes_of(call.call(), defaults);
       if (!options.only.empty()) routes.resize(id == options.only ? 1 : 0);
       for (const Route& route : routes) {
@@ -71,7 +77,9 @@ std::vector<Job> plan_jobs(const Options& options,
       }
     }
   }
-  if (jobs.empty()) throw Error("there is no call to replay", "give --only an id from the table");
+  if (jobs.empty())
+    throw Error("there is no call to replay",
+                "give --only an id from the table, or --kind the start of a call");
   const auto others = std::ranges::stable_partition(jobs, &Job::is_default);
   std::ranges::stable_sort(others, std::greater(), weight_of);
   return jobs;
@@ -142,6 +150,7 @@ int main(int argc, char** argv) {
   app.add_option("--rows", options.rows, "How many rows to print (default: 30)");
   app.add_option("--only", options.only,
                  "Replay the call with this id alone, on its default route");
+  app.add_option("--kind", options.kind, "Replay only the calls whose description starts so");
   bool wants_inventory = false;
   app.add_flag("--inventory", wants_inventory, "Print the GPU, its libraries and the variants")
       ->excludes(files);

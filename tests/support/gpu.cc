@@ -29,6 +29,10 @@ Device wide_stand_in_gpu() {
   return device;
 }
 
+bool has_epilogues(Device device) {
+  return cuda::backend_at(device.index).gpu().properties().has_epilogues;
+}
+
 WithVariants::WithVariants(Device device, std::string_view variants) : device_(device) {
   cuda::backend_at(device.index).set_variants(cuda::Variants::parse(variants));
 }

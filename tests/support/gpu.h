@@ -22,6 +22,9 @@ bool is_stand_in(Device device);
 /// With this folder in LD_LIBRARY_PATH, a program's first GPU is the emulator.
 std::filesystem::path stand_in_folder();
 
+/// Whether the GPU takes "epilogues=cutlass".
+bool has_epilogues(Device device);
+
 /// While it lives, the GPU runs with these variants, as in "fusion=plain".
 class WithVariants {
  public:

@@ -166,6 +166,17 @@ class Counter {
     estimate_split_sum(args.a.dim(0));
   }
 
+  void adjust(const call::MishMatmul& args) { describe_epilogue(args.kName, args.x, args.y); }
+
+  void adjust(const call::HiddenGradient& args) {
+    describe_epilogue("matmul with mish, backward", args.dy, args.dz);
+    cost.launches += args.dbias ? 1 : 0;
+  }
+
+  void describe_epilogue(const char* name, const Array& x, const Array& out) {
+    cost.activity = {name, {x.dim(0), x.dim(1), out.dim(1)}, 2 * x.size() * out.dim(1)};
+  }
+
   void adjust(const call::Convolution& /*args*/) { estimate_split_sum(1); }
 
   void adjust(const call::ConvolutionBackward& args) {

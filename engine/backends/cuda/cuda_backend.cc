@@ -28,6 +28,16 @@ std::string CudaBackend::description() const {
   return fmt::format("cuda:{} ({}, sm_{})", device_.index, gpu.name, gpu.architecture);
 }
 
+void CudaBackend::set_variants(const Variants& variants) {
+  if (!variants.is_plain(Switch::kEpilogues) && !gpu_.properties().has_epilogues) {
+    throw Error(
+        "TABIYA_CUDA_VARIANTS: epilogues=cutlass needs a build with CUTLASS, and an sm_90 "
+        "GPU such as the H100",
+        "leave it out; on such a GPU, use the build of make test or make bundle");
+  }
+  gpu().set_variants(variants_ = variants);
+}
+
 bool CudaBackend::multiplies_natively(DType dtype) const {
   return dtype == DType::kBF16 ? gpu_.properties().multiplies_bf16 : is_float(dtype);
 }

@@ -80,7 +80,8 @@ class CudaBackend final : public Backend,
   /// Returns the GPU, once it has been sent all earlier kernels.
   Gpu& gpu();
   /// No other thread may use the GPU while the variants or the profiler are changed.
-  void set_variants(const Variants& variants) { gpu().set_variants(variants_ = variants); }
+  /// Throws an Error for a variant that this build or this GPU lacks.
+  void set_variants(const Variants& variants);
   /// The profiler is null unless a profile is being taken.
   std::shared_ptr<Profiler>& profiler() { return profiler_; }
 
@@ -102,6 +103,7 @@ class CudaBackend final : public Backend,
   void submit(const kernel::Copies& args);
   void submit(const kernel::Reduce& args);
   void submit(const kernel::Matmul& args);
+  void submit(const kernel::HiddenGradient& args);
   void submit(const kernel::Attention& args);
   void submit(const kernel::AttentionBackward& args);
   void submit(const kernel::Convolution& args);
@@ -122,6 +124,10 @@ class CudaBackend final : public Backend,
   /// the half type of a or out.
   void multiply(const Tensor& a, const Tensor& b, double scale, const Destination& out,
                 const Tensor& bias = {}, const Tensor& residual = {});
+  /// Whether the activation is to run in the epilogue of a matmul of `x` and `weights`, whose
+  /// other arrays are these.
+  bool takes_epilogue(Activation activation, const Tensor& x, const Tensor& weights,
+                      std::initializer_list<Tensor> others);
   /// The elements of `x` as `dtype`, with the same strides. They are valid until the version of x's
   /// storage changes.
   Array rounded(const Tensor& x, DType dtype);

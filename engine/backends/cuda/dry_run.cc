@@ -115,7 +115,8 @@ class DryRunGpu final : public Gpu {
                             .architecture = 90,
                             .multiprocessors = 132,
                             .cache_bytes = 50 << 20,
-                            .multiplies_bf16 = true};
+                            .multiplies_bf16 = true,
+                            .has_epilogues = true};
   std::mutex mutex_;
   Workload workload_;
   std::deque<StoredCall> calls_;

@@ -32,6 +32,7 @@ using Bytes = std::span<const std::byte>;
 /// - Attention, each way: kFusedTokens queries and keys, one depth of 16, 32 or 64, a half type
 /// that
 ///   the GPU multiplies or f32 as TF32, and tokens that are aligned to 16 bytes.
+/// - HiddenGradient: as MishMatmul demands of its activation and its arrays.
 /// - Copies: at most kMaxSteps, with strides that fit 32 bits.
 /// - Convolution, each way: one type other than f64, and weights that are stored as
 ///   [out, k, k, in]. There is one result, which is overwritten, and no bias or activation.
@@ -58,6 +59,19 @@ struct BiasActivate {
   Arrays::Into out;
   Arrays::Out derivative;  ///< Optional.
   TABIYA_KERNEL("bias and activation", activation, x, bias, out, derivative)
+};
+
+/// argument = scale * x weights + bias, and y = mish(argument) of the rounded argument. The arrays
+/// are bf16, contiguous, aligned to 16 bytes and not empty, and k and n are multiples of 8. It
+/// needs Gpu::Properties::has_epilogues.
+struct MishMatmul {
+  Array x;        ///< [rows, k]
+  Array weights;  ///< [k, n]
+  double scale;
+  Array bias;  ///< Optional.
+  Arrays::Out y;
+  Arrays::Out argument;  ///< Optional, and not y.
+  TABIYA_KERNEL("matmul with mish", x, weights, scale, bias, y, argument)
 };
 
 using Step = std::variant<Fill, Copy, Unary, Binary, Select, Reduce>;
@@ -95,7 +109,7 @@ struct SumOverRanks {
 #define TABIYA_FOR_EACH_CALL(X)   \
   TABIYA_FOR_EACH_KERNEL(X)       \
   TABIYA_FOR_EACH_FUSED_KERNEL(X) \
-  X(BiasActivate) X(Sequence) X(NameRanks) X(JoinRanks) X(SumOverRanks)
+  X(BiasActivate) X(MishMatmul) X(Sequence) X(NameRanks) X(JoinRanks) X(SumOverRanks)
 
 /// The first argument is ignored. It stands before the leading comma of a macro's expansion.
 template <class Ignored, class... Types>
@@ -130,6 +144,7 @@ class Gpu {
     int multiprocessors = 0;
     int64_t cache_bytes = 0;  ///< The size of the second-level cache.
     bool multiplies_bf16 = false;
+    bool has_epilogues = false;  ///< The build has the kernels of CUTLASS, and they run on it.
   };
 
   virtual ~Gpu() = default;

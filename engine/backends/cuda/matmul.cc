@@ -5,6 +5,7 @@
 
 #include "tabiya/engine/backends/axes.h"
 #include "tabiya/engine/backends/cuda/cuda_backend.h"
+#include "tabiya/engine/backends/cuda/grid.h"
 #include "tabiya/engine/tensor/views.h"
 
 namespace tabiya::cuda {
@@ -64,6 +65,33 @@ void CudaBackend::multiply(const Tensor& a, const Tensor& b, double scale, const
   }
 }
 
+bool CudaBackend::takes_epilogue(Activation activation, const Tensor& x, const Tensor& weights,
+                                 std::initializer_list<Tensor> others) {
+  if (variants_.is_plain(Switch::kEpilogues) || activation != Activation::kMish ||
+      x.dtype() != DType::kBF16 || x.rank() != 2 || x.dim(0) > INT32_MAX) {
+    return false;
+  }
+  const auto fits = [&](const Tensor& array) {
+    return !array.defined() ||
+           (array.size() > 0 && array.is_contiguous() && array.dim(-1) % kPack == 0 &&
+            reinterpret_cast<uintptr_t>(rounded(array, DType::kBF16).data) % 16 == 0);
+  };
+  return fits(x) && fits(weights) && std::ranges::all_of(others, fits);
+}
+
+void CudaBackend::submit(const kernel::HiddenGradient& args) {
+  if (takes_epilogue(args.activation, args.dy, args.weights, {args.argument, args.dz})) {
+    call::HiddenGradient fused = call_of(args);
+    fused.weights = rounded(args.weights, DType::kBF16);
+    send(fused);
+    return;
+  }
+  const Tensor dhidden = views::empty_like(args.dz);
+  submit(kernel::Matmul{
+      .a = args.dy, .b = views::transpose(args.weights), .scale = args.scale, .out = {dhidden}});
+  submit(kernel::BiasBackward{dhidden, args.argument, args.dz, args.dbias, args.activation});
+}
+
 void CudaBackend::submit(const kernel::Matmul& args) {
   const Tensor& out = args.out.tensor;
   const Tensor a = without_overlap(args.a);
@@ -71,6 +99,12 @@ void CudaBackend::submit(const kernel::Matmul& args) {
   const DType wide = widened(a.dtype());
   const bool adds = args.out.mode == Write::kAdd;
   if (args.argument.defined()) {
+    if (takes_epilogue(args.activation, a, b, {args.bias, out, args.argument})) {
+      send(call::MishMatmul{
+          array_of(a), rounded(b, DType::kBF16), args.scale, rounded(args.bias, DType::kBF16),
+          array_of(out), args.argument.data() != out.data() ? array_of(args.argument) : Array()});
+      return;
+    }
     multiply(a, b, args.scale, {args.argument}, args.bias);
     return submit(kernel::Activate{args.activation, args.argument, out});
   }

@@ -18,7 +18,8 @@ enum class Switch : uint8_t {
   kFusion,
   kSequences,
   kAlgorithms,
-  kGraphs
+  kGraphs,
+  kEpilogues
 };
 
 struct SwitchInfo {
@@ -42,6 +43,7 @@ inline constexpr std::string_view kFusionChoices[] = {"plain", "fused"};
 inline constexpr std::string_view kSequenceChoices[] = {"plain", "joined"};
 inline constexpr std::string_view kAlgorithmChoices[] = {"plain", "timed"};
 inline constexpr std::string_view kGraphChoices[] = {"plain", "replayed"};
+inline constexpr std::string_view kEpilogueChoices[] = {"plain", "cutlass"};
 
 /// The switches, in the order of their ids.
 inline constexpr SwitchInfo kSwitches[] = {
@@ -52,7 +54,8 @@ inline constexpr SwitchInfo kSwitches[] = {
     {Switch::kFusion, "fusion", kFusionChoices, 1},
     {Switch::kSequences, "sequences", kSequenceChoices, 1},
     {Switch::kAlgorithms, "algorithms", kAlgorithmChoices, 0},
-    {Switch::kGraphs, "graphs", kGraphChoices, 0}};
+    {Switch::kGraphs, "graphs", kGraphChoices, 0},
+    {Switch::kEpilogues, "epilogues", kEpilogueChoices, 0}};
 
 /// A choice for each switch, as an index into its choices.
 class Variants {

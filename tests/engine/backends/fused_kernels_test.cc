@@ -4,6 +4,7 @@
 
 #include "tabiya/engine/tensor/views.h"
 #include "tests/engine/backends/conformance.h"
+#include "tests/support/gpu.h"
 
 namespace tabiya::conformance {
 namespace {
@@ -70,6 +71,78 @@ TEST_P(FusedConformance, MatmulAddsAResidualOrKeepsItsArgument) {
       trial.expect(sum, want);
     }
   }
+}
+
+/// Runs a dense layer with Mish each way. Small whole numbers make every matmul exact, so the
+/// routes that round its result and those that do not must agree.
+void check_mish_layer(Trial trial, DType dtype, int64_t rows, int64_t k, int64_t n, int options) {
+  const bool has_bias = (options & 1) != 0, keeps_argument = (options & 2) != 0;
+  const DType wide = widened(dtype);
+  const auto small = [&](const Shape& shape, DType type) -> const Operand& {
+    return trial.input(shape, type, trial.whole(shape.size(), -1, 1));
+  };
+  const auto &x = small({rows, k}, dtype), &z = trial.input({rows, n}, dtype);
+  const auto &first = small({k, n}, keeps_argument ? wide : dtype), &second = small({n, k}, wide);
+  const auto& bias = has_bias ? small({n}, wide) : kAbsent;
+  const auto &y = trial.output({rows, n}, dtype), &dz = trial.output({rows, n}, dtype);
+  const auto& argument = keeps_argument ? trial.output({rows, n}, dtype) : y;
+  const auto& dbias = has_bias ? trial.output({n}, wide, kModes[options / 2]) : kAbsent;
+  constexpr double kScale = 0.25;
+  trial.run_all([&](Backend& backend) {
+    backend.run(kernel::Matmul{.a = x,
+                               .b = first,
+                               .scale = kScale,
+                               .bias = bias,
+                               .activation = Activation::kMish,
+                               .out = y,
+                               .argument = argument});
+    backend.run(kernel::HiddenGradient{Activation::kMish, x, second, kScale, z, dz, dbias});
+  });
+  const auto times = [&](const Operand& weights, int64_t i, int64_t term_stride, int64_t stride) {
+    double sum = 0;
+    for (int64_t j = 0; j < k; ++j)
+      sum += x[i / n * k + j] * weights[j * term_stride + i % n * stride];
+    return kScale * sum;
+  };
+  const auto mish = [](double at) { return reference_activation(Activation::kMish, at); };
+  const Values want = make(
+      rows * n, [&](int64_t i) { return times(first, i, n, 1) + (has_bias ? bias[i % n] : 0); });
+  if (keeps_argument) trial.expect_exactly(argument, want);
+  trial.expect(y, make(rows * n, [&](int64_t i) { return mish(want[i]).value; }));
+  const Values want_dz =
+      make(rows * n, [&](int64_t i) { return times(second, i, 1, k) * mish(z[i]).derivative; });
+  trial.expect(dz, want_dz);
+  trial.expect(dbias, column_sums({rows, n}, [&](int64_t i) { return want_dz[i]; }));
+}
+
+/// These have rows, k and n. After the first three come parts of a tile, an odd number of tiles for
+/// a cluster of two, and more steps along k than the kernel has stages.
+constexpr int64_t kMishLayers[][3] = {{0, 8, 8},     {5, 7, 24},    {5, 16, 12}, {1, 8, 8},
+                                      {300, 24, 72}, {513, 8, 192}, {9, 520, 16}};
+
+TEST_P(FusedConformance, AMishLayerEachWay) {
+  int options = 0;
+  for (const DType dtype : {kF32, kBF16}) {
+    for (const auto [rows, k, n] : kMishLayers)
+      check_mish_layer(start(dtype), dtype, rows, k, n, options++ % 4);
+  }
+}
+
+TEST_P(FusedConformance, AMishLayerEachWayInEpilogues) {
+  const Device device = GetParam();
+  if (!testing::has_epilogues(device)) GTEST_SKIP() << "it needs CUTLASS and an sm_90 GPU";
+  const testing::WithVariants route(device, "epilogues=cutlass");
+  const int64_t before = testing::stand_in_state().mish_matmuls;
+  for (const auto [rows, k, n] : kMishLayers) {
+    for (int options = 0; options < 4; ++options)
+      check_mish_layer(start(kBF16), kBF16, rows, k, n, options);
+  }
+  if (testing::is_stand_in(device) && GetParam().aligned) {
+    // Four sizes fit. Each has four sets of options, and runs twice each way.
+    EXPECT_EQ(testing::stand_in_state().mish_matmuls - before, 4 * 4 * 2 * 2);
+  }
+  // On a GPU, each block then takes several tiles.
+  if (!testing::is_stand_in(device)) check_mish_layer(start(kBF16), kBF16, 20'000, 72, 384, 3);
 }
 
 TEST_P(FusedConformance, BiasBackwardComputesTheDerivative) {

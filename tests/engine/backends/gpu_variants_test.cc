@@ -5,6 +5,7 @@
 #include <functional>
 
 #include "tabiya/engine/autodiff/grad.h"
+#include "tabiya/engine/autodiff/rule.h"
 #include "tabiya/engine/backends/cuda/algorithm_file.h"
 #include "tabiya/engine/io/file.h"
 #include "tabiya/engine/nn/transformer_ops.h"
@@ -54,6 +55,19 @@ TEST_P(GpuRoutes, FusedOpsHaveTheGradientsOfThePlainOnes) {
                                       {x[3], x[4]}, 0.6, {x[5], x[6], 1e-3});
         },
         {{2, 3, 5}, {5, 7}, {7}, {7, 5}, {5}, {5}, {5}});
+    expect_as_on_cpu(
+        [](const Tensors& x) {
+          return feed_forward_norm(x[0], {x[1], x[2]}, Activation::kMish, {x[3], x[4]}, 0.6,
+                                   {x[5], x[6], 1e-3});
+        },
+        {{2, 3, 5}, {5, 7}, {7}, {7, 5}, {5}, {5}, {5}});
+    // Of the first layer, only the bias wants a gradient.
+    expect_as_on_cpu(
+        [](const Tensors& x) {
+          return feed_forward_norm(detach(x[0]), {detach(x[1]), x[2]}, Activation::kSwish, {x[3]},
+                                   0.6, {x[4], x[5], 1e-3});
+        },
+        {{3, 5}, {5, 7}, {7}, {7, 5}, {5}, {5}});
     expect_as_on_cpu(
         [](const Tensors& x) {
           return self_attention(x[0], {{x[1], x[2]}, {x[3], x[4]}, {x[5]}, 2, x[6]},
@@ -112,6 +126,14 @@ TEST_P(GpuRoutes, AGraphIsReplayedOnlyForTheSameCalls) {
     // Step 0 fills the arena, and may have other addresses. Step 4 is the first of its kind.
     EXPECT_GE(stand_in_state().graph_launches, before + 3);
   }
+}
+
+TEST(StandInEpilogues, ABuildWithoutCutlassRefusesThemByName) {
+  stand_in_state().has_cutlass = false;
+  const Device device = add_cuda_library(stand_in_folder() / "libtabiya_cuda.so");
+  stand_in_state().has_cutlass = true;
+  EXPECT_TRUE(throws<Error>([&] { const WithVariants route(device, "epilogues=cutlass"); },
+                            "epilogues=cutlass needs a build with CUTLASS"));
 }
 
 TEST(StandInAlgorithms, AreTimedOnceAndThenReadFromTheirFile) {

@@ -64,7 +64,9 @@ TEST(StandInCounts, TheCountedLaunchesAreThoseThatTheLibraryMakes) {
     return state.launches + state.products + state.cudnn_calls;
   };
   for (const char* name : {"medium", "resnet-10x128"}) {
-    for (const DType dtype : {DType::kBF16, DType::kF32}) {
+    for (const auto& [dtype, variants] :
+         {std::pair(DType::kBF16, ""), {DType::kF32, ""}, {DType::kBF16, "epilogues=cutlass"}}) {
+      const testing::WithVariants route(device, variants);
       Config config = testing::shrunken_config(name);
       config.model.compute_dtype = dtype;
       Trainer trainer(config.model, config.training,

@@ -121,6 +121,26 @@ TEST_P(GpuTrainer, EachRouteTrainsAlikeAndResumesExactly) {
   }
 }
 
+TEST_P(GpuTrainer, MishInEpiloguesTrainsAlikeAndResumesExactly) {
+  if (!testing::has_epilogues(device)) GTEST_SKIP() << "it needs CUTLASS and an sm_90 GPU";
+  const Config config = testing::shrunken_config("medium");
+  const TrainingState start = {.parameters = initial_parameters(config.model, 1)};
+  const auto train = [&](const char* variants, const TrainingState& from, int64_t until) {
+    const testing::WithVariants route(device, variants);
+    Trainer steps(config.model, config.training, from, device);
+    while (steps.step_count() < until) steps.step(synthetic_batch(2, steps.step_count()));
+    return steps.state();
+  };
+  const TrainingState first = train("epilogues=cutlass", start, 1);
+  const double error =
+      relative_error(first.slots.at("first_moment"), train("", start, 1).slots.at("first_moment"));
+  EXPECT_GT(error, 0) << "the epilogue spares the gradient a rounding";
+  EXPECT_LT(error, 0x1p-6);
+  EXPECT_EQ(relative_error(train("epilogues=cutlass", first, 4).parameters,
+                           train("epilogues=cutlass,graphs=replayed", start, 4).parameters),
+            0);
+}
+
 TEST(StandInTrainer, ATeachersTargetsAreMixedWithoutAWait) {
   const testing::TempDir dir;
   const ModelSpec model = testing::small_model();

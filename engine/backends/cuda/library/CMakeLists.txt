@@ -53,3 +53,21 @@ target_link_options(tabiya_cuda PRIVATE LINKER:--no-undefined)
 # With warnings as errors, a kernel that spills registers fails the build.
 target_compile_options(tabiya_cuda PRIVATE --expt-relaxed-constexpr -Xptxas=--warn-on-spills
   $<$<BOOL:${TABIYA_WARNINGS_AS_ERRORS}>:--Werror=all-warnings -Xptxas=--warning-as-error>)
+
+set(TABIYA_CUTLASS "" CACHE PATH "The folder of CUTLASS 4.2's headers, for the variant epilogues=cutlass")
+if(TABIYA_CUTLASS)
+  # A target of its own, since its instructions exist on sm_90a alone.
+  add_library(tabiya_cutlass OBJECT cutlass/mish_matmul.cu)
+  set_target_properties(tabiya_cutlass PROPERTIES
+    CUDA_STANDARD 20 CUDA_ARCHITECTURES 90a-real POSITION_INDEPENDENT_CODE ON
+    CUDA_VISIBILITY_PRESET hidden CUDA_COMPILER_LAUNCHER "${CMAKE_CXX_COMPILER_LAUNCHER}")
+  target_include_directories(tabiya_cutlass PRIVATE ${PROJECT_BINARY_DIR}/include/engine)
+  # CMake would write -isystem=PATH, which ccache cannot share between checkouts.
+  target_compile_options(tabiya_cutlass PRIVATE "SHELL:-isystem \"${TABIYA_CUTLASS}\"")
+  # Without NDEBUG, its assertions make ptxas run the tensor cores' instructions one by one.
+  target_compile_definitions(tabiya_cutlass PRIVATE NDEBUG)
+  target_compile_options(tabiya_cutlass PRIVATE $<TARGET_PROPERTY:tabiya_cuda,COMPILE_OPTIONS>)
+  target_sources(tabiya_cuda PRIVATE $<TARGET_OBJECTS:tabiya_cutlass>)
+else()
+  target_sources(tabiya_cuda PRIVATE cutlass/absent.cu)
+endif()

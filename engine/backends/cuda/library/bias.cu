@@ -30,8 +30,10 @@ __global__ void __launch_bounds__(kThreads, kResidentBlocks<T>)
                      for (int i = 0; i < N; ++i) sums[0][i] += in[0][i];
                    });
   if (!args.dbias) return;
-  own.sum(sums,
-          [&](int64_t column, const auto& totals) { store_any(totals[0], args.dbias, column); });
+  own.sum(sums, [&](int64_t column, const auto& totals) {
+    // The tile sums of a matmul's epilogue have rows that are padded.
+    if (column < args.dbias.size()) store_any(totals[0], args.dbias, column);
+  });
 }
 
 }  // namespace

@@ -11,9 +11,8 @@
 #include <initializer_list>
 #include <type_traits>
 
+#include "tabiya/engine/backends/cuda/library/qualifiers.cuh"
 #include "tabiya/engine/backends/cuda/library/stream.cuh"
-
-#define TABIYA_DEVICE __device__ __forceinline__
 
 namespace tabiya::cuda {
 

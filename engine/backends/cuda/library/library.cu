@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "tabiya/engine/backends/cuda/library/graphs.cuh"
+#include "tabiya/engine/backends/cuda/library/mish_matmul.cuh"
 #include "tabiya/engine/backends/cuda/library/shared_library.cuh"
 #include "tabiya/engine/backends/cuda/library/stream.cuh"
 
@@ -101,7 +102,8 @@ Gpu::Properties properties_of(int device) {
           .architecture = architecture,
           .multiprocessors = gpu.multiProcessorCount,
           .cache_bytes = gpu.l2CacheSize,
-          .multiplies_bf16 = code.ptxVersion >= 80};
+          .multiplies_bf16 = code.ptxVersion >= 80,
+          .has_epilogues = architecture == 90 && has_mish_matmuls()};
 }
 
 class OpenGpu final : public Gpu {
