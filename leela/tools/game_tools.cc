@@ -1,8 +1,12 @@
 #include "tabiya/leela/tools/game_tools.h"
 
+#include <fcntl.h>
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
+#include <cerrno>
 #include <cmath>
 #include <map>
 #include <set>
@@ -16,6 +20,7 @@
 #include "tabiya/leela/loader/selection.h"
 #include "tabiya/leela/loader/splitter.h"
 #include "tabiya/leela/records/replay.h"
+#include "tabiya/leela/util/stopwatch.h"
 #include "tabiya/leela/util/usage_error.h"
 
 namespace tabiya::leela {
@@ -75,6 +80,67 @@ class TarCopy {
   std::optional<TarWriter> tar_;
 };
 
+bool is_same_file(const fs::path& a, const fs::path& b) {
+  std::error_code missing;
+  return fs::equivalent(a, b, missing);
+}
+
+/// Stages games as files of their own. Syncing each would take a hundred times as long as writing
+/// it, so the file system is synced once, before any of them gets its name. Threads may add games.
+class LooseGames {
+ public:
+  LooseGames(OutputOwner& outputs, fs::path folder)
+      : outputs_(outputs), folder_(std::move(folder)) {}
+
+  void add(const fs::path& file, std::string_view bytes) { write(outputs_.stage(file), bytes); }
+
+  void link_or_copy(const StoredGame& game, const fs::path& target) {
+    if (is_same_file(game.file->path, target)) return;
+    const fs::path staged = outputs_.stage(target);
+    std::error_code ignored;
+    fs::create_directories(staged.parent_path(), ignored);
+    if (::linkat(AT_FDCWD, game.file->path.c_str(), AT_FDCWD, staged.c_str(), AT_SYMLINK_FOLLOW) !=
+        0)
+      write(staged, game.bytes);
+  }
+
+  /// Commits all that the owner has staged.
+  void commit() {
+    if (has_written_ && ::syncfs(opened_.get()) != 0) fail_on_file(folder_, "write", errno);
+    outputs_.commit();
+  }
+
+ private:
+  /// A file that cannot be written whole is removed, so that it is not committed.
+  void write(const fs::path& staged, std::string_view bytes) {
+    const auto create = [&] {
+      return ::open(staged.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    };
+    int descriptor = create();
+    if (std::error_code ignored; descriptor < 0 && errno == ENOENT) {
+      fs::create_directories(staged.parent_path(), ignored);
+      descriptor = create();
+    }
+    const Descriptor file(descriptor);
+    if (descriptor < 0) fail_on_file(staged, "write", errno);
+    has_written_ = true;
+    while (!bytes.empty()) {
+      const ssize_t written = ::write(descriptor, bytes.data(), bytes.size());
+      if (const int code = errno; written < 0 && code != EINTR) {
+        ::unlink(staged.c_str());
+        fail_on_file(staged, "write", code);
+      }
+      if (written > 0) bytes.remove_prefix(written);
+    }
+  }
+
+  OutputOwner& outputs_;
+  fs::path folder_;
+  /// syncfs() reports the failures of writes since this was opened.
+  Descriptor opened_{::open(folder_.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)};
+  std::atomic<bool> has_written_ = false;
+};
+
 /// The last two digits of the last number in the game's name.
 uint64_t lot_by_id(const StoredGame& game) {
   const std::string name =
@@ -83,20 +149,6 @@ uint64_t lot_by_id(const StoredGame& game) {
   if (last == std::string::npos) throw BadGame("has no number in its name, which --by-id needs");
   const bool has_tens = last > 0 && name[last - 1] >= '0' && name[last - 1] <= '9';
   return (has_tens ? 10 * (name[last - 1] - '0') : 0) + (name[last] - '0');
-}
-
-bool is_same_file(const fs::path& a, const fs::path& b) {
-  std::error_code missing;
-  return fs::equivalent(a, b, missing);
-}
-
-void stage_link_or_copy(OutputOwner& outputs, const StoredGame& game, const fs::path& target) {
-  if (is_same_file(game.file->path, target)) return;
-  const fs::path staged = outputs.stage(target);
-  std::error_code error;
-  fs::create_directories(staged.parent_path(), error);
-  fs::create_hard_link(fs::canonical(game.file->path, error), staged, error);
-  if (error) write_file(staged, game.bytes);
 }
 
 PolicySubstitutions read_substitutions(GameWalk& walk, RunListener& listener) {
@@ -176,13 +228,14 @@ size_t outcome_of(const Record& first) {
 
 void unpack_games(GameWalk& walk, OutputOwner& outputs, const fs::path& folder) {
   outputs.lock(folder);
+  LooseGames loose(outputs, folder);
   walk.run({.work = [&](StoredGame& game) -> GameWalk::Finish {
-              write_file(outputs.stage(folder / game.loose_name), game.gzipped());
+              loose.add(folder / game.loose_name, game.gzipped());
               return {};
             },
             .needs_loose_names = true});
   walk.require_a_game();
-  outputs.commit();
+  loose.commit();
 }
 
 std::set<std::string> filter_games(GameWalk& walk, OutputOwner& outputs, const fs::path& folder,
@@ -191,6 +244,7 @@ std::set<std::string> filter_games(GameWalk& walk, OutputOwner& outputs, const f
     throw UsageError(fmt::format("--plane-values takes 1 to 104 values, not {}", planes.size()));
   require_distinct_names(walk.files());
   outputs.lock(folder);
+  LooseGames loose(outputs, folder);
   std::set<std::string> written;
   walk.run({.work = [&](StoredGame& game) -> GameWalk::Finish {
     const auto match = std::ranges::find_if(game.records, [&](const Record& record) {
@@ -204,12 +258,12 @@ std::set<std::string> filter_games(GameWalk& walk, OutputOwner& outputs, const f
     return [&, stem, bytes = game.gzipped()] {
       // A game and a tar may have one stem.
       const std::string path = stem + (written.contains(stem + ".gz") ? "_2.gz" : ".gz");
-      write_file(outputs.stage(path), bytes);
+      loose.add(path, bytes);
       written.insert(path);
     };
   }});
   walk.require_a_game();
-  outputs.commit();
+  loose.commit();
   return written;
 }
 
@@ -228,6 +282,7 @@ std::array<int64_t, 2> split_games(GameWalk& walk, OutputOwner& outputs, const f
 
   std::array tars = {TarCopy(outputs, folder / kSplitShares[0]),
                      TarCopy(outputs, folder / kSplitShares[1])};
+  LooseGames loose(outputs, folder);
   std::array<int64_t, 2> counts{};
   const ContentShare training =
       ContentShare::of({{.weights = {percent, 100 - percent}, .by_content = true}});
@@ -241,8 +296,7 @@ std::array<int64_t, 2> split_games(GameWalk& walk, OutputOwner& outputs, const f
       throw Error(other.string() + ": an earlier split gave this game to the other share",
                   "split as before, or into a new folder");
     }
-    if (!file->is_tar())
-      stage_link_or_copy(outputs, game, folder / kSplitShares[share] / file->name);
+    if (!file->is_tar()) loose.link_or_copy(game, folder / kSplitShares[share] / file->name);
     return [&, file, share, member = game.member, bytes = std::move(game.bytes)] {
       if (file->is_tar()) tars[share].add(*file, member, bytes);
       ++counts[share];
@@ -256,7 +310,7 @@ std::array<int64_t, 2> split_games(GameWalk& walk, OutputOwner& outputs, const f
                 outdated.push_back(folder / kSplitShares[written[0] ? 1 : 0] / file.name);
             }});
   walk.require_a_game();
-  outputs.commit();
+  loose.commit();
   for (const fs::path& tar : outdated) outputs.remove(tar);
   return counts;
 }
@@ -280,27 +334,38 @@ int64_t rescore_games(GameWalk& walk, OutputOwner& outputs, const fs::path& fold
                                                 : PolicySubstitutions();
 
   TarCopy tars(outputs, folder);
+  LooseGames loose(outputs, folder);
   int64_t games_with_gaps = 0;
   int64_t deblundered_games = 0;
   int64_t v7_games = 0;
-  walk.run({.work = [&](StoredGame& game) -> GameWalk::Finish {
-              Rescored result = rescore_game(std::move(game.records), rescorer, substitutions, job);
-              if (!game.file->is_tar()) outputs.write(folder / game.file->name, result.file);
-              return [&, file = game.file, member = game.member, result = std::move(result)] {
-                if (file->is_tar()) tars.add(*file, member, result.file);
-                if (plain_file) plain_file->append(result.plain_text);
-                games_with_gaps += result.lost_placeholders ? 1 : 0;
-                deblundered_games += result.was_deblundered ? 1 : 0;
-                v7_games += result.was_v7 ? 1 : 0;
-              };
-            },
-            .after_file =
-                [&](const InputFile& file) {
-                  if (tars.finish(file)) outputs.commit(folder / file.name);
-                }});
+  const auto work = [&](StoredGame& game) -> GameWalk::Finish {
+    Rescored result = rescore_game(std::move(game.records), rescorer, substitutions, job);
+    return [&, file = game.file, member = game.member, result = std::move(result)] {
+      file->is_tar() ? tars.add(*file, member, result.file)
+                     : loose.add(folder / file->name, result.file);
+      if (plain_file) plain_file->append(result.plain_text);
+      games_with_gaps += result.lost_placeholders ? 1 : 0;
+      deblundered_games += result.was_deblundered ? 1 : 0;
+      v7_games += result.was_v7 ? 1 : 0;
+    };
+  };
+  Stopwatch since_commit;
+  const auto after_file = [&](const InputFile& file) {
+    if (tars.finish(file)) outputs.commit(folder / file.name);
+    // A commit of everything would end the staging of the plain file too.
+    if (file.is_tar() || plain_file || since_commit.elapsed() < std::chrono::seconds(2)) return;
+    loose.commit();
+    since_commit = {};
+  };
+  try {
+    walk.run({.work = work, .after_file = after_file});
+  } catch (const Error&) {
+    loose.commit();  // The finished games are kept, like the finished tars.
+    throw;
+  }
   walk.require_a_game();
   if (plain_file) plain_file->commit();
-  outputs.commit();
+  loose.commit();
   if (games_with_gaps > 0) {
     listener.warning(
         fmt::format("{} games have lost placeholders, so a rescorer cannot replay them\n"
