@@ -8,8 +8,10 @@ list(FILTER sources EXCLUDE REGEX /web/server\\.cc$)
 add_executable(tabiya ${sources})
 target_link_libraries(tabiya PRIVATE
   tabiya::leela CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json PkgConfig::ncursesw)
-# Nothing here is hot, and optimizing it slows the build.
+# Optimizing slows the build, so it is only for the files that handle each record or each byte.
 target_compile_options(tabiya PRIVATE -O0)
+set_source_files_properties(cli/terminal.cc commands/data_statistics.cc data/record_text.cc
+  PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O2> SKIP_PRECOMPILE_HEADERS ON)
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   target_precompile_headers(tabiya PRIVATE cli/precompiled.h)
   target_compile_options(tabiya PRIVATE -fpch-preprocess)

@@ -124,6 +124,11 @@ std::string local_time() {
 std::string printable(std::string_view text) {
   std::string result;
   while (!text.empty()) {
+    const auto is_plain = [](unsigned char byte) { return byte < 0x80 && is_printable(byte); };
+    const std::string_view plain(text.begin(), std::ranges::find_if_not(text, is_plain));
+    result += plain;
+    text.remove_prefix(plain.size());
+    if (text.empty()) break;
     const auto [code, bytes] = leela::take_character(text);
     if (code && is_printable(*code)) {
       result += bytes;

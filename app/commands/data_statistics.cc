@@ -125,13 +125,12 @@ struct Openings : TableCommand {
       if (!leela::is_start_position(first)) return {};
       return [&, name = game.file->name.string(), index = game.index, policy = first.policy] {
         table += fmt::format("{},{}", csv_text(name), index);
-        Json row = {{"file", name}, {"index", index}};
-        for (size_t i = 0; i < indices.size(); ++i) {
-          table += fmt::format(",{:.6g}", policy.at(indices[i]));
-          row.push_back({kFirstMoves[i], policy.at(indices[i])});
-        }
+        for (const int move : indices) table += fmt::format(",{:.6g}", policy.at(move));
         table += '\n';
-        if (json) rows.emplace_back(std::move(row));
+        if (!json) return;
+        Json& row = rows.emplace_back(Json{{"file", name}, {"index", index}});
+        for (size_t i = 0; i < indices.size(); ++i)
+          row.push_back({kFirstMoves[i], policy.at(indices[i])});
       };
     }});
     return table_report(walk, table, rows);

@@ -1,10 +1,9 @@
 #include "tabiya/app/data/record_text.h"
 
-#include <fmt/core.h>
+#include <fmt/compile.h>
 
 #include <array>
 #include <cctype>
-#include <functional>
 
 #include "tabiya/chess/fen.h"
 #include "tabiya/leela/records/replay.h"
@@ -79,16 +78,19 @@ std::string board_text(const chess::Board& board) {
   return text + "       a b c d e f g h\n";
 }
 
-std::string table_text(int count, int64_t per_line, const std::function<std::string(int)>& cell) {
-  std::string text;
-  for (int i = 0; i < count; ++i) {
-    if (i % per_line == 0) text += fmt::format("\n    [{:4}]", i);
-    text += " " + cell(i);
+/// `add_cell` is called with each index in turn, and appends to the same text.
+void add_table(std::string& text, int count, int64_t per_line, const auto& add_cell) {
+  for (int i = 0; i < count;) {
+    text += fmt::format(FMT_COMPILE("\n    [{:4}]"), i);
+    for (const int64_t end = std::min<int64_t>(i + per_line, count); i < end; ++i) {
+      text += ' ';
+      add_cell(i);
+    }
   }
-  return text + '\n';
+  text += '\n';
 }
 
-std::string hexadecimal(uint64_t plane) { return fmt::format("0x{:016x}", plane); }
+std::string hexadecimal(uint64_t plane) { return fmt::format(FMT_COMPILE("0x{:016x}"), plane); }
 
 }  // namespace
 
@@ -100,12 +102,20 @@ std::string record_text(const Record& record, uint32_t version, const RecordLayo
   each_scalar(record, version, [&](const std::string& name, auto number) {
     text += fmt::format("  {}: {}\n", name, number);
   });
-  text += "  probabilities:" +
-          table_text(leela::SparsePolicy::kSize, layout.floats_per_line,
-                     [&](int move) { return fmt::format("{:g}", record.policy.at(move)); });
-  return text + "  planes:" +
-         table_text(static_cast<int>(record.planes.size()), layout.planes_per_line,
-                    [&](int plane) { return hexadecimal(record.planes[plane]); });
+  text += "  probabilities:";
+  const std::string rest = fmt::format("{:g}", record.policy.rest);
+  auto entry = record.policy.entries.begin();
+  add_table(text, leela::SparsePolicy::kSize, layout.floats_per_line, [&](int move) {
+    if (entry == record.policy.entries.end() || entry->move != move) {
+      text += rest;
+    } else {
+      text += fmt::format("{:g}", float{entry++->probability});
+    }
+  });
+  text += "  planes:";
+  add_table(text, static_cast<int>(record.planes.size()), layout.planes_per_line,
+            [&](int plane) { text += hexadecimal(record.planes[plane]); });
+  return text;
 }
 
 Json record_json(const Record& record, uint32_t version) {
