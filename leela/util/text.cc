@@ -11,6 +11,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 #include <stdexcept>
 
 #include "tabiya/engine/base/error.h"
@@ -24,6 +25,16 @@ void require(UErrorCode status) {
 
 icu::StringPiece piece_of(std::string_view text) {
   return {text.data(), static_cast<int32_t>(text.size())};
+}
+
+/// Returns the length of the text's first blocks of 32 bytes that hold only ASCII.
+size_t ascii_prefix_size(std::string_view text) {
+  size_t size = 0;
+  for (std::array<uint64_t, 4> words; size + sizeof words <= text.size(); size += sizeof words) {
+    std::memcpy(words.data(), &text[size], sizeof words);
+    if (((words[0] | words[1] | words[2] | words[3]) & 0x8080808080808080) != 0) break;
+  }
+  return size;
 }
 
 }  // namespace
@@ -71,10 +82,28 @@ void TextDecoder::start(std::string_view bytes) {
   has_started_ = true;
 }
 
+/// In UTF-8 most of a file is ASCII, which is copied. ICU takes the rest, in short pieces.
 std::string_view TextDecoder::decode(std::string_view bytes, bool is_last) {
-  constexpr size_t kUnits = 4096;
+  constexpr size_t kPieceBytes = 256;
   if (!has_started_) start(bytes);
   text_.clear();
+  const bool reads_utf8 = ucnv_getType(source_.get()) == UCNV_UTF8;
+  do {
+    UErrorCode status = U_ZERO_ERROR;
+    if (reads_utf8 && ucnv_toUCountPending(source_.get(), &status) == 0) {
+      const size_t plain = ascii_prefix_size(bytes);
+      text_.append(bytes.substr(0, plain));
+      bytes.remove_prefix(plain);
+    }
+    const std::string_view piece = bytes.substr(0, reads_utf8 ? kPieceBytes : bytes.size());
+    bytes.remove_prefix(piece.size());
+    convert(piece, is_last && bytes.empty());
+  } while (!bytes.empty());
+  return text_;
+}
+
+void TextDecoder::convert(std::string_view bytes, bool is_last) {
+  constexpr size_t kUnits = 4096;
   std::array<UChar, kUnits> units;
   std::array<char, 3 * kUnits + 4> encoded;
   const char* next = bytes.empty() ? "" : bytes.data();
@@ -95,7 +124,6 @@ std::string_view TextDecoder::decode(std::string_view bytes, bool is_last) {
     require(status);
     text_.append(encoded.data(), encoded_end);
   }
-  return text_;
 }
 
 std::optional<TextDecoder::Doubt> TextDecoder::doubt() const {

@@ -36,6 +36,8 @@ class TextDecoder {
   using Converter = std::unique_ptr<UConverter, void (*)(UConverter*)>;
   static Converter open(const std::string& encoding);
   void start(std::string_view bytes);
+  /// Appends to `text_`.
+  void convert(std::string_view bytes, bool is_last);
 
   std::string encoding_;  ///< Empty if neither the caller nor a byte-order mark has named one.
   Converter source_;

@@ -42,6 +42,22 @@ TEST(Text, ReadsWhatIsNotUtf8AsWindows1252AndSaysSo) {
   EXPECT_THAT(decoder.doubt().value().fix, HasSubstr("--encoding"));
 }
 
+TEST(Text, OtherCharactersMayStandAnywhereAmongLongRunsOfAscii) {
+  std::string bytes, text;
+  for (size_t run = 0; run < 600; ++run) {
+    const std::string ascii(run, 'a');
+    bytes += ascii + "♞😀" + ascii + "\xE9" + ascii + "\xEF\xBB\xBF";
+    text += ascii + "♞😀" + ascii + "é" + ascii;
+  }
+  for (const size_t piece : {size_t{33}, size_t{1000}, bytes.size()}) {
+    TextDecoder decoder;
+    std::string decoded;
+    for (size_t at = 0; at < bytes.size(); at += piece)
+      decoded += decoder.decode(bytes.substr(at, piece), at + piece >= bytes.size());
+    EXPECT_TRUE(decoded == text) << piece;
+  }
+}
+
 TEST(Text, ANamedEncodingOverrulesTheDefault) {
   EXPECT_EQ(decode_text("\xCF\xB8\xF2\xF0", "cp1251"), "Пётр");
   EXPECT_EQ(decode_text("a\0b\0"s, "utf-16le"), "ab");
