@@ -35,21 +35,38 @@ std::string_view take_number(std::string_view& text) {
   return digits;
 }
 
-std::strong_ordering compare_naturally(std::string_view a, std::string_view b) {
-  while (!a.empty() && !b.empty()) {
-    if (is_digit(a.front()) && is_digit(b.front())) {
-      const std::string_view x = take_number(a);
-      const std::string_view y = take_number(b);
-      if (x != y) return x.size() == y.size() ? x <=> y : x.size() <=> y.size();
-    } else if (a.front() == b.front()) {
-      a.remove_prefix(1);
-      b.remove_prefix(1);
+/// Returns a text whose bytes compare like those of the name, but with runs of digits as numbers.
+std::string natural_key(std::string_view name) {
+  std::string key;
+  while (!name.empty()) {
+    if (is_digit(name.front())) {
+      const std::string_view digits = take_number(name);
+      key.append({'0', static_cast<char>(std::min<size_t>(digits.size(), 255))}).append(digits);
     } else {
-      break;
+      key += name.front();
+      name.remove_prefix(1);
     }
   }
-  return a <=> b;
+  return key;
 }
+
+void sort_by_name(std::vector<std::string>& names) {
+  std::vector<std::pair<std::string, size_t>> keys;
+  keys.reserve(names.size());
+  for (const std::string& name : names) keys.emplace_back(natural_key(sort_key(name)), keys.size());
+  std::ranges::sort(keys, [&](const auto& a, const auto& b) {
+    const int order = a.first.compare(b.first);
+    return order != 0 ? order < 0 : is_older(names[a.second], names[b.second]);
+  });
+  std::vector<std::string> sorted;
+  sorted.reserve(names.size());
+  for (const auto& [key, index] : keys) sorted.push_back(std::move(names[index]));
+  names = std::move(sorted);
+}
+
+thread_local int scan_reusers = 0;
+/// They are keyed by the folder's absolute path. A scan that gave a warning is not among them.
+thread_local std::map<fs::path, FolderScan> reused_scans;
 
 std::string_view folder_part(std::string_view name) { return name.substr(0, name.rfind('/') + 1); }
 
@@ -81,7 +98,15 @@ void FolderScan::add(std::string name) {
 
 FolderScan scan_folder(const fs::path& folder, const LoaderOptions& options,
                        const std::function<void(const std::string&)>& before_listing) {
-  FolderContents contents = walk_folder(folder, {.warning = options.warning,
+  std::error_code unknown;
+  const fs::path key = fs::absolute(folder, unknown) / "";
+  bool is_reusable = scan_reusers > 0 && !before_listing;
+  if (is_reusable && reused_scans.contains(key)) return reused_scans.at(key);
+  const auto warn = [&](const std::string& line) {
+    is_reusable = false;
+    if (options.warning) options.warning(line);
+  };
+  FolderContents contents = walk_folder(folder, {.warning = warn,
                                                  .poll = [&] { throw_if_stopped(options); },
                                                  .before_listing = before_listing});
   FolderScan scan = {.others = std::move(contents.special_files),
@@ -91,11 +116,17 @@ FolderScan scan_folder(const fs::path& folder, const LoaderOptions& options,
   for (auto* names : {&scan.sources, &scan.packed_archives, &scan.others}) {
     sort_by_age(*names, folder);
   }
+  if (is_reusable) reused_scans[key] = scan;
   return scan;
 }
 
+ReusedScans::ReusedScans() { ++scan_reusers; }
+ReusedScans::~ReusedScans() {
+  if (--scan_reusers == 0) reused_scans.clear();
+}
+
 void sort_by_age(std::vector<std::string>& names, const fs::path& folder) {
-  std::ranges::sort(names, is_older);
+  sort_by_name(names);
   std::vector<size_t> places;
   std::map<std::string_view, int64_t> latest;  // The latest time in each folder.
   for (size_t i = 0; i < names.size(); ++i) {
@@ -162,7 +193,7 @@ bool is_older(std::string_view name, std::string_view other) {
   const std::string_view a = sort_key(name);
   const std::string_view b = sort_key(other);
   if (a == b) return name < other;
-  const std::strong_ordering order = compare_naturally(a, b);
+  const std::strong_ordering order = natural_key(a) <=> natural_key(b);
   return std::is_eq(order) ? a < b : std::is_lt(order);
 }
 

@@ -32,6 +32,16 @@ struct FolderScan {
 FolderScan scan_folder(const std::filesystem::path& folder, const LoaderOptions& options,
                        const std::function<void(const std::string&)>& before_listing = {});
 
+/// While one lives, this thread's calls of scan_folder() list each folder only once, unless they
+/// have a `before_listing`. It is for work that makes several loaders in a row.
+class ReusedScans {
+ public:
+  ReusedScans();
+  ~ReusedScans();
+  ReusedScans(const ReusedScans&) = delete;
+  ReusedScans& operator=(const ReusedScans&) = delete;
+};
+
 /// Sorts oldest first, by is_older(). But lc0's self-play uses the same names in each new folder,
 /// so its files go by when they were written. Names are relative to `folder`.
 void sort_by_age(std::vector<std::string>& names, const std::filesystem::path& folder);

@@ -8,6 +8,7 @@
 
 #include "tabiya/engine/base/error.h"
 #include "tabiya/engine/base/threads.h"
+#include "tabiya/leela/loader/scan.h"
 #include "tabiya/leela/tools/all_games.h"
 #include "tabiya/leela/tools/run_tools.h"
 #include "tabiya/leela/train/trainer.h"
@@ -102,6 +103,7 @@ DType fastest_dtype(Device device) {
 }
 
 void fit_to_games(PresetPlan& plan, const ConfigOverrides& overrides, RunListener& listener) {
+  const ReusedScans scans;
   const Trial trial(plan.data, plan.batch_size, listener);
   // With this many games, the chance that the hash holds out no game is too small to look into.
   constexpr int64_t kManyGames = 10'000;

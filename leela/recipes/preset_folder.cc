@@ -9,6 +9,7 @@
 #include "tabiya/engine/io/file.h"
 #include "tabiya/leela/checkpoint/folder.h"
 #include "tabiya/leela/config/edit.h"
+#include "tabiya/leela/loader/scan.h"
 #include "tabiya/leela/loader/selection.h"
 #include "tabiya/leela/netfile/net_file.h"
 #include "tabiya/leela/recipes/preset_fit.h"
@@ -167,6 +168,7 @@ int64_t PresetFolder::timed_steps(const PresetPlan& plan) const {
 }
 
 void PresetFolder::plan_run() {
+  const ReusedScans scans;
   const ConfigOverrides overrides = {.assignments = request_.overrides.assignments};
   PresetPlan plan = new_plan(request_.batch_size);
   plan.dtype = fastest_dtype(request_.device);

@@ -9,6 +9,7 @@
 #include "tabiya/leela/checkpoint/checkpoint.h"
 #include "tabiya/leela/infer/planned_outputs.h"
 #include "tabiya/leela/loader/hold_out.h"
+#include "tabiya/leela/loader/scan.h"
 #include "tabiya/leela/loader/selection.h"
 #include "tabiya/leela/netfile/weights_file.h"
 #include "tabiya/leela/run/export.h"
@@ -161,6 +162,7 @@ std::optional<Predictor> predictor_for(const ScoringOptions& options, const Subj
 }  // namespace
 
 Scoring score_weights(const ScoringOptions& options, RunListener& listener) {
+  const ReusedScans scans;
   Subject subject = subject_of(options, listener);
   Config& config = subject.config;
   const std::optional<Checkpoint>& run = subject.run;

@@ -45,6 +45,9 @@ TEST(SourceOrder, ComparesNumbersThenBytesThenPaths) {
   for (size_t i = 0; i < names.size(); ++i) {
     for (size_t j = 0; j < names.size(); ++j) EXPECT_EQ(is_older(names[i], names[j]), i < j);
   }
+  std::vector<std::string> sorted(names.rbegin(), names.rend());
+  sort_by_age(sorted, "");
+  EXPECT_THAT(sorted, ::testing::ElementsAreArray(names));
 }
 
 TEST_F(LoaderSources, FindsEachFileOnce) {
@@ -64,6 +67,17 @@ TEST_F(LoaderSources, FindsEachFileOnce) {
       notices,
       ElementsAre(HasSubstr("files that are not games are skipped: notes.txt"),
                   HasSubstr("hidden files and folders are skipped: .game.gz, .hidden/, a/.5.gz")));
+}
+
+TEST_F(LoaderSources, AScanIsReusedOnlyWhileThatIsAskedFor) {
+  write("1.gz", game(1));
+  {
+    const ReusedScans scans;
+    scan_folder(folder, {});
+    write("2.gz", game(2));
+    EXPECT_THAT(scan_folder(folder / "", {}).sources, ElementsAre("1.gz"));
+  }
+  EXPECT_THAT(scan_folder(folder, {}).sources, ElementsAre("1.gz", "2.gz"));
 }
 
 TEST_F(LoaderSources, NamesAHiddenGameInATar) {
