@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -63,12 +64,20 @@ bool lacks_line_end(const fs::path& file) {
   return in.seekg(-1, std::ios::end) && in.peek() != '\n';
 }
 
+/// A lock holds a descriptor, and a config may have more metrics than the usual limit of 1,024. So
+/// each raises the limit by one, as far as the system allows.
+std::unique_ptr<FolderLock> lock_of(const fs::path& folder) {
+  if (rlimit files{}; ::getrlimit(RLIMIT_NOFILE, &files) == 0 && files.rlim_cur < files.rlim_max) {
+    ++files.rlim_cur;
+    ::setrlimit(RLIMIT_NOFILE, &files);
+  }
+  return std::make_unique<FolderLock>(folder, FolderLock::Use::kMetric);
+}
+
 }  // namespace
 
 MetricLog::MetricLog(fs::path folder)
-    : folder_(std::move(folder)),
-      lock_(std::make_unique<FolderLock>(folder_, FolderLock::Use::kMetric)),
-      lines_{folder_ / "metrics.jsonl"} {
+    : folder_(std::move(folder)), lock_(lock_of(folder_)), lines_{folder_ / "metrics.jsonl"} {
   events_ = {new_event_file(), event_file_header(time_now())};
 }
 

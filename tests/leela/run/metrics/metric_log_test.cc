@@ -1,6 +1,9 @@
 #include "tabiya/leela/run/metrics/metric_log.h"
 
 #include <gmock/gmock.h>
+#include <sys/resource.h>
+
+#include <deque>
 
 #include "tests/leela/run/helpers.h"
 #include "tests/support/temp_dir.h"
@@ -20,6 +23,20 @@ TEST(MetricLog, CutsOnlyAtARecordOfALaterStep) {
     if (rest.empty()) continue;
     EXPECT_EQ(bytes_of(dir / "aside/metrics.jsonl"), rest);
   }
+}
+
+TEST(MetricLog, ThereMayBeMoreThanTheLimitOnOpenFiles) {
+  constexpr int kLimit = 64;
+  rlimit usual{};
+  ASSERT_EQ(::getrlimit(RLIMIT_NOFILE, &usual), 0);
+  const rlimit low = {kLimit, usual.rlim_max};
+  const testing::TempDir dir;
+  std::deque<MetricLog> logs;
+  ASSERT_EQ(::setrlimit(RLIMIT_NOFILE, &low), 0);
+  EXPECT_NO_THROW({
+    for (int i = 0; i < 2 * kLimit; ++i) logs.emplace_back(dir / std::to_string(i)).append(1, {});
+  });
+  ::setrlimit(RLIMIT_NOFILE, &usual);
 }
 
 TEST(MetricLog, KeepsAWholeLastRecordThatHasNoLineEnd) {
