@@ -81,12 +81,15 @@ nb::list evaluate(const leela::Predictor& predictor, const std::vector<Line>& li
 }
 
 /// Returns the predictor and the warnings about its net.
-nb::tuple load_predictor(const Path& path, std::optional<int> gpu) {
+nb::tuple load_predictor(const Path& path, std::optional<int> gpu, bool is_exact) {
   const leela::LoadedNet loaded = unlocked([&] { return leela::load_net(path); });
   nb::list warnings;
   for (const std::string& line : loaded.warnings) warnings.append(text_of(line));
+  const leela::PredictorOptions options = {
+      .device = device_of(gpu),
+      .precision = is_exact ? leela::Precision::kF32 : leela::Precision::kAuto};
   return nb::make_tuple(
-      leela::Predictor(loaded.net.model, loaded.net.parameters, {.device = device_of(gpu)}),
+      unlocked([&] { return leela::Predictor(loaded.net.model, loaded.net.parameters, options); }),
       warnings);
 }
 

@@ -33,16 +33,24 @@ nb::tuple list_tar(const Path& tar) {
   return nb::make_tuple(games, text_of(problem));
 }
 
-/// Returns a game's bytes as V6 or V7 records.
-nb::bytes read_game(const Path& file, std::optional<std::pair<int64_t, int64_t>> extent) {
+/// Returns a row of words for each record, in V7's layout. A V6 record has zeros in V7's fields.
+nb::object read_game(const Path& file, std::optional<std::pair<int64_t, int64_t>> extent) {
   leela::GameLocation location = {file};
   if (extent) location.extent = {extent->first, extent->second};
-  return bytes_of(unlocked([&] {
-    std::string bytes;
+  return array_of(unlocked([&] {
+    thread_local std::string bytes;
+    thread_local leela::InflateBuffer buffer;
     leela::FileStamp stamp;
     leela::read_stored_game(location, bytes, stamp);
-    leela::InflateBuffer buffer;
-    return leela::serialize_game(leela::parse_game(bytes, buffer));
+    const leela::Game game = leela::parse_game(bytes, buffer);
+    const size_t size = leela::record_size(7);
+    Tensor rows = Tensor::empty({std::ssize(game), static_cast<int64_t>(size / sizeof(float))});
+    auto* row = reinterpret_cast<char*>(rows.mutable_values<float>().data());
+    for (const leela::Record& record : game) {
+      const std::string stored = leela::serialize_record(record);
+      row = std::fill_n(row + stored.copy(row, size), size - stored.size(), '\0');
+    }
+    return rows;
   }));
 }
 

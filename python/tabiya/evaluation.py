@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 from tabiya import _native
 from tabiya._messages import log
@@ -30,8 +31,13 @@ class Evaluation:
 class Evaluator:
     """A net, on the CPU or on the GPU of that index."""
 
-    def __init__(self, path: StrPath, *, gpu: int | None = None) -> None:
-        self._predictor, warnings = _native.Predictor.load(path, gpu)
+    def __init__(
+        self, path: StrPath, *, gpu: int | None = None, precision: Literal["f32", "auto"] = "f32"
+    ) -> None:
+        """`precision="auto"` takes the fastest arithmetic that keeps the net's choices."""
+        if precision not in ("f32", "auto"):
+            raise ValueError(f'precision is {precision!r}, and must be "f32" or "auto"')
+        self._predictor, warnings = _native.Predictor.load(path, gpu, precision == "f32")
         for warning in warnings:
             log(warning)
 

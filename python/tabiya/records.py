@@ -35,14 +35,6 @@ RECORD = np.dtype(
     ]
 )
 
-_V6_SIZE = 8356
-
-
-def _records_of(game: bytes) -> npt.NDArray[np.void]:
-    size = _V6_SIZE if game[0] == 6 else RECORD.itemsize
-    stored = np.frombuffer(game, np.uint8).reshape(-1, size)
-    return np.pad(stored, ((0, 0), (0, RECORD.itemsize - size))).view(RECORD).ravel()
-
 
 def read_games(path: StrPath, *, skip_bad: bool = False) -> Iterator[npt.NDArray[np.void]]:
     """The games of a .gz, a .tar, or a folder of those (the oldest first), as arrays of RECORD.
@@ -66,6 +58,6 @@ def read_games(path: StrPath, *, skip_bad: bool = False) -> Iterator[npt.NDArray
             except RuntimeError as error:
                 fail(f"{file}: {name}" if name else file, error)
             else:
-                yield _records_of(game)
+                yield game.view(RECORD).ravel()
         if problem:
             fail(file, problem)
