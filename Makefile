@@ -105,7 +105,7 @@ sanitize-threads:
 	$(CONFIGURE) sanitize-threads
 	cmake --build build/sanitize-threads --parallel $(JOBS) --target engine_tests leela_tests
 	build/sanitize-threads/bin/engine_tests --gtest_filter='$(THREADED_TESTS)'
-	build/sanitize-threads/bin/leela_tests --gtest_filter='Engine*:Match*:ParallelSearch.*:Loader*:Predictor.*:BatchEvaluator.*:Workers.*:RunTest.*:Upload*'
+	build/sanitize-threads/bin/leela_tests --gtest_filter='Engine*:Match*:ParallelSearch.*:Loader*:Cpu/Loader*:Predictor.*:BatchEvaluator.*:Workers.*:RunTest.*:Upload*'
 
 fuzz:
 	@scripts/setup build data fuzz

@@ -9,6 +9,7 @@
 #include "tabiya/engine/base/error.h"
 #include "tabiya/engine/base/threads.h"
 #include "tabiya/leela/loader/scan.h"
+#include "tabiya/leela/run/step_pipeline.h"
 #include "tabiya/leela/tools/all_games.h"
 #include "tabiya/leela/tools/run_tools.h"
 #include "tabiya/leela/train/trainer.h"
@@ -129,13 +130,17 @@ int64_t steps_within(double seconds, double used, const Config& config, const Lo
   constexpr double kShareForSteps = 0.95;  // The rest goes to saving and validation.
   const Stopwatch watch;
   Loader loader(games, {.threads = thread_count(), .index_cache = tar_index_cache()});
-  BatchSource& batches = loader.stream("");
+  BatchSource& batches = loader.run_stream();
   batches.next();
   const double filling = watch.elapsed().count();  // The run fills its own reservoir again.
 
+  const auto next_batch = [&, prefetches = prefetch_pays(config.model, device)] {
+    Batch batch = batches.next();
+    if (prefetches) batches.prefetch(device);
+    return batch;
+  };
   const std::vector<double> steps =
-      time_steps(config, [&] { return batches.next(); },
-                 {.device = device, .seconds = std::min(seconds / 30, 20.0)})
+      time_steps(config, next_batch, {.device = device, .seconds = std::min(seconds / 30, 20.0)})
           .seconds;
   const double mean = std::reduce(steps.begin(), steps.end()) / static_cast<double>(steps.size());
   const double fit = kShareForSteps * (seconds - used - watch.elapsed().count() - filling) / mean;

@@ -15,8 +15,10 @@ Batch next_batch(BatchSource& source) {
   return source.next();
 }
 
-/// On a CPU the drawing thread takes its time from one of the pool's, so with few threads it gains
-/// nothing. It also makes a stop one step later, which only a small model's steps are worth.
+}  // namespace
+
+// On a CPU the drawing thread takes its time from one of the pool's, so with few threads it gains
+// nothing. It also makes a stop one step later, which only a small model's steps are worth.
 bool prefetch_pays(const ModelSpec& model, Device device) {
   constexpr int kMinThreads = 4;
   // Assembling a position takes about 1% of the time of this arithmetic on one thread.
@@ -25,8 +27,6 @@ bool prefetch_pays(const ModelSpec& model, Device device) {
   return thread_count() >= kMinThreads &&
          training_flops_per_position(model) <= kMaxFlopsPerThread * thread_count();
 }
-
-}  // namespace
 
 StepPipeline::StepPipeline(Trainer& trainer, BatchSource& source, Ranks& ranks,
                            const ModelSpec& model, Device device)

@@ -15,6 +15,9 @@
 
 namespace tabiya::leela {
 
+/// Whether a run of this model draws its batches on another thread. No timing enters into it.
+bool prefetch_pays(const ModelSpec& model, Device device);
+
 class StepPipeline {
  public:
   struct Callbacks {
