@@ -16,7 +16,7 @@ foreach(kernel IN LISTS kernels)
   list(APPEND wrappers ${wrapper})
 endforeach()
 # A misaligned vector faults on a GPU, so it must here.
-set_source_files_properties(${wrappers} mish_matmul.cc PROPERTIES COMPILE_OPTIONS
+set_source_files_properties(${wrappers} PROPERTIES COMPILE_OPTIONS
   "-O1;-fsanitize=alignment;-fsanitize-undefined-trap-on-error;-Wno-unknown-pragmas;$<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>")
 
 file(GLOB sources CONFIGURE_DEPENDS *.cc)

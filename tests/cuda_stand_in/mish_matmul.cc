@@ -4,7 +4,8 @@
 
 #include <algorithm>
 
-#include "tabiya/engine/backends/cuda/library/activation.cuh"
+#include "tabiya/engine/backends/cuda/grid.h"
+#include "tabiya/engine/backends/cuda/library/activation_math.cuh"
 #include "tests/cuda_stand_in/internal.h"
 
 namespace tabiya::cuda {
@@ -12,7 +13,8 @@ namespace {
 
 template <class T>
 void demand_array(const T* data, int64_t count) {
-  stand_in::demand(is_aligned(data) && stand_in::is_on_device(data, count * sizeof(T)),
+  stand_in::demand(reinterpret_cast<uintptr_t>(data) % 16 == 0 &&
+                       stand_in::is_on_device(data, count * sizeof(T)),
                    "an array of CUTLASS is aligned to 16 bytes, and lies within an allocation");
 }
 
@@ -31,8 +33,8 @@ void multiply(const MishProblem& p, int64_t term_stride, int64_t column_stride,
     for (int64_t i = 0; i < int64_t{p.rows} * p.n; ++i) {
       double sum = 0;
       for (int64_t term = 0; term < p.k; ++term) {
-        sum += convert<double>(p.x[i / p.n * p.k + term]) *
-               convert<double>(p.weights[term * term_stride + i % p.n * column_stride]);
+        sum += double{__bfloat162float(p.x[i / p.n * p.k + term])} *
+               __bfloat162float(p.weights[term * term_stride + i % p.n * column_stride]);
       }
       finish(i, static_cast<float>(p.scale * sum));
     }
@@ -43,19 +45,21 @@ void multiply(const MishProblem& p, int64_t term_stride, int64_t column_stride,
 
 bool has_mish_matmuls() { return tabiya_stand_in.has_cutlass; }
 
-const char* launch_mish_forward(const MishProblem& p, const Bf16* bias, Bf16* argument) {
+const char* launch_mish_forward(const MishProblem& p, const __nv_bfloat16* bias,
+                                __nv_bfloat16* argument) {
   if (bias != nullptr) demand_array(bias, p.n);
   if (argument != nullptr) demand_array(argument, int64_t{p.rows} * p.n);
   stand_in::demand(argument != p.out, "two stores of TMA have no order");
   multiply(p, p.n, 1, [=](int64_t i, float sum) {
-    const auto z = convert<Bf16>(sum + (bias != nullptr ? convert<float>(bias[i % p.n]) : 0));
+    const auto z =
+        __float2bfloat16_rn(sum + (bias != nullptr ? __bfloat162float(bias[i % p.n]) : 0));
     if (argument != nullptr) argument[i] = z;
-    p.out[i] = convert<Bf16>(evaluate<Activation::kMish>(convert<float>(z)).value);
+    p.out[i] = __float2bfloat16_rn(evaluate<Activation::kMish>(__bfloat162float(z)).value);
   });
   return nullptr;
 }
 
-const char* launch_mish_backward(const MishProblem& p, const Bf16* argument, float* sums) {
+const char* launch_mish_backward(const MishProblem& p, const __nv_bfloat16* argument, float* sums) {
   demand_array(argument, int64_t{p.rows} * p.n);
   const int64_t width = ceil_div(p.n, kMishTileColumns) * kMishTileColumns;
   if (sums != nullptr) {
@@ -64,8 +68,8 @@ const char* launch_mish_backward(const MishProblem& p, const Bf16* argument, flo
     stand_in::enqueue(p.stream, [=] { std::fill_n(sums, count, 0.0F); });
   }
   multiply(p, 1, p.k, [=](int64_t i, float sum) {
-    const float dz = sum * evaluate<Activation::kMish>(convert<float>(argument[i])).derivative;
-    p.out[i] = convert<Bf16>(dz);
+    const float dz = sum * evaluate<Activation::kMish>(__bfloat162float(argument[i])).derivative;
+    p.out[i] = __float2bfloat16_rn(dz);
     if (sums != nullptr) sums[i / p.n / kMishTileRows * width + i % p.n] += dz;
   });
   return nullptr;
