@@ -1,7 +1,8 @@
 #include <fmt/core.h>
 
 #include "tabiya/app/training/settings.h"
-#include "tabiya/leela/recipes/preset_folder.h"
+#include "tabiya/leela/recipes/fine_tuning.h"
+#include "tabiya/leela/recipes/preset.h"
 #include "tabiya/leela/run/export.h"
 #include "tabiya/leela/run/init.h"
 #include "tabiya/leela/util/subprocess.h"
@@ -48,8 +49,8 @@ struct Init : ConfigCommand {
     const leela::Config config = config_flags.read();
     if (keep_state) leela::require_checkpoint(config);
     if (config.name == leela::kFineTuning)
-      options.other_nets = {
-          std::filesystem::path(config.source).replace_filename(leela::kBestNetName)};
+      options.other_nets =
+          leela::FineTuning::nets_in(std::filesystem::path(config.source).parent_path());
     const auto [step, folder] = leela::init_run(config, options, listener);
     return {
         .text = fmt::format("{} the checkpoint of step {} to {}\n",

@@ -4,6 +4,7 @@
 #include "tabiya/app/data/game_flags.h"
 #include "tabiya/app/training/session.h"
 #include "tabiya/leela/netfile/weights_file.h"
+#include "tabiya/leela/recipes/base_net.h"
 #include "tabiya/leela/run/gate.h"
 #include "tabiya/leela/run/ledger.h"
 #include "tabiya/leela/tools/run_tools.h"
@@ -16,8 +17,11 @@ struct Train : TrainingCommand {
   Choice preset{*this, "--preset", choice("NAME", leela::preset_names()),
                 "tiny, medium or bt4, in place of --config; needs --data",
                 excludes(config_flags.file)};
-  Text from{*this, "--from", "NET", "Train this net further, in place of --config; needs --data",
-            excludes(config_flags.file, preset)};
+  Flag from{*this,
+            "--from",
+            "NET",
+            "Train this net further; of several, or a folder, the one that fits best",
+            {.count = Count::kList, .excludes = {&config_flags.file, &preset}}};
   Flag pgn{*this,
            "--pgn",
            "PATH",
@@ -54,7 +58,7 @@ struct Train : TrainingCommand {
 };
 
 Report Train::run() {
-  if (!config_flags.file && !preset && !from)
+  if (!config_flags.file && !preset && from.given.empty())
     throw UsageError("--config or --preset or --from is required");
   if (overwrite && !output && !profile.trace)
     throw UsageError("--overwrite has no effect without --output or --trace",
@@ -101,16 +105,19 @@ Report Train::write_output(const leela::Config& config, const leela::RunOptions&
 Report Train::without_config() {
   if (!config_flags.data && pgn.given.empty()) throw UsageError("--data or --pgn is required");
   if (output)
-    throw UsageError("--output has no effect with " + (from ? from.name : preset.name),
+    throw UsageError("--output has no effect with " + (preset ? preset.name : from.name),
                      "name the run's folder with --out");
   if (config_flags.encoding && pgn.given.empty())
     throw UsageError("--encoding has no effect without --config or --pgn");
   if (!out) throw UsageError("--out is required");
   if (steps.value_or(0) > leela::kMaxPresetSteps)
     throw UsageError(fmt::format("--steps: a preset takes at most {}", leela::kMaxPresetSteps));
+  const std::vector<std::filesystem::path> nets = leela::find_nets(from.given);
+  for (const std::filesystem::path& net : nets) outputs().add_input(net);
   const leela::PresetRequest request = {
       .name = preset.value_or(leela::kFineTuning),
-      .from = from,
+      .from = nets.empty() ? std::nullopt : std::optional(nets.front()),
+      .candidates = nets,
       .data = config_flags.data.value_or(std::filesystem::path(*out) / "games"),
       .out = *out,
       .steps = steps,
@@ -121,7 +128,9 @@ Report Train::without_config() {
 
 Report Train::with_pgn(leela::PresetRequest request) {
   const leela::ImportSpec spec = filters.spec(pgn, config_flags.encoding, machine.threads);
+  request.awaits_pgn = true;
   open_preset(request);  // A bad request is refused before the conversion.
+  request.awaits_pgn = false;
   std::string settings;
   for (const Flag* flag : filters.all()) {
     for (const std::string& value : flag->given)

@@ -5,10 +5,11 @@
 #include <algorithm>
 
 #include "tabiya/app/cli/signals.h"
+#include "tabiya/app/training/fine_tuning_report.h"
 #include "tabiya/app/training/progress.h"
 #include "tabiya/app/web/report_file.h"
 #include "tabiya/leela/netfile/weights_file.h"
-#include "tabiya/leela/run/best_net.h"
+#include "tabiya/leela/play/human.h"
 #include "tabiya/leela/run/validation.h"
 #include "tabiya/leela/util/shell.h"
 
@@ -63,43 +64,7 @@ Report validation_report(const leela::Validation& validation) {
   return report;
 }
 
-Report best_net_report(const leela::BestNet& best) {
-  const leela::BestNet::MoveMatch match = best.move_match().value();
-  Json json = {{"after", match.best},
-               {"last", match.last},
-               {"noise", match.noise()},
-               {"positions", match.positions},
-               {"held_out", match.provenance == leela::Provenance::kHeldOut}};
-  std::string text = fmt::format("Move match on {} {} positions: ", match.positions,
-                                 leela::label_of(match.provenance));
-  if (match.initial) json.push_back({"before", *match.initial});
-  const double noise = 100 * match.noise();
-  if (match.last_step == 0) {
-    text += fmt::format(
-        "{:.1f}% before (±{:.1f})\n"
-        "No trained weights have been measured yet, so the best net is the first\n",
-        100 * match.best, noise);
-  } else if (best.step() == 0) {
-    text += fmt::format(
-        "{:.1f}% before, {:.1f}% at step {} (each ±{:.1f})\n"
-        "Training has not helped, so the best net is that of step 0\n",
-        100 * match.best, 100 * match.last, match.last_step, noise);
-  } else {
-    if (match.initial) text += fmt::format("{:.1f}% before, ", 100 * *match.initial);
-    text +=
-        fmt::format("{:.1f}% after (each ±{:.1f})\nThe best net is that of step {}{}\n",
-                    100 * match.best, noise, best.step(),
-                    best.is_chosen() ? "" : ", the latest: there are too few games to choose on");
-  }
-  return {text, {{"move_match", json}, {"best_step", best.step()}}};
-}
-
 using leela::shell_word;
-
-/// With one node, lc0 then draws each move with the policy's own probability.
-constexpr const char* kLikeAPerson = " --temperature=1 --policy-softmax-temp=1";
-constexpr const char* kOursLikeAPerson =
-    " --option Nodes=1 --option Temperature=1 --option PolicyTemperature=1";
 
 /// The result's net, or the one that an earlier call exported at its step, or an empty name.
 std::string net_of(const TrainingCommand::Result& result, const leela::Config& config) {
@@ -117,8 +82,8 @@ TrainingCommand::Result TrainingCommand::train(const leela::Config& config,
   profile.claim();
   const std::unique_ptr<leela::RunData> data = open_data(config, options);
   Progress progress;
-  options.chooses_best_net = !hooks.best_net.empty();
-  if (!hooks.best_net.empty()) options.other_nets = {hooks.best_net};
+  leela::FineTuning* const tuning = hooks.fine_tuning;
+  if (tuning != nullptr) tuning->prepare(options);
   leela::Run run(config, options, data->source(), progress);
   if (hooks.on_start) hooks.on_start();
   machine.devices.announce(config.model.compute_dtype);
@@ -130,12 +95,10 @@ TrainingCommand::Result TrainingCommand::train(const leela::Config& config,
   if (config.exports.upload) log("no net is uploaded, since only the daemon does that");
 
   run.validate();
-  std::optional<leela::BestNet> best;
-  if (options.chooses_best_net && leela::BestNet::is_possible(config, run))
-    best.emplace(hooks.best_net, config, run, progress).update();
+  if (tuning != nullptr) tuning->begin(run, progress);
   progress.after_step = [&] {
     warn_of_fallbacks(run.device());
-    if (best) best->update();
+    if (tuning != nullptr) tuning->after_step();
     if (hooks.after_step) hooks.after_step();
   };
   const auto* timed = std::get_if<leela::ForDuration>(&goal);
@@ -144,7 +107,7 @@ TrainingCommand::Result TrainingCommand::train(const leela::Config& config,
   const leela::TrainSummary summary = run.train(goal);
   progress.finish();
   const Report ops = profile.finish(run.device());
-  if (best) best->update();
+  if (tuning != nullptr) tuning->end(run, summary);
 
   Result result = {.report = report_of(run, summary, progress, job.ranks()),
                    .step = run.step(),
@@ -155,12 +118,6 @@ TrainingCommand::Result TrainingCommand::train(const leela::Config& config,
   if (!progress.last_exports().empty()) result.net = progress.last_exports().front();
   if (const leela::ValidationSample* reported = run.validation().reported_sample())
     result.better_step = reported->better_step();
-  if (best && best->move_match()) {
-    result.report.append(best_net_report(*best));
-    result.net = hooks.best_net;
-    if (best->is_chosen())
-      result.better_step = best->step() < run.step() ? std::optional(best->step()) : std::nullopt;
-  }
   return result;
 }
 
@@ -192,28 +149,46 @@ Report TrainingCommand::run_preset(leela::PresetRequest& request) {
   warn(config.warnings);
 
   const leela::Goal goal = folder.goal(options);
+  std::optional<leela::FineTuning> tuning;
+  if (request.from) tuning.emplace(config, request.out);
   ReportUpdater page(request.out);
   Result result = train(config, options, goal,
                         {.on_start = [&] { folder.store(); },
-                         .best_net = request.from ? request.out / leela::kBestNetName : "",
+                         .fine_tuning = tuning ? &*tuning : nullptr,
                          .after_step = [&] { page.update_if_due(); }});
+  if (job.group != nullptr) job.group->excuse();
+  const auto engine =
+      std::filesystem::read_symlink("/proc/self/exe").replace_filename("tabiya-uci");
+  const auto tuned = tuning ? tuning->deliver(engine, outputs(), listener) : std::nullopt;
 
   Report& report = result.report;
+  if (tuned) {
+    report.append(fine_tuning_report(*tuned));
+    result.net = tuned->net;
+    if (tuned->is_chosen && tuned->best_step == result.step) result.better_step.reset();
+    if (tuned->is_chosen && tuned->best_step < result.step) result.better_step = tuned->best_step;
+  }
+  const bool is_personal = tuned && tuned->personal;
   report.json.push_back({"config", config.source});
   const std::optional<int64_t> end = leela::end_of(config.training.schedule);
   if (end && result.step < *end) {
     report.text += fmt::format("The schedule goes on to step {}. To go on, repeat the command{}.\n",
                                *end, result.stopped ? "" : " without --steps");
+  } else if (tuned && tuning->is_personal()) {
+    report.text += is_personal
+                       ? "To learn later games, repeat the command with a PGN that has them too.\n"
+                       : "The net is not finished. To finish it, repeat the command.\n";
+  } else if (end && result.better_step) {
+    report.text += fmt::format(
+        "The schedule is finished. The validation loss was lower at step {}, so a better net needs "
+        "more games, not more steps.\n",
+        *result.better_step);
   } else if (end) {
-    if (result.better_step) {
-      report.text += fmt::format(
-          "The validation loss was lower at step {}, so more steps on these games may do harm.\n",
-          *result.better_step);
-    }
     report.text += fmt::format(
         "The schedule is finished. To train further:\n"
         "  tabiya train {} --data {} --out {} --steps {}{}\n",
-        request.from ? "--from " + shell_word(*request.from) : "--preset " + request.name,
+        request.from ? "--from " + shell_word(config.training.initial_weights)
+                     : "--preset " + request.name,
         shell_word(request.data), shell_word(request.out),
         std::min(2 * result.step, leela::kMaxPresetSteps),
         machine.devices.device.shell_text() + machine.devices.strict_f32.shell_text());
@@ -224,15 +199,22 @@ Report TrainingCommand::run_preset(leela::PresetRequest& request) {
     report.json.push_back({"net", net});
     if (leela::is_safetensors(net)) return report;
     const bool imitates = leela::PgnOrigin::exists_in(request.data);
-    const std::string command = "lc0 --weights=" + shell_word(net) + (imitates ? kLikeAPerson : "");
-    const std::string ours =
-        "tabiya uci --net " + shell_word(net) + (imitates ? kOursLikeAPerson : "");
+    const double temperature =
+        is_personal ? tuned->personal->temperature : leela::kDefaultHumanTemperature;
+    const std::string command =
+        "lc0 --weights=" + shell_word(net) + (imitates ? leela::lc0_human_flags(temperature) : "");
+    const std::string ours = "tabiya uci --net " + shell_word(net) + (imitates ? " --human" : "");
     report.text += fmt::format(
         "To play {}, give a chess GUI this engine:\n  {}\nOr lc0{}:\n  {}\n",
         imitates ? "like the games" : "it", ours,
         imitates ? ", with its search limited to one node (`go nodes 1`)" : "", command);
     report.json.push_back({"uci_command", ours});
     report.json.push_back({"lc0_command", command});
+    if (is_personal) {
+      const std::string file = request.out / leela::kLichessBotConfigName;
+      report.text += fmt::format("Or lichess-bot, once your token is in its config:\n  {}\n", file);
+      report.json.push_back({"lichess_bot_config", file});
+    }
     report.append(play_report(request.out));
   }
   return report;

@@ -2,6 +2,7 @@
 
 #include "tabiya/app/training/profiling.h"
 #include "tabiya/app/training/run_command.h"
+#include "tabiya/leela/recipes/fine_tuning.h"
 #include "tabiya/leela/recipes/preset_folder.h"
 
 namespace tabiya::app {
@@ -14,16 +15,15 @@ struct TrainingCommand : RunCommand {
   struct Result {
     Report report;
     int64_t step = 0;
-    bool stopped = false;  ///< The run stopped before reaching the goal.
-    std::string net;  ///< The best net, or else the first file of this call's last export, if any.
+    bool stopped = false;                ///< The run stopped before reaching the goal.
+    std::string net;                     ///< The first file of this call's last export, if any.
     std::optional<int64_t> better_step;  ///< An earlier step that did better in validation.
   };
 
   struct Hooks {
     /// Called once the data is found and the run is locked and loaded.
     std::function<void()> on_start;
-    /// For a run with initial weights: the file for those that do best on the selection games.
-    std::filesystem::path best_net;
+    leela::FineTuning* fine_tuning = nullptr;
     std::function<void()> after_step;
   };
 

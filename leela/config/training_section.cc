@@ -75,6 +75,10 @@ TeacherSpec read_teacher(const schema::TeacherConfig& config, const Field& at) {
     teacher.policy_share = read_share(config.policy_share(), at / "policy_share");
   if (config.has_value_share())
     teacher.value_share = read_share(config.value_share(), at / "value_share");
+  if (config.has_opening_policy_share()) {
+    teacher.opening_policy_share =
+        read_share(config.opening_policy_share(), at / "opening_policy_share");
+  }
   return teacher;
 }
 

@@ -26,7 +26,7 @@ constexpr int kFormat = 2;
 constexpr int64_t kMaxOriginBytes = 1 << 26;
 
 bool is_pack_name(const std::string& name) {
-  static const std::regex kName(R"(games-\d{6,}\.tar)");
+  static const std::regex kName(R"((games-(\d+-)?\d{6,}|(selection|newest)-\d+)\.tar)");
   return std::regex_match(name, kName);
 }
 

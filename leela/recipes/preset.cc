@@ -42,14 +42,6 @@ Config base_config(const std::string& name) {
   return parse_config(preset->text, name);
 }
 
-float peak_of(const RateSchedule& schedule) {
-  float peak = 0;
-  for (const RateSchedule::Rule& rule : schedule.rules) {
-    for (const float rate : rule.rates) peak = std::max(peak, rate);
-  }
-  return peak;
-}
-
 /// Rounds to three significant digits, so that the config is easy to read.
 float rounded(double value) {
   if (value <= 0) return 0;
@@ -57,9 +49,11 @@ float rounded(double value) {
   return static_cast<float>(std::nearbyint(value * scale) / scale);
 }
 
+int64_t warm_up_of(int64_t steps) { return std::min<int64_t>(steps / 10, 1000); }
+
 /// Adds a rule that warms up to `peak` from step `from`, and decays to 0 at `to`.
 void add_decay(double peak, int64_t from, int64_t to, schema::TrainingConfig& training) {
-  const int64_t warm_up = std::min<int64_t>((to - from) / 10, 1000);
+  const int64_t warm_up = warm_up_of(to - from);
   schema::LrSchedule& rule = *training.add_lr_schedule();
   rule.set_starting_step(static_cast<int32_t>(from));
   for (const float rate : {0.0F, rounded(peak), 0.0F}) rule.add_lr(rate);
@@ -100,8 +94,34 @@ Regularization regularization_of(const PresetPlan& plan, double peak) {
           {"**/preprocess/kernel", "**/dense1/kernel"}};
 }
 
+/// The more moves of a player there are, the further a personal net may move from its base. The
+/// numbers are fitted to the later games of one club player, from 100, 500 and 3,668 games.
+struct PersonalRecipe {
+  double rate = 0;
+  double teacher_share = 0;
+
+  explicit PersonalRecipe(const PresetPlan& plan) {
+    constexpr double kPositionsOf100Games = 3300;
+    const double size = static_cast<double>(plan.positions()) / kPositionsOf100Games;
+    rate = std::clamp(7e-5 * std::pow(size, 0.25), 5e-5, 2e-4);
+    teacher_share = std::clamp(0.8 - 0.3 * std::log10(size), 0.1, 0.9);
+  }
+};
+
+/// The base net is the teacher, except in the opening, where the player's positions recur and
+/// cannot be overfitted. Its value counts for more, since all positions of a game share one result.
+void add_base_as_teacher(const PresetPlan& plan, schema::TeacherConfig& teacher) {
+  const double share = PersonalRecipe(plan).teacher_share;
+  teacher.set_net(plan.start->net.string());
+  teacher.set_policy_share(plan.start->model.policy_heads.empty() ? 0 : rounded(share));
+  teacher.set_opening_policy_share(0);
+  teacher.set_value_share(
+      plan.start->model.value_heads.empty() ? 0 : rounded(std::min(2 * share, 0.9)));
+}
+
 Regularization regularization_of(const PresetPlan& plan) {
   const double batch = std::sqrt(std::min(static_cast<double>(plan.batch_size) / kUsualBatch, 1.0));
+  if (plan.dated) return {PersonalRecipe(plan).rate * batch};
   if (plan.start) return {kFineTuningRate * batch};
   return regularization_of(plan, peak_of(base_config(plan.name).training.schedule) * batch);
 }
@@ -159,10 +179,12 @@ void add_losses(const PresetPlan& plan, const ModelSpec& model, schema::LossConf
 void add_training(const PresetPlan& plan, const ModelSpec& model,
                   schema::TrainingConfig& training) {
   const Regularization regularization = regularization_of(plan);
+  const int64_t epochs = plan.dated ? 4 : 10;
   const int64_t epoch =
-      std::max((plan.steps + 9) / 10, plan.start ? kMinFineTuningEpoch : kMinEpoch);
+      std::max((plan.steps + epochs - 1) / epochs, plan.start ? kMinFineTuningEpoch : kMinEpoch);
   training.mutable_schedule()->set_steps_per_network(static_cast<int32_t>(epoch));
   if (plan.start) training.set_initial_weights(plan.start->net.string());
+  if (plan.dated) add_base_as_teacher(plan, *training.mutable_teacher());
   add_decay(regularization.peak, 0, plan.steps, training);
   training.mutable_checkpoint()->set_path((plan.out / "checkpoints").string());
   training.mutable_checkpoint()->set_max_to_keep(5);
@@ -200,10 +222,27 @@ void add_stages(const PresetPlan& plan, schema::DataLoaderConfig& loader) {
         ->set_position_sampling_rate(plan.games < 10'000 ? 0.25 : 0.125);
     add(prefix + "sampler")
         .mutable_shuffling_frame_sampler()
-        ->set_reservoir_size_per_thread(std::min(plan.positions() / 4, 256 * plan.batch_size));
-    add(prefix + "batches").mutable_tensor_generator()->set_batch_size(plan.batch_size);
+        ->set_reservoir_size_per_thread(
+            std::clamp<int64_t>(plan.positions() / 4, 1, 256 * plan.batch_size));
+    auto& batches = *add(prefix + "batches").mutable_tensor_generator();
+    batches.set_batch_size(plan.batch_size);
+    if (plan.dated && alias.empty()) batches.set_mirror_files(true);
     loader.add_output(alias.empty() ? last : alias + ":" + last);
   };
+  const auto add_tars = [&](const std::string& alias, const std::string& glob) {
+    const std::string prefix = alias.empty() ? "" : alias + "_";
+    last.clear();
+    auto& files = *add(prefix + "files").mutable_file_path_provider();
+    files.set_directory(plan.data.string());
+    files.add_glob(glob);
+    add(prefix + "sources").mutable_chunk_source_loader();
+    add_chain(alias);
+  };
+  if (plan.dated) {
+    add_tars("", DatedGames::kTrainingPrefix);
+    if (plan.dated->has_selection) add_tars(kSelectionAlias, plan.dated->selection_name());
+    return add_tars(kHeldOutAlias, plan.dated->held_out_name());
+  }
   add("files").mutable_file_path_provider()->set_directory(plan.data.string());
   add("sources").mutable_chunk_source_loader();
   if (!plan.holds_out) return add_chain("");
@@ -302,8 +341,9 @@ int64_t preset_gpu_batch_size(const PresetPlan& plan) {
 }
 
 int64_t preset_default_steps(const PresetPlan& plan) {
-  const int64_t passes = plan.start ? 2 : 4;
-  return std::clamp<int64_t>(passes * plan.positions() / plan.batch_size,
+  const int64_t passes = plan.dated ? 3 : plan.start ? 2 : 4;
+  const int64_t games = plan.dated ? plan.dated->training_count() : plan.games;
+  return std::clamp<int64_t>(passes * games * plan.positions_per_game / plan.batch_size,
                              plan.start ? kMinFineTuningEpoch : 100, 100'000);
 }
 
@@ -355,6 +395,22 @@ std::vector<std::string> large_differences(const Config& config, const PresetPla
   }
   compare("weight_decay", has.weight_decay, fresh.weight_decay);
   return lines;
+}
+
+float peak_of(const RateSchedule& schedule) {
+  float peak = 0;
+  for (const RateSchedule::Rule& rule : schedule.rules) {
+    for (const float rate : rule.rates) peak = std::max(peak, rate);
+  }
+  return peak;
+}
+
+RateSchedule decay_schedule(double peak, int64_t steps) {
+  constexpr auto kLinear = RateSchedule::Transition::kLinear;
+  const int64_t warm_up = std::max<int64_t>(warm_up_of(steps), 1);
+  return {{{.durations = {warm_up, steps - warm_up},
+            .rates = {0, rounded(peak), 0},
+            .transitions = {kLinear, kLinear}}}};
 }
 
 std::optional<std::string> with_further_decay(const std::string& text, const RateSchedule& schedule,

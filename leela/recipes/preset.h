@@ -12,6 +12,7 @@
 
 #include "tabiya/engine/tensor/dtype.h"
 #include "tabiya/leela/config/config.h"
+#include "tabiya/leela/recipes/dated_games.h"
 
 namespace tabiya::leela {
 
@@ -34,6 +35,8 @@ struct PresetPlan {
 
   std::string name;            ///< One of preset_names(), or kFineTuning.
   std::optional<Start> start;  ///< For kFineTuning.
+  /// With `start`, such games make a personal net. Their folder then says which are held out.
+  std::optional<DatedGames> dated;
   int64_t positions_per_game = 100;
   std::filesystem::path data;
   std::filesystem::path out;
@@ -62,6 +65,10 @@ std::string preset_config_text(const PresetPlan& plan, const ConfigOverrides& ov
 
 /// Returns a line for each field in which `config` is far from what `plan` would give.
 std::vector<std::string> large_differences(const Config& config, const PresetPlan& plan);
+
+float peak_of(const RateSchedule& schedule);
+/// Returns the presets' schedule: a warm-up to `peak`, and a decay to 0 at `steps`.
+RateSchedule decay_schedule(double peak, int64_t steps);
 
 /// Returns `text`, whose schedule is `schedule`, with one more line: a last rule that warms up to
 /// the same peak learning rate from step `from`, and decays to 0 at `to`. Returns nothing if the

@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <regex>
 #include <utility>
 
 #include "tabiya/engine/base/threads.h"
@@ -12,6 +13,8 @@
 #include "tabiya/leela/loader/scan.h"
 #include "tabiya/leela/loader/selection.h"
 #include "tabiya/leela/netfile/net_file.h"
+#include "tabiya/leela/recipes/base_net.h"
+#include "tabiya/leela/recipes/fine_tuning.h"
 #include "tabiya/leela/recipes/preset_fit.h"
 #include "tabiya/leela/run/run_outputs.h"
 #include "tabiya/leela/tools/packs.h"
@@ -42,6 +45,16 @@ fs::path resolved(const char* flag, const fs::path& folder) {
   return path;
 }
 
+std::string replaced(const std::string& text, const std::string& pattern, const std::string& with) {
+  return std::regex_replace(text, std::regex(pattern), with,
+                            std::regex_constants::format_first_only);
+}
+
+/// Training's pool is the first in a preset's config.
+std::string with_window(const std::string& text, int64_t games) {
+  return replaced(text, R"(chunk_pool_size: *\d+)", fmt::format("chunk_pool_size: {}", games));
+}
+
 }  // namespace
 
 PresetFolder::PresetFolder(PresetRequest request, OutputOwner& outputs, RunListener& listener)
@@ -52,6 +65,7 @@ PresetFolder::PresetFolder(PresetRequest request, OutputOwner& outputs, RunListe
   const fs::path out = std::exchange(request_.out, resolved("--out", request_.out));
   request_.data = resolved("--data", request_.data);
   if (request_.from) request_.from = resolved("--from", *request_.from);
+  for (fs::path& net : request_.candidates) net = resolved("--from", net);
   outputs_.lock(out);
   stored_ = read();
   overrides_ = stored_ ? request_.overrides : ConfigOverrides();
@@ -59,10 +73,13 @@ PresetFolder::PresetFolder(PresetRequest request, OutputOwner& outputs, RunListe
   if (stored_) {
     text_ = *stored_;
     parse();
+    const fs::path first = config_.training.initial_weights;
+    if (std::ranges::count(request_.candidates, first) > 0) request_.from = first;
   } else {
     // A draft has the model and the outputs, which are all that the checks need.
-    config_ = preset_config(new_plan(request_.batch_size),
-                            {request_.overrides.assignments, request_.data});
+    PresetPlan draft = new_plan(request_.batch_size);
+    if (request_.awaits_pgn && draft.start) draft.dated = {request_.data, 100, true};
+    config_ = preset_config(draft, {request_.overrides.assignments, request_.data});
   }
   check_belongs();
   check_outputs();
@@ -80,6 +97,7 @@ void PresetFolder::prepare() {
     plan_run();
   }
   follow_data();
+  follow_new_games();
   if (request_.steps) lengthen(*request_.steps);
 }
 
@@ -99,7 +117,14 @@ std::optional<std::string> PresetFolder::read() const {
   return decode_text(read_file(file_, kMaxConfigBytes));
 }
 
-void PresetFolder::parse() { config_ = parse_config(text_, file_, overrides_); }
+void PresetFolder::parse() {
+  config_ = parse_config(text_, file_, overrides_);
+  if (!DatedGames::of(config_.loader) || !DatedGames::in(request_.data)) return;
+  // --data would also drop the glob that keeps the newest games from training.
+  ConfigOverrides overrides = overrides_;
+  overrides.data_directory.reset();
+  config_ = parse_config(text_, file_, overrides);
+}
 
 void PresetFolder::check_belongs() const {
   const std::string& name = config_.name;
@@ -126,12 +151,9 @@ void PresetFolder::check_belongs() const {
 
 void PresetFolder::check_outputs() const {
   std::vector<fs::path> other_nets;
-  if (request_.from) {
-    other_nets.push_back(request_.out / kBestNetName);
-    outputs_.refuse_protected(other_nets.back());
-  }
-  const std::vector<int64_t> saved = survey_folder(config_.training.checkpoint_path).steps;
-  RunOutputs(config_, other_nets).claim_all(saved.empty() ? 0 : saved.back());
+  if (request_.from) other_nets = FineTuning::nets_in(request_.out);
+  for (const fs::path& net : other_nets) outputs_.refuse_protected(net);
+  RunOutputs(config_, other_nets).claim_all(last_saved_step());
 }
 
 std::optional<DirectoryEdit> PresetFolder::with_requested_data() const {
@@ -143,6 +165,7 @@ PresetPlan PresetFolder::new_plan(std::optional<int64_t> batch_size) const {
   PresetPlan plan = {
       .name = request_.name, .data = request_.data, .out = request_.out, .holds_out = true};
   if (request_.from) plan.start = {*request_.from, load_net(*request_.from).net.model};
+  if (request_.from) plan.dated = DatedGames::in(request_.data);
   plan.batch_size =
       batch_size.value_or(preset_batch_size(plan, thread_count() * request_.job.ranks()));
   return plan;
@@ -152,8 +175,9 @@ PresetPlan PresetFolder::new_plan(std::optional<int64_t> batch_size) const {
 int64_t PresetFolder::timed_steps(const PresetPlan& plan) const {
   // A tool that limits the processor's use pauses all the time, and then the timing is true.
   constexpr int kMaxTimings = 3;
-  const double seconds = *request_.seconds;
-  listener_.notice("timing some steps, to fit the run into " + format_duration(seconds));
+  listener_.notice("timing some steps, to fit the run into " + format_duration(*request_.seconds));
+  // A personal net is measured and trained further once the run has ended.
+  const double seconds = *request_.seconds / (plan.dated ? 1.15 + kFinalTrainingShare : 1);
   // As in the run, --data wins over a --set.
   const Config config = preset_config(
       plan, {.assignments = request_.overrides.assignments, .data_directory = request_.data});
@@ -170,6 +194,9 @@ int64_t PresetFolder::timed_steps(const PresetPlan& plan) const {
 void PresetFolder::plan_run() {
   const ReusedScans scans;
   const ConfigOverrides overrides = {.assignments = request_.overrides.assignments};
+  if (request_.candidates.size() > 1)
+    request_.from =
+        best_fitting_net(request_.candidates, request_.data, request_.device, listener_);
   PresetPlan plan = new_plan(request_.batch_size);
   plan.dtype = fastest_dtype(request_.device);
   fit_to_games(plan, overrides, listener_);
@@ -177,7 +204,7 @@ void PresetFolder::plan_run() {
     plan.batch_size = preset_gpu_batch_size(plan);
   }
   plan.steps = request_.steps.value_or(preset_default_steps(plan));
-  if (!plan.holds_out) {
+  if (!plan.holds_out && !plan.dated) {
     listener_.notice(
         "there are too few games to hold some out, so all are trained on, and every figure is on "
         "training data");
@@ -211,18 +238,57 @@ void PresetFolder::follow_data() {
   parse();
 }
 
-/// Adds a warm-up and decay if the schedule ends short of `steps`.
-void PresetFolder::lengthen(int64_t steps) {
-  const std::optional<int64_t> end = end_of(config_.training.schedule);
-  if (!end) return;
+/// Extends a personal run whose folder has received games since its config was written. The further
+/// steps take two passes over the new games, and over twice as many of those before them.
+void PresetFolder::follow_new_games() {
+  const std::optional<DatedGames> before = DatedGames::of(config_.loader);
+  const std::optional<DatedGames> now = before ? DatedGames::in(before->folder) : std::nullopt;
+  if (!now || now->count == before->count) return;
+  text_ = replaced(text_, before->held_out_name(), now->held_out_name());
+  text_ = replaced(text_, before->selection_name(), now->selection_name());
+  const int64_t added = now->count - before->count;
+  changes_.push_back(
+      fmt::format("the run goes on with {} games, and had {}", now->count, before->count));
+  if (added > 0 && end_of(config_.training.schedule)) {
+    const bool is_finished = last_saved_step() >= last_planned_step();
+    const int64_t window = std::min(3 * added, now->training_count());
+    PresetPlan plan = new_plan(config_.loader.batch_size());
+    fit_to_games(plan, {}, listener_);
+    if (is_finished) text_ = with_window(text_, window);
+    if (request_.steps.value_or(0) <= last_planned_step())
+      add_decay(last_planned_step() + 2 * window * plan.positions_per_game / plan.batch_size + 10);
+  }
+  parse();
+}
+
+int64_t PresetFolder::last_saved_step() const {
   const std::vector<int64_t> saved = survey_folder(config_.training.checkpoint_path).steps;
-  const int64_t from = std::max(*end, saved.empty() ? 0 : saved.back());
-  if (steps <= from) return;
-  auto text = with_further_decay(text_, config_.training.schedule, from, steps);
+  return saved.empty() ? 0 : saved.back();
+}
+
+/// The schedule must have an end.
+int64_t PresetFolder::last_planned_step() const {
+  return std::max(*end_of(config_.training.schedule), last_saved_step());
+}
+
+void PresetFolder::add_decay(int64_t last_step) {
+  const int64_t from = last_planned_step();
+  auto text = with_further_decay(text_, config_.training.schedule, from, last_step);
   if (!text) {
-    throw Error(fmt::format("{}: the learning rate is 0 from step {} on", config_.source, *end),
+    throw Error(fmt::format("{}: the learning rate is 0 from step {} on", config_.source,
+                            *end_of(config_.training.schedule)),
                 fmt::format("add an lr_schedule with starting_step: {}", from));
   }
+  text_ = std::move(*text);
+  changes_.push_back(fmt::format("added a warm-up and decay from step {} to {} to {}", from,
+                                 last_step, config_.source));
+}
+
+/// Adds a warm-up and decay if the schedule ends short of `steps`.
+void PresetFolder::lengthen(int64_t steps) {
+  if (!end_of(config_.training.schedule) || steps <= last_planned_step()) return;
+  add_decay(steps);
+  if (const auto games = DatedGames::of(config_.loader)) text_ = with_window(text_, games->count);
   PresetPlan plan = new_plan(config_.loader.batch_size());
   fit_to_games(plan, {}, listener_);
   plan.steps = steps;
@@ -232,9 +298,6 @@ void PresetFolder::lengthen(int64_t steps) {
                     "  fix: unless you chose the old values, train afresh with another --out",
                     config_.source, steps, fmt::join(differences, "\n    ")));
   }
-  text_ = std::move(*text);
-  changes_.push_back(fmt::format("added a warm-up and decay from step {} to {} to {}", from, steps,
-                                 config_.source));
   parse();
 }
 
@@ -252,6 +315,12 @@ std::optional<ImportCounts> provide_pgn_games(
   std::optional<Temporary> temporary;
   fs::path converted;
   ImportCounts counts;
+  const auto convert_dated = [&](const std::optional<DatedGames>& earlier) {
+    converted = temporary.emplace(folder, Temporary::Kind::kFolder).path() / folder.filename();
+    const auto result = convert_by_date(spec, converted, earlier, listener, progress);
+    if (result) counts = *result;
+    return result.has_value();
+  };
   const auto convert = [&](const ImportSpec& how) {
     converted = temporary.emplace(folder, Temporary::Kind::kFolder).path() / folder.filename();
     OutputOwner hidden(OutputOwner::Existing::kRefuseAll);
@@ -260,6 +329,7 @@ std::optional<ImportCounts> provide_pgn_games(
     hidden.commit();
   };
   std::vector<std::string> old_names;
+  bool is_extended = false;
   if (const std::optional<PgnOrigin> stored = PgnOrigin::read(folder)) {
     const PgnOrigin::Match match = origin.compare_with(*stored);
     const bool is_intact = stored->is_intact(folder);
@@ -272,12 +342,22 @@ std::optional<ImportCounts> provide_pgn_games(
       is_same = hold_same_games(folder, converted);
       if (is_same) origin.write(folder);
     }
-    if (is_same) {
+    const bool has_run = has_preset_run(request.out);
+    const std::optional<DatedGames> dated = is_intact ? DatedGames::in(folder) : std::nullopt;
+    const bool may_extend = has_run && dated && request.from;
+    if (may_extend && !is_same && convert_dated(dated)) {
+      is_extended = counts.games_written > dated->count;
+      is_same = !is_extended;
+      if (is_same) origin.write(folder);
+    }
+    if (is_same && (has_run || dated.has_value() == request.from.has_value())) {
       listener.notice("using the games that were converted into " + folder.string());
       return std::nullopt;
     }
-    if (has_preset_run(request.out)) {
-      const char* cause = origin.has_pipe()
+    if (has_run && !is_extended) {
+      const char* cause = may_extend ? "holds games that these files and filters do not give, so "
+                                       "they cannot extend the run"
+                          : origin.has_pipe()
                               ? "holds games already, which cannot be compared with a pipe's"
                           : is_intact ? "holds games from other files or with other filters"
                                       : "its games have changed since they were converted";
@@ -287,7 +367,8 @@ std::optional<ImportCounts> provide_pgn_games(
     old_names = stored->own_names(folder);
   }
   outputs.check_folder(folder, old_names);
-  convert(spec);
+  if (!request.from) convert(spec);
+  if (request.from && !is_extended) convert_dated(std::nullopt);
   origin.write(converted);
   outputs.replace_folder(folder, converted, old_names);
   return counts;

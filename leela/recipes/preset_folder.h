@@ -12,7 +12,6 @@
 #include "tabiya/leela/recipes/pgn_origin.h"
 #include "tabiya/leela/recipes/preset.h"
 #include "tabiya/leela/run/outputs.h"
-#include "tabiya/leela/run/personal_report.h"
 #include "tabiya/leela/run/ranks/job.h"
 #include "tabiya/leela/run/run.h"
 
@@ -21,7 +20,10 @@ namespace tabiya::leela {
 struct PresetRequest {
   std::string name;
   std::optional<std::filesystem::path> from;  ///< The net to fine-tune.
+  /// If there are several, a new run chooses `from` among these, and a stored one keeps its own.
+  std::vector<std::filesystem::path> candidates;
   std::filesystem::path data;
+  bool awaits_pgn = false;  ///< The games are yet to be converted into `data`.
   std::filesystem::path out;
   std::optional<int64_t> steps;  ///< The length of the whole run.
   std::optional<double> seconds;
@@ -66,7 +68,11 @@ class PresetFolder {
   int64_t timed_steps(const PresetPlan& plan) const;
   void plan_run();
   void follow_data();
+  void follow_new_games();
+  void add_decay(int64_t last_step);
   void lengthen(int64_t steps);
+  int64_t last_saved_step() const;
+  int64_t last_planned_step() const;
 
   OutputOwner& outputs_;
   RunListener& listener_;
@@ -84,7 +90,8 @@ bool has_preset_run(const std::filesystem::path& out);
 
 /// Converts PGN into the request's folder of data, whole or not at all. Games that an earlier call
 /// converted with the same `origin` are used again, and then there are no counts to return. Other
-/// games are replaced only if that call wrote them, and no run has begun with them.
+/// games are replaced only if that call wrote them, and either no run has begun with them or the
+/// new games include them all and extend a personal run.
 std::optional<ImportCounts> provide_pgn_games(
     const ImportSpec& spec, const PgnOrigin& origin, const PresetRequest& request,
     OutputOwner& outputs, RunListener& listener,

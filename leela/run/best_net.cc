@@ -61,7 +61,7 @@ BestNet::BestNet(std::filesystem::path file, const Config& config, const Run& ru
                                              ? validation.score(*selection_, net->parameters)
                                              : best_;
   is_unmeasured_ = !best_ || !selected;
-  if (selected) best_selection_loss_ = selected->terms.at(policy_key_);
+  if (selected) lowest_selection_loss_ = selected->terms.at(policy_key_);
 }
 
 std::optional<Net> BestNet::load(const std::filesystem::path& file, const ModelSpec& model) const {
@@ -81,15 +81,20 @@ void BestNet::update() {
   if (std::exchange(considered_step_, step) == step) return;
   if (step == 0) initial_ = *reported;
   const double loss = selected->terms.at(policy_key_);
+  // Two nets' losses on one position differ with about this deviation.
+  constexpr double kDeviation = 0.4;
+  const double noise =
+      prefers_later_ ? 2 * kDeviation / std::sqrt(static_cast<double>(selected->positions)) : 0;
   if (!std::isfinite(loss) ||
-      (is_chosen() && best_selection_loss_ && loss >= *best_selection_loss_))
+      (is_chosen() && lowest_selection_loss_ && loss >= *lowest_selection_loss_ + noise))
     return;
   if (!run_.may_export()) return;
   try {
     run_.write_net(file_);
     best_ = *reported;
-    best_selection_loss_ = loss;
+    lowest_selection_loss_ = std::min(loss, lowest_selection_loss_.value_or(loss));
     best_step_ = step;
+    if (!copy_.empty()) run_.write_net(copy_);
   } catch (const Error& error) {
     listener_.warning(std::string("the best net so far is not saved: ") + error.what());
   }

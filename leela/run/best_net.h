@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <optional>
 #include <string>
+#include <utility>
 
 #include "tabiya/leela/netfile/net_file.h"
 #include "tabiya/leela/run/run.h"
@@ -34,6 +35,11 @@ class BestNet {
   /// The config has initial weights. The run and the listener must outlive it.
   BestNet(std::filesystem::path file, const Config& config, const Run& run, RunListener& listener);
 
+  /// From now on later weights win unless their loss is higher by more than its noise. A few games
+  /// would otherwise often choose weights that have not learned all they can.
+  void prefer_later_weights() { prefers_later_ = true; }
+  /// From now on the best weights are written to this file too.
+  void keep_copy(std::filesystem::path file) { copy_ = std::move(file); }
   /// Considers the run's present weights, if they have been validated, have not been considered
   /// yet, and may be exported.
   void update();
@@ -48,6 +54,7 @@ class BestNet {
   std::optional<Net> load(const std::filesystem::path& file, const ModelSpec& model) const;
 
   std::filesystem::path file_;
+  std::filesystem::path copy_;
   const Run& run_;
   RunListener& listener_;
   std::string policy_key_;
@@ -56,8 +63,9 @@ class BestNet {
   std::optional<int64_t> considered_step_;
   std::optional<Scores> initial_;  ///< The initial weights' scores on the reported games.
   std::optional<Scores> best_;     ///< The best weights' scores on the reported games.
-  std::optional<double> best_selection_loss_;
+  std::optional<double> lowest_selection_loss_;
   int64_t best_step_ = 0;
+  bool prefers_later_ = false;
   bool is_unmeasured_ = false;  ///< A stop came before the file had its scores.
 };
 

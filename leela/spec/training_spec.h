@@ -97,6 +97,9 @@ struct TeacherSpec {
   std::string net;
   float policy_share = 1;
   float value_share = 1;
+  std::optional<float> opening_policy_share;
+
+  bool teaches_policy() const { return policy_share > 0 || opening_policy_share > 0; }
 };
 
 /// Which checkpoints stay, besides the newest two.

@@ -29,15 +29,16 @@ class Packs {
   /// Converts the games, and warns of the first faults. Pass the result to require_converted().
   ImportCounts add_pgn(const ImportSpec& spec, RunListener& listener,
                        const std::function<void(const ImportCounts&)>& progress);
+  /// Adds one gzipped game. Call finish() after the last.
+  void add(const std::string& name, std::string_view bytes);
+  void finish();
 
   const std::vector<std::string>& files() const { return packs_; }
   /// Warns of later packs that an earlier command has left.
   void warn_of_leftovers(RunListener& listener) const;
 
  private:
-  void add(const std::string& name, std::string_view bytes);
   void close_pack();
-  void finish();
   std::filesystem::path next_pack() const;
 
   OutputOwner& outputs_;

@@ -10,6 +10,7 @@
 #include "tabiya/engine/ops/expand.h"
 #include "tabiya/engine/ops/gather.h"
 #include "tabiya/engine/ops/layout.h"
+#include "tabiya/engine/ops/reduce.h"
 #include "tabiya/engine/ops/softmax.h"
 
 namespace tabiya::leela {
@@ -32,6 +33,13 @@ Tensor renumbered(const Tensor& logits, const Batch& twin) {
   return expand_sparse(Tensor::from(to, shape, logits.device()), reshape(legal, shape), kMoves, 0);
 }
 
+/// Returns [n, 1]: 0 with 30 men or more on the board, and 1 with 24 or fewer.
+Tensor share_past_opening(const Batch& batch) {
+  constexpr int64_t kPiecePlanes = 12;
+  const Tensor men = sum(sum(slice(batch.tokens(DType::kF32), -1, 0, kPiecePlanes), 2), 1);
+  return reshape(minimum(maximum((30 - men) / 6, 0), 1), {-1, 1});
+}
+
 }  // namespace
 
 Teacher::Teacher(const TeacherSpec& spec, const ModelSpec& student, Device device)
@@ -44,10 +52,10 @@ Teacher::Teacher(TeacherSpec spec, const ModelSpec& student, const Net& net, Dev
       predictor_(net.model, net.parameters,
                  {.device = device,
                   .dtype = student.compute_dtype,
-                  .heads = {.policy = spec_.policy_share > 0,
+                  .heads = {.policy = spec_.teaches_policy(),
                             .value = spec_.value_share > 0,
                             .moves_left = spec_.value_share > 0}}) {
-  const bool lacks_policy = spec_.policy_share > 0 && net.model.policy_heads.empty();
+  const bool lacks_policy = spec_.teaches_policy() && net.model.policy_heads.empty();
   if (!lacks_policy && (spec_.value_share == 0 || !net.model.value_heads.empty())) return;
   const char* head = lacks_policy ? "policy" : "value";
   throw Error(fmt::format("{}: the teacher has no {} head", spec_.net, head),
@@ -64,7 +72,7 @@ Batch Teacher::teach(const Batch& batch) const {
   const Prediction outputs = predictor_.predict(reads_twins_ ? *batch.twin : batch);
   Batch taught = batch.on(device_);
   if (spec_.value_share > 0) taught.values = taught_values(taught, outputs);
-  if (spec_.policy_share == 0) return taught;
+  if (!spec_.teaches_policy()) return taught;
   const Tensor policy = taught_policy(taught, outputs.policy);
   if (auto* compact = std::get_if<CompactPositions>(&taught.positions)) {
     std::vector<int32_t> all(kMoves);
@@ -82,7 +90,11 @@ Tensor Teacher::taught_policy(const Batch& batch, const Tensor& logits) const {
   const Tensor legal = less_equal(0, stored);
   const Tensor own =
       softmax(where(legal, reads_twins_ ? renumbered(logits, *batch.twin) : logits, kNever));
-  return where(legal, stored + spec_.policy_share * (own - stored), stored);
+  if (!spec_.opening_policy_share)
+    return where(legal, stored + spec_.policy_share * (own - stored), stored);
+  const float first = *spec_.opening_policy_share;
+  const Tensor share = first + (spec_.policy_share - first) * share_past_opening(batch);
+  return where(legal, stored + share * (own - stored), stored);
 }
 
 Tensor Teacher::taught_values(const Batch& batch, const Prediction& outputs) const {

@@ -86,11 +86,17 @@ TEST_F(FineTuningOutputs, GamesAreKnownByTheirChecksumWhileCheckpointsExist) {
   EXPECT_THAT(run(tune("copy.pgn", "my $(x)")).err, HasSubstr("using the games"));
   EXPECT_THAT(harmless_refusal(tune("b.pgn", "my $(x)")), HasSubstr("--data 'my $(x)/games'"));
   fs::remove(dir / "my $(x)/config.textproto");
-  EXPECT_THAT(harmless_refusal(tune("b.pgn", "my $(x)")), HasSubstr("other files"));
+  EXPECT_THAT(harmless_refusal(tune("b.pgn", "my $(x)")), HasSubstr("cannot extend"));
 }
 
 TEST_F(FineTuningOutputs, AnOriginOfFormat1IsCheckedByItsGames) {
-  json_of(tune("a.pgn"));
+  // Such a run has its games in the files' order, as a preset's run still does.
+  json_of({"train", "--preset", "tiny", "--pgn", "a.pgn", "--out", "old", "--steps", "1",
+           "--batch-size", "2"});
+  fs::create_directory(dir / "mine");
+  fs::rename(dir / "old/games", dir / "mine/games");
+  json_of(
+      {"train", "--from", "net.pb.gz", "--data", "mine/games", "--out", "mine", "--steps", "2"});
   const std::string current = bytes_of("mine/games/.origin");
   write_file(dir / "mine/games/.origin",
              "tabiya pgn origin 1\n" + std::to_string(bytes_of("a.pgn").size()) + " bytes\n");

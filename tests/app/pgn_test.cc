@@ -193,7 +193,7 @@ TEST_F(Pgn, OneCommandFitsANetToAPlayerAndResumes) {
   const auto again = json_of(all);
   EXPECT_EQ(again["steps"], 0);
   EXPECT_EQ(again["move_match"], first["move_match"]);
-  EXPECT_THAT(refusal(1, fit), HasSubstr("other filters"));
+  EXPECT_THAT(refusal(1, fit), HasSubstr("cannot extend"));
   EXPECT_THAT(
       refusal(1, {"train", "--from", "mine/best.pb.gz", "--data", "mine/games", "--out", "mine"}),
       HasSubstr("belongs to a run that started from"));

@@ -39,6 +39,7 @@ struct Converted {
   int64_t opponent_positions = 0;
   int64_t opening_positions = 0;
   std::string gzipped;
+  chess::PgnTags tags;
 };
 
 /// Its lines count from the block's first.
@@ -87,6 +88,7 @@ ConvertedBlock convert(const Block& block, bool ends_at_damage, GameFilter filte
     next = parser.next();
     if (ends_at_damage && !next && game->last_word.empty()) game->fault = {"cut short", game->line};
     games.push_back(convert(*game, filter, spec));
+    if (games.back().positions > 0) games.back().tags = std::move(game->tags);
   }
   return {std::move(games), parser.last_line() - 1, std::move(filter)};
 }
@@ -259,6 +261,7 @@ class Import {
     counts_.opponent_positions += game.opponent_positions;
     counts_.opening_positions += game.opening_positions;
     counts_.forfeits += game.is_forfeit ? 1 : 0;
+    if (listener_.tags) listener_.tags(game.tags);
     listener_.game(game.gzipped, counts_);
   }
 

@@ -60,6 +60,8 @@ struct ImportListener {
   /// It gets the first few warnings of each kind, and at the end the number of the others.
   std::function<void(const std::string&)> warning;
   std::function<void(const ImportCounts&)> progress;
+  /// If present, it gets the tags of each game just before `game` gets the game.
+  std::function<void(const chess::PgnTags&)> tags;
 };
 
 /// Throws an Error if the encoding is unknown.

@@ -79,6 +79,26 @@ TEST(Teacher, MixesItsOpinionsIntoTheTargets) {
       1e-6);
 }
 
+TEST(Teacher, ItsShareOfThePolicyGrowsAsMenLeaveTheBoard) {
+  const tabiya::testing::TempDir dir;
+  const ModelSpec model = older_config(kSmallTower).model;
+  save_net(dir / "teacher.pb", {model, initial_parameters(model, 2)});
+  Batch batch = synthetic_batch(3, 1);
+  auto& positions = std::get<CompactPositions>(batch.positions);
+  std::ranges::fill(positions.plane_values.mutable_values<float>(), 1.0F);
+  const auto masks = positions.plane_masks.mutable_values<int64_t>();
+  std::ranges::fill(masks, 0);
+  for (const auto& [row, men] : {std::pair(0, 32), {1, 27}, {2, 10}})
+    masks[row * kPlanes + 11] = (int64_t{1} << men) - 1;
+  const auto change = [&](float share, std::optional<float> in_opening) {
+    const Teacher teacher({dir / "teacher.pb", share, 0, in_opening}, model, {});
+    return teacher.teach(batch).probabilities() - batch.probabilities();
+  };
+  const Tensor shares = Tensor::from(std::vector{0.2F, 0.4F, 0.6F}, {3, 1});
+  expect_outputs({{"policy", change(0.6F, 0.2F)}}, {{"policy", shares * change(1, std::nullopt)}},
+                 1e-6);
+}
+
 TEST(Losses, OfTheReplyAndOfTheSquaredScore) {
   const Config config = older_config(kSmallTower, {"training.losses.policy[0].opponent_reply=true",
                                                    "training.losses.value[0].squared_error=true"});

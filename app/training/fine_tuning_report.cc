@@ -1,0 +1,101 @@
+#include "tabiya/app/training/fine_tuning_report.h"
+
+#include <fmt/core.h>
+
+namespace tabiya::app {
+namespace {
+
+using Outcome = leela::FineTuning::Outcome;
+
+std::string move_match_text(const Outcome& outcome) {
+  const leela::BestNet::MoveMatch& match = outcome.move_match;
+  std::string text = fmt::format("Move match on {} {} positions: ", match.positions,
+                                 leela::label_of(match.provenance));
+  const double noise = 100 * match.noise();
+  if (match.last_step == 0)
+    return text + fmt::format("{:.1f}% before (±{:.1f})\n", 100 * match.best, noise);
+  if (outcome.best_step == 0) {
+    return text + fmt::format("{:.1f}% before, {:.1f}% at step {} (each ±{:.1f})\n",
+                              100 * match.best, 100 * match.last, match.last_step, noise);
+  }
+  if (match.initial) text += fmt::format("{:.1f}% before, ", 100 * *match.initial);
+  return text + fmt::format("{:.1f}% after (each ±{:.1f})\n", 100 * match.best, noise);
+}
+
+std::string best_step_text(const Outcome& outcome) {
+  if (outcome.move_match.last_step == 0)
+    return "No trained weights have been measured yet, so the best net is the first\n";
+  if (outcome.best_step == 0) return "Training has not helped, so the best net is that of step 0\n";
+  return fmt::format("The best net is that of step {}{}\n", outcome.best_step,
+                     outcome.is_chosen ? "" : ", the latest: there are too few games to choose on");
+}
+
+std::string phases_text(const leela::PersonalReport& report) {
+  std::string text = fmt::format(
+      "\nMove match on the newest {} of the {} games, which the net had not seen:\n"
+      "               Positions  Before   After   Gain  95% interval    Loss before, after\n",
+      report.held_out_games, report.games);
+  for (const leela::PhaseResult& phase : report.phases) {
+    const auto& [before, after, low, high] = phase.move_match;
+    text += fmt::format("  {:<13}{:>9}{:>7.1f}%{:>7.1f}%{:>+7.1f}  {:<16}{:.3f}, {:.3f}\n",
+                        phase.label(), phase.positions, 100 * before, 100 * after,
+                        100 * (after - before),
+                        fmt::format("{:+.1f} to {:+.1f}", 100 * low, 100 * high), phase.loss.before,
+                        phase.loss.after);
+  }
+  return text;
+}
+
+std::string repertoire_text(const std::vector<leela::RepertoireLine>& lines) {
+  if (lines.empty()) return "";
+  std::string text =
+      "\nThe commonest lines, with the player's and the nets' chances of the last move:\n"
+      "  Games  Player  Before   After\n";
+  for (const leela::RepertoireLine& line : lines) {
+    text += fmt::format("{:>7}{:>7.0f}%{:>7.0f}%{:>7.0f}%  {}\n", line.games, 100 * line.share,
+                        100 * line.before, 100 * line.after, line.text);
+  }
+  return text;
+}
+
+std::string level_text(const leela::PersonalReport& report) {
+  constexpr double kClearlyMore = 1.1;
+  std::string text =
+      fmt::format("\nHuman mode has temperature {:.2f} after the opening", report.temperature);
+  if (!report.error_ratio) return text + ", the default\n";
+  text +=
+      fmt::format(", and errs {:.2f} times as much as the player, as the base net judges them\n",
+                  *report.error_ratio);
+  if (*report.error_ratio > kClearlyMore)
+    text += "With no search, this net is weaker than the player\n";
+  return text;
+}
+
+}  // namespace
+
+Report fine_tuning_report(const Outcome& outcome) {
+  const leela::BestNet::MoveMatch& match = outcome.move_match;
+  Json json = {{"after", match.best},
+               {"last", match.last},
+               {"noise", match.noise()},
+               {"positions", match.positions},
+               {"held_out", match.provenance == leela::Provenance::kHeldOut}};
+  if (match.initial) json.push_back({"before", *match.initial});
+  Report report = {"", {{"move_match", json}, {"best_step", outcome.best_step}}};
+  const std::optional<leela::PersonalReport>& personal = outcome.personal;
+  const bool has_table = personal && !personal->phases.empty() && outcome.best_step > 0;
+  report.text =
+      (has_table ? phases_text(*personal) : move_match_text(outcome)) + best_step_text(outcome);
+  if (!personal) return report;
+  if (personal->learned_held_out) {
+    report.text += fmt::format(
+        "It is blended with {:.0f}% of the base net. After it was measured, it has learned the "
+        "newest games too\n",
+        100 * (1 - personal->trained_share));
+  }
+  report.text += repertoire_text(personal->repertoire) + level_text(*personal) + '\n';
+  report.json.push_back({"personal", Json::parse(personal->json())});
+  return report;
+}
+
+}  // namespace tabiya::app

@@ -1,0 +1,33 @@
+#pragma once
+
+// What follows the training of a net on people's games: the blend with the base net, the
+// measurements, and the final training on the games that were held out.
+
+#include <atomic>
+
+#include "tabiya/leela/config/config.h"
+#include "tabiya/leela/netfile/net_file.h"
+#include "tabiya/leela/recipes/dated_games.h"
+#include "tabiya/leela/run/personal_report.h"
+
+namespace tabiya::leela {
+
+struct PersonalNet {
+  Net net;
+  PersonalReport report;  ///< Its `step` and `checksum` are left to the caller.
+};
+
+struct FinishingOptions {
+  Device device;
+  uint64_t seed = 0;
+  const std::atomic<bool>* stop = nullptr;
+};
+
+/// The final training takes at most this share of the steps that came before it.
+inline constexpr double kFinalTrainingShare = 0.35;
+
+/// `trained` is the best net of the config's run on `games`. Throws Interrupted after a stop.
+PersonalNet finish_personal_net(const Config& config, const DatedGames& games, const Net& trained,
+                                const FinishingOptions& options, RunListener& listener);
+
+}  // namespace tabiya::leela

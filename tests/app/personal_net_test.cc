@@ -1,0 +1,123 @@
+// One command makes a net that plays like a person.
+
+#include "tabiya/engine/io/file.h"
+#include "tabiya/leela/netfile/net_file.h"
+#include "tests/app/program.h"
+
+namespace tabiya::app::testing {
+namespace {
+
+namespace fs = std::filesystem;
+using ::testing::AllOf;
+using ::testing::HasSubstr;
+using ::testing::Not;
+
+class PersonalNet : public ProgramTest {
+ protected:
+  PersonalNet() {
+    write_file(dir / "a.pgn", games(0, 60));
+    json_of(train + Words{"--steps", "1"});
+  }
+
+  /// Returns Ann's games [first, end), newest first. From game `change` on she has another first
+  /// move.
+  static std::string games(int first, int end, int change = 1000) {
+    const Words replies = {"a6", "a5", "b6", "b5", "c6", "c5", "d6", "d5"};
+    const Words seconds = {"e6", "e5", "f6", "f5", "g6", "h6", "Nf6", "Nh6", "g5"};
+    std::string text;
+    for (int i = end - 1; i >= first; --i) {
+      text += "[White \"Ann\"]\n[Date \"" + std::to_string(1900 + i) + ".01.01\"]\n1. " +
+              (i < change ? "h4 " : "h3 ") + replies[i % 8] + " 2. a4 " + seconds[i / 8] +
+              " 3. Ra3 1-0\n";
+    }
+    return text;
+  }
+
+  static Words fit(const std::string& pgn, const Words& from = {"nets/1.pb.gz"}) {
+    return Words{"train", "--pgn",        pgn, "--player", "ann", "--out",
+                 "it's",  "--batch-size", "8", "--from"} +
+           from + Words{"--set", "training.lr_schedule[0].lr[1]=0.02"};
+  }
+};
+
+TEST_F(PersonalNet, IsMeasuredOnTheNewestGamesAndThenLearnsThem) {
+  write_file(dir / "a.pgn", games(0, 60, 54));
+  const auto result = json_of(fit("a.pgn"));
+  const auto& personal = result["personal"];
+  EXPECT_EQ(personal["held_out_games"], 6);
+  // No game that it had seen begins as the newest do.
+  EXPECT_LE(result["move_match"]["after"], 2.0 / 3);
+  EXPECT_EQ(personal["phases"][0]["move_match"]["after"], result["move_match"]["after"]);
+  EXPECT_EQ(personal["learned_held_out"], true);
+  EXPECT_EQ(personal["repertoire"][0]["text"], "1. h3");
+  EXPECT_EQ(personal["repertoire"][0]["share"], 0.1);
+  const auto chance_of_h3 = [&](const char* net) {
+    const auto policy = json_of({"position", "--net", net})["policy"];
+    for (const auto& move : policy) {
+      if (move["move"] == "h2h3") return move["p"].get<double>();
+    }
+    return -1.0;
+  };
+  EXPECT_GT(chance_of_h3("it's/best.pb.gz"), 2 * chance_of_h3("it's/selected.pb.gz"));
+  EXPECT_EQ(leela::load_net(dir / "it's/best.pb.gz").net.human_temperature,
+            personal["temperature"].get<float>());
+  EXPECT_THAT(read_file(dir / "it's/lichess-bot.yml", 1 << 20),
+              AllOf(HasSubstr("/it''s/best.pb.gz'\n"), HasSubstr("Human: true")));
+}
+
+TEST_F(PersonalNet, NewGamesExtendTheRun) {
+  const auto first = json_of(fit("a.pgn"));
+  write_file(dir / "it's/lichess-bot.yml", "my token");
+  write_file(dir / "a.pgn", "\n" + games(0, 60));
+  EXPECT_EQ(json_of(fit("a.pgn"))["steps"], 0);
+  write_file(dir / "b.pgn", games(1, 72));
+  EXPECT_THAT(refusal(1, fit("b.pgn")), HasSubstr("cannot extend the run"));
+
+  write_file(dir / "a.pgn", games(0, 72));
+  const auto longer = json_of(fit("a.pgn"));
+  EXPECT_EQ(longer["resumed"], true);
+  EXPECT_GT(longer["step"], first["step"]);
+  EXPECT_EQ(longer["personal"]["games"], 72);
+  EXPECT_EQ(longer["measured"]["held_out"][0]["held_out"], true);
+  EXPECT_EQ(longer["measured"]["held_out"][0]["positions"], 7 * 3);
+  EXPECT_EQ(json_of(fit("a.pgn"))["personal"], longer["personal"]);
+  EXPECT_EQ(read_file(dir / "it's/lichess-bot.yml", 1 << 20), "my token");
+}
+
+TEST_F(PersonalNet, OlderGamesNeverPushTrainedOnesIntoTheHeldOutGames) {
+  write_file(dir / "b.pgn", games(50, 70));
+  json_of(fit("b.pgn"));
+  write_file(dir / "b.pgn", games(0, 70));
+  const auto longer = json_of(fit("b.pgn"));
+  // Validation skips the games that the run has trained on.
+  EXPECT_EQ(longer["measured"]["held_out"][0]["positions"], 7 * 3);
+}
+
+TEST_F(PersonalNet, StartsFromTheNetThatFitsBest) {
+  json_of(fit("a.pgn"));
+  fs::copy(dir / "it's/best.pb.gz", dir / "nets/2.pb.gz");
+  fs::copy(dir / "nets/1.pb.gz", dir / "nets/3.pb.gz");
+  fs::remove_all(dir / "it's");
+  EXPECT_THAT(json_of(fit("a.pgn", {"nets"}))["personal"]["base"].get<std::string>(),
+              ::testing::EndsWith("nets/2.pb.gz"));
+  EXPECT_EQ(json_of(fit("a.pgn", {"nets/1.pb.gz", "nets/2.pb.gz"}))["steps"], 0);
+  EXPECT_THAT(refusal(1, fit("a.pgn", {"it's/games"})), HasSubstr("has no net"));
+}
+
+TEST_F(PersonalNet, NamesThePlayerWhoIsInEveryGame) {
+  const Outcome outcome =
+      run({"train", "--from", "nets/1.pb.gz", "--pgn", "a.pgn", "--out", "all", "--steps", "1"});
+  EXPECT_THAT(outcome.err, HasSubstr("add --player Ann"));
+  EXPECT_THAT(run(fit("a.pgn")).err, Not(HasSubstr("--player")));
+}
+
+TEST_F(PersonalNet, OneOrTwoGamesAreEnoughToRun) {
+  for (const int count : {1, 2}) {
+    fs::remove_all(dir / "it's");
+    write_file(dir / "b.pgn", games(0, count));
+    EXPECT_TRUE(fs::exists(dir / json_of(fit("b.pgn"))["net"].get<std::string>()));
+  }
+}
+
+}  // namespace
+}  // namespace tabiya::app::testing
