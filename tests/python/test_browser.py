@@ -4,6 +4,7 @@ import http.client
 import io
 import json
 import os
+import random
 import shutil
 import socket
 import unittest
@@ -25,6 +26,20 @@ FORCED_WIN = "7k/1P6/8/8/8/8/6R1/R3K3 w Q - 0 1"
 needs_browser = unittest.skipUnless(
     shutil.which("chromedriver") or os.environ.get("CI") == "true", "there is no chromedriver"
 )
+
+
+def games_of_a_player(count):
+    """NAME opens with 1. e4 e5 2. f4, and then both sides move at random."""
+    choose = random.Random(1).choice
+    for _ in range(count):
+        board = chess.Board()
+        for move in ("e4", "e5", "f4"):
+            board.push_san(move)
+        while board.ply() < 16 and not board.is_game_over():
+            board.push(choose(list(board.legal_moves)))
+        game = chess.pgn.Game.from_board(board)
+        game.headers.update(White="NAME", Result=board.result().replace("*", "1-0"))
+        yield f"{game}\n\n"
 
 
 class WithServer(InFolder):
@@ -205,6 +220,21 @@ class Pages(WithServer):
         self.assertIn("metrics.metric[elo].match.games", self.find("#differences").text)
         Select(self.find("#run")).select_by_index(1)
         self.assertIn("b/nets/", self.find("dl").text)
+
+    def test_the_report_of_a_fine_tune_and_its_board(self):
+        (self.folder / "my.pgn").write_text("".join(games_of_a_player(150)))
+        games = ("--pgn", "my.pgn", "--player", "NAME", "--steps", "4", "--threads", "1")
+        result = self.tabiya("train", "--from", self.make_net("base.pb.gz"), *games, "--out", "me")
+        self.open_report(result["report"])
+        self.assertIn(f"{result['move_match']['after']:.1%}", self.find("#verdict").text)
+        self.assertIn("Opening", self.find("#phases").text)
+        self.assertIn("1. e4 e5 2. f4", self.find("#repertoire").text)
+        self.assertEqual(self.count("#repertoire .arrow"), self.count("#repertoire .board"))
+        with self.serving("me") as address:
+            self.browser.get(address)
+            self.settle()
+            self.assertEqual(self.find("h1").get_attribute("title"), "best.pb.gz")
+            self.assertEqual(Select(self.find("#level")).first_selected_option.text, "Human mode")
 
 
 class Server(WithServer):

@@ -12,7 +12,7 @@ function section(title, note, ...children) {
     ...children);
 }
 
-function table(heads, rows, attributes = {}) {
+function table(heads, rows, attributes) {
   return element("div", {class: "card scroll"}, element("table", attributes,
     element("thead", {}, element("tr", {}, heads.map((head) => element("th", {}, head)))),
     element("tbody", {}, rows.map((row) =>
@@ -63,18 +63,21 @@ function boardCard(title, note, position, arrows, ...below) {
     element("figcaption", {}, element("h3", {}, title), muted(note)), ...below);
 }
 
-function moveMatch({phases, held_out_games: games}) {
+function phaseCard({label, positions, move_match: match}) {
+  return element("div", {class: "card phase"},
+    element("div", {class: "heading"}, element("h3", {}, label),
+      muted(`${count(positions)} positions`)),
+    bars([["Before", match.before, true], ["After", match.after]]),
+    element("p", {}, element("strong", {}, `${points(match.after - match.before)} points `),
+      element("span", {class: "muted"},
+        `${points(match.gain_low)} to ${points(match.gain_high)} (95%)`)));
+}
+
+function moveMatch({phases, held_out_games: games, learned_held_out: hasLearnedThem}) {
   return section("Move match by phase",
     `How often the net's first choice is the move that was played, in ${count(games)} held-out ` +
-    "games.",
-    table(["Phase", "Move match", "Gain in points (95% interval)", "Positions"],
-      phases.map(({label, positions, move_match: match}) => [
-        label,
-        bars([["Before", match.before, true], ["After", match.after]]),
-        [element("strong", {}, points(match.after - match.before)),
-          ` (${points(match.gain_low)} to ${points(match.gain_high)})`],
-        count(positions),
-      ]), {id: "phases"}));
+    `games.${hasLearnedThem ? " The final net then learned those too." : ""}`,
+    element("div", {class: "grid phases", id: "phases"}, phases.map(phaseCard)));
 }
 
 function repertoire(lines) {

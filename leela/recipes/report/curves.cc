@@ -112,6 +112,7 @@ std::vector<Curve> read_curves(const StoredRun& run) {
     curve.label = *label;
     if (curve.label == std::string(kHeldOutAlias) + " sample")
       curve.label = curve.is_held_out ? "held-out" : "validation";
+    if (curve.label == std::string(kSelectionAlias) + " sample") curve.label = kSelectionAlias;
     curves.push_back(std::move(curve));
   }
   std::ranges::stable_partition(curves, &Curve::is_training);
