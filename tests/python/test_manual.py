@@ -105,7 +105,7 @@ def interrupt(command, folder):
     child = subprocess.Popen(
         ["bash", "-c", "exec timeout --foreground 120 " + command.partition(">")[0]],
         cwd=folder,
-        env=ENVIRONMENT | {"TERM": "xterm"},
+        env=ENVIRONMENT | {"TERM": "xterm", "BROWSER": "true"},
         stdin=theirs,
         stdout=theirs,
         stderr=theirs,

@@ -17,7 +17,7 @@ const TAGS = [
   ["Strength", /^rating$/, "Puzzle rating", rounded],
   ["Strength", /^solved$/, "Puzzles solved", share],
   ["Strength", /^selfplay\/draw_share$/, "Draws in self-play", share],
-  ["Strength", /^selfplay\/game_length$/, "Length of self-play games"],
+  ["Strength", /^selfplay\/game_length$/, "Plies in a self-play game"],
   ["Training", /^(loss|Total Loss)$/, "Loss"],
   ["Training", /^(unweighted_losses\/policy\/|Policy Loss$)/, "Policy loss"],
   ["Training", /^accuracies\/policy\//, "Policy accuracy", share],
@@ -29,7 +29,7 @@ const TAGS = [
   ["More", /^unweighted_losses\/movesleft\//, "Moves-left loss"],
   ["More", /^grad_norm$/, "Gradient norm"],
   ["More", /^data_wait_share$/, "Time waiting for data", share],
-  ["More", /^selfplay\/games$/, "Self-play games"],
+  ["More", /^selfplay\/games$/, "Games in each round"],
   ["More", /(?:)/, ""],
 ];
 

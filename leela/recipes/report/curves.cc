@@ -5,6 +5,7 @@
 #include <fstream>
 #include <numeric>
 #include <sstream>
+#include <utility>
 
 #include "tabiya/leela/run/metrics/record_formats.h"
 #include "tabiya/leela/run/recorder.h"
@@ -110,6 +111,11 @@ std::vector<Curve> read_curves(const StoredRun& run) {
     if (curve.tags.empty()) continue;
     curve.is_training = curve.tags.contains("lr") || curve.tags.contains("LR");
     curve.label = *label;
+    if (name == "selfplay" && !curve.is_training) {
+      // Its Elo is against the first net, and must not share a chart with that of a match.
+      for (auto& [tag, series] : std::exchange(curve.tags, {}))
+        curve.tags["selfplay/" + tag] = std::move(series);
+    }
     if (curve.label == std::string(kHeldOutAlias) + " sample")
       curve.label = curve.is_held_out ? "held-out" : "validation";
     if (curve.label == std::string(kSelectionAlias) + " sample") curve.label = kSelectionAlias;

@@ -88,8 +88,8 @@ void judge_personal(const PhaseResult& all, Verdict& verdict) {
 
 void judge_selfplay(const Estimate& elo, Verdict& verdict) {
   verdict.text = fmt::format(
-      "After self-play the net scores {:+.0f} Elo against the first one, with a 95% interval of "
-      "{:+.0f} to {:+.0f}. {}",
+      "After the last round, the net is rated {:+.0f} Elo against the first one, with no search "
+      "(95% interval: {:+.0f} to {:+.0f}). {}",
       elo.value, elo.low, elo.high,
       elo.low > 0    ? "It has become stronger."
       : elo.high < 0 ? "It has become weaker."
@@ -144,8 +144,11 @@ void add_figures(const RunFacts& facts, const MainCurve& main, Verdict& verdict)
     figures.push_back({"Puzzle rating", fmt::format("{:.0f}", rating->value),
                        fmt::format("{:.0f} to {:.0f} (95%)", rating->low, rating->high)});
   }
-  // A personal run delivers another net than that of its last step.
-  if (main.curve != nullptr && whole_games(facts) == nullptr) {
+  if (const Series* draws = series_of(facts, "selfplay/draw_share")) {
+    figures.push_back(
+        {"Draws in self-play", percent(draws->last()), "from " + percent(draws->first())});
+  } else if (main.curve != nullptr && whole_games(facts) == nullptr) {
+    // Self-play's games change, and a personal run does not deliver the net of its last step.
     figures.push_back({main.loss_name(), fmt::format("{:.3f}", main.loss->last()),
                        fmt::format("from {:.3f}", main.loss->first())});
     if (main.accuracy != nullptr && !main.curve->is_training) {
@@ -175,7 +178,9 @@ std::optional<std::string> train_command(const RunFacts& facts) {
   const Config& config = run.config;
   const StageSpec* files =
       config.loader.stages.empty() ? nullptr : config.loader.stage_before<ProviderSpec>("");
-  if (files == nullptr || series_of(facts, "selfplay/games") != nullptr) return std::nullopt;
+  const bool is_known =
+      config.name == kFineTuning || std::ranges::count(preset_names(), config.name) > 0;
+  if (files == nullptr || !is_known) return std::nullopt;
   return fmt::format(
       "tabiya train {} --data {} --out {}",
       config.name == kFineTuning ? "--from " + shell_word(config.training.initial_weights)

@@ -73,9 +73,9 @@ TEST_F(Report, AGainIsClaimedOnlyIfItsIntervalExcludesZero) {
        {std::tuple(5, 95, "stronger"), {-5, 95, "may be chance"}, {-95, -5, "weaker"}}) {
     write_file(run / "metrics/selfplay/metrics.jsonl", json{{"step", 0},
                                                             {"time", 1},
-                                                            {"selfplay/elo", (low + high) / 2},
-                                                            {"selfplay/elo_low", low},
-                                                            {"selfplay/elo_high", high}}
+                                                            {"elo", (low + high) / 2},
+                                                            {"elo_low", low},
+                                                            {"elo_high", high}}
                                                            .dump());
     EXPECT_THAT(verdict(), HasSubstr(claim));
   }
