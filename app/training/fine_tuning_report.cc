@@ -59,14 +59,13 @@ std::string repertoire_text(const std::vector<leela::RepertoireLine>& lines) {
 }
 
 std::string level_text(const leela::PersonalReport& report) {
-  constexpr double kClearlyMore = 1.1;
   std::string text =
       fmt::format("\nHuman mode has temperature {:.2f} after the opening", report.temperature);
   if (!report.error_ratio) return text + ", the default\n";
   text +=
       fmt::format(", and errs {:.2f} times as much as the player, as the base net judges them\n",
                   *report.error_ratio);
-  if (*report.error_ratio > kClearlyMore)
+  if (*report.error_ratio > 1.1 && report.temperature < 0.3)
     text += "With no search, this net is weaker than the player\n";
   return text;
 }
@@ -87,12 +86,12 @@ Report fine_tuning_report(const Outcome& outcome) {
   report.text =
       (has_table ? phases_text(*personal) : move_match_text(outcome)) + best_step_text(outcome);
   if (!personal) return report;
-  if (personal->learned_held_out) {
-    report.text += fmt::format(
-        "It is blended with {:.0f}% of the base net. After it was measured, it has learned the "
-        "newest games too\n",
-        100 * (1 - personal->trained_share));
+  if (outcome.best_step > 0 && personal->trained_share < 1) {
+    report.text += fmt::format("It is blended with {:.0f}% of the base net\n",
+                               100 * (1 - personal->trained_share));
   }
+  if (personal->learned_held_out)
+    report.text += "After it was measured, it has learned the newest games too\n";
   report.text += repertoire_text(personal->repertoire) + level_text(*personal) + '\n';
   report.json.push_back({"personal", Json::parse(personal->json())});
   return report;

@@ -9,7 +9,6 @@
 
 #include "tabiya/chess/san.h"
 #include "tabiya/chess/uci.h"
-#include "tabiya/leela/play/human.h"
 
 namespace tabiya::leela {
 namespace {
@@ -18,11 +17,13 @@ struct GameSums {
   double positions = 0;
   double before = 0;
   double after = 0;
+  double squared_gains = 0;
 
   void add(double value_before, double value_after) {
     ++positions;
     before += value_before;
     after += value_after;
+    squared_gains += std::pow(value_after - value_before, 2);
   }
 };
 
@@ -31,15 +32,18 @@ double t_quantile(double degrees) {
   return 1.96 + 2.4 / degrees + 3 / std::pow(degrees, 2) + 5.3 / std::pow(degrees, 4);
 }
 
-/// The interval comes from the cluster-robust standard error of a mean.
+/// The interval comes from the cluster-robust standard error of a mean. A few games may agree by
+/// chance, so it is never taken to be less than that of independent positions.
 PairedMeans paired_means(const std::vector<GameSums>& games) {
   GameSums all;
   for (const GameSums& game : games)
-    all = {all.positions + game.positions, all.before + game.before, all.after + game.after};
+    all = {all.positions + game.positions, all.before + game.before, all.after + game.after,
+           all.squared_gains + game.squared_gains};
   const double gain = (all.after - all.before) / all.positions;
   double squares = 0;
   for (const GameSums& game : games)
     squares += std::pow(game.after - game.before - gain * game.positions, 2);
+  squares = std::max(squares, all.squared_gains - gain * gain * all.positions);
   const auto count = static_cast<double>(games.size());
   const double margin =
       t_quantile(count - 1) * std::sqrt(squares * count / (count - 1)) / all.positions;
@@ -81,8 +85,8 @@ std::optional<PhaseResult> compare(std::span<const Decision> before,
 std::vector<PhaseResult> compare_by_phase(std::span<const Decision> before,
                                           std::span<const Decision> after) {
   std::vector<PhaseResult> results;
-  for (const Phase& phase : {kAllPlies, Phase{"opening", 0, kOpeningPlies},
-                             Phase{"from_ply_10", kOpeningPlies}, kLatePlay}) {
+  for (const Phase& phase :
+       {kAllPlies, Phase{"opening", 0, kOpeningPlies}, kAfterOpening, kLatePlay}) {
     if (const auto result = compare(before, after, phase)) results.push_back(*result);
   }
   return results;

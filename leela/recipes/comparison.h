@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include "tabiya/leela/play/human.h"
 #include "tabiya/leela/recipes/recorded_games.h"
 #include "tabiya/leela/run/personal_report.h"
 
@@ -18,6 +19,7 @@ struct Phase {
   int end_ply = INT32_MAX;
 };
 inline constexpr Phase kAllPlies = {"all"};
+inline constexpr Phase kAfterOpening = {"from_ply_10", kOpeningPlies};
 inline constexpr Phase kLatePlay = {"from_ply_30", 30};
 
 /// `before` and `after` are two nets' decisions in the same games. A game's positions are far from

@@ -211,7 +211,7 @@ std::optional<ImportCounts> convert_by_date(
   Spool spool(folder);
   Chronology chronology;
   UsualName usual_name;
-  const ImportCounts counts =
+  ImportCounts counts =
       import_pgn(spec, {.game = [&](const std::string& bytes, const auto&) { spool.add(bytes); },
                         .warning = [&](const std::string& line) { listener.warning(line); },
                         .progress = progress,

@@ -19,7 +19,8 @@ namespace {
 
 /// A blend with the base net takes back what training has overfitted, and little of what it has
 /// learned.
-constexpr double kUsualTrainedShare = 0.8;
+double usual_trained_share(int64_t games) { return games < 250 ? 0.7 : 0.8; }
+
 constexpr int64_t kRepertoireGames = 1000;
 
 Net blend(const Net& base, Net trained, double share) {
@@ -50,19 +51,30 @@ class Finishing {
     listener_.notice(fmt::format("measuring the net on the newest {} game{}", held_out_.size(),
                                  held_out_.size() == 1 ? "" : "s"));
     const bool has_helped = trained.step > 0;
-    const double share = has_helped ? trained_share(trained) : 0;
+    double share = has_helped ? trained_share(trained) : 0;
     Net net = blend(base_, trained, share);
     const Predictor base = predictor(base_);
     std::vector<Decision> unseen = decisions(net, held_out_);
     PersonalReport report = {
         .base = config_.training.initial_weights,
         .best_step = trained.step,
-        .trained_share = share,
         .games = games_.count,
         .held_out_games = std::ssize(held_out_),
         .phases = compare_by_phase(decisions_of(base, held_out_, options_.stop), unseen)};
 
     std::ranges::move(decisions(net, selection_), std::back_inserter(unseen));
+    // The measurement is over, so from here on all the unseen games may choose.
+    for (const double lower : {0.55, 0.3, 0.15}) {
+      if (lower >= share) continue;
+      Net closer = blend(base_, trained, lower);
+      std::vector<Decision> others = decisions(closer, held_out_);
+      std::ranges::move(decisions(closer, selection_), std::back_inserter(others));
+      if (!(mean_loss(others) < mean_loss(unseen))) break;
+      share = lower;
+      net = std::move(closer);
+      unseen = std::move(others);
+    }
+    report.trained_share = share;
     const HumanTemperature human = fit_human_temperature(unseen, base, options_.stop);
     report.temperature = human.temperature;
     report.error_ratio = human.error_ratio;
@@ -89,15 +101,16 @@ class Finishing {
     return decisions_of(predictor(net), games, options_.stop);
   }
 
-  /// A few games are too noisy to choose on, so another share must be clearly better in late play,
-  /// which is where training does harm.
+  /// A few games are too noisy to choose on, so another share must be clearly better after the
+  /// opening. A higher one must be so in late play, which is where training does harm.
   double trained_share(const Net& trained) const {
-    double best = kUsualTrainedShare;
+    double best = usual_trained_share(games_.count);
     if (selection_.size() < 2) return best;
     std::vector<Decision> to_beat = decisions(blend(base_, trained, best), selection_);
-    for (const double share : {1.0, 0.6, 0.4}) {
+    for (const double share : {1.0, 0.55}) {
       std::vector<Decision> other = decisions(blend(base_, trained, share), selection_);
-      std::optional<PhaseResult> result = compare(to_beat, other, kLatePlay);
+      std::optional<PhaseResult> result =
+          compare(to_beat, other, share > best ? kLatePlay : kAfterOpening);
       if (!result) result = compare(to_beat, other, kAllPlies);
       if (!result || !(result->loss.gain_high < 0)) continue;
       best = share;
@@ -125,15 +138,15 @@ class Finishing {
     return loader;
   }
 
-  /// Every other batch is from the older games, which would otherwise be forgotten. The run itself
+  /// Every third batch is from the older games, which would otherwise be forgotten. The run itself
   /// never learns the newest games, so that they can still measure it once it is extended.
   Net trained_on_newest(Net net) const {
-    constexpr double kPasses = 2.5;
+    constexpr double kPasses = 2;
     constexpr double kShareOfPeakRate = 0.6;
     const int64_t held_out = positions_in(held_out_);
     const int64_t positions = held_out + positions_in(selection_);
     const auto steps =
-        static_cast<int64_t>(2 + std::min(2 * kPasses * static_cast<double>(positions) /
+        static_cast<int64_t>(2 + std::min(1.5 * kPasses * static_cast<double>(positions) /
                                               static_cast<double>(config_.loader.batch_size()),
                                           kFinalTrainingShare * static_cast<double>(net.step)));
     listener_.notice(fmt::format("learning the newest games too, in {} more steps", steps));
@@ -148,7 +161,7 @@ class Finishing {
     for (int64_t step = 0, due = 0; step < steps; ++step) {
       if (options_.stop != nullptr && *options_.stop) throw Interrupted();
       const char* alias = "";
-      if (step % 2 == 1) {
+      if (step % 3 != 0) {
         due += held_out;
         alias = due > 0 ? kHeldOutAlias : kSelectionAlias;
         if (due > 0) due -= positions;

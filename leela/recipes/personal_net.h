@@ -24,7 +24,7 @@ struct FinishingOptions {
 };
 
 /// The final training takes at most this share of the steps that came before it.
-inline constexpr double kFinalTrainingShare = 0.35;
+inline constexpr double kFinalTrainingShare = 0.2;
 
 /// `trained` is the best net of the config's run on `games`. Throws Interrupted after a stop.
 PersonalNet finish_personal_net(const Config& config, const DatedGames& games, const Net& trained,

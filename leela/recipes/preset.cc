@@ -95,7 +95,7 @@ Regularization regularization_of(const PresetPlan& plan, double peak) {
 }
 
 /// The more moves of a player there are, the further a personal net may move from its base. The
-/// numbers are fitted to the later games of one club player, from 100, 500 and 3,668 games.
+/// numbers are fitted to the figures in docs/fine-tuning.md.
 struct PersonalRecipe {
   double rate = 0;
   double teacher_share = 0;
@@ -104,7 +104,7 @@ struct PersonalRecipe {
     constexpr double kPositionsOf100Games = 3300;
     const double size = static_cast<double>(plan.positions()) / kPositionsOf100Games;
     rate = std::clamp(7e-5 * std::pow(size, 0.25), 5e-5, 2e-4);
-    teacher_share = std::clamp(0.8 - 0.3 * std::log10(size), 0.1, 0.9);
+    teacher_share = std::clamp(0.6 - 0.175 * std::log10(size), 0.1, 0.8);
   }
 };
 

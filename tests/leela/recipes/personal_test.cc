@@ -65,6 +65,11 @@ TEST(Comparison, TheIntervalTakesTheGameAsItsUnit) {
   // The mean of ten values that are 0 or 1 has a standard error of 1/6, and t is 2.262.
   EXPECT_NEAR(phases[0].move_match.gain_low, 0.5 - 2.262 / 6, 1e-3);
   EXPECT_NEAR(phases[0].loss.before, std::log(4), 1e-9);
+
+  // If all games gain in every other position, their agreement does not close the interval.
+  for (Decision& one : after) one = decision(*one.game, one.ply, one.ply % 2 == 0 ? 0.75 : 0.25);
+  EXPECT_NEAR(compare_by_phase(before, after)[0].move_match.gain_low,
+              0.5 - 2.262 * 0.5 / std::sqrt(108), 1e-3);
 }
 
 TEST(HumanTemperature, IsLowerForAPlayerWhoErrsLess) {
