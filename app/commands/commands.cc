@@ -16,6 +16,7 @@
   X(report)                \
   X(play)                  \
   X(uci)                   \
+  X(selfplay)              \
   X(match)                 \
   X(puzzles)               \
   X(migrate)               \

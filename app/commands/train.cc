@@ -1,10 +1,13 @@
 #include <fmt/format.h>
 
 #include "tabiya/app/cli/signals.h"
+#include "tabiya/app/daemon/channel.h"
+#include "tabiya/app/dashboard/dashboard.h"
 #include "tabiya/app/data/game_flags.h"
-#include "tabiya/app/training/session.h"
+#include "tabiya/app/training/selfplay_session.h"
 #include "tabiya/leela/netfile/weights_file.h"
 #include "tabiya/leela/recipes/base_net.h"
+#include "tabiya/leela/recipes/selfplay_folder.h"
 #include "tabiya/leela/run/gate.h"
 #include "tabiya/leela/run/ledger.h"
 #include "tabiya/leela/tools/run_tools.h"
@@ -42,14 +45,31 @@ struct Train : TrainingCommand {
                      "Fail if there is no checkpoint, and do not start a run"};
   Overwrite overwrite{*this, {}, "Let --output and --trace replace a file, but never an input"};
   PgnFlags filters{*this};
+  Text teacher{*this, "--teacher", "NET",
+               "Learn this net's outputs; with no games given, it plays them"};
+  Switch selfplay{*this, "--selfplay", "Play, train and measure in rounds, with no games given",
+                  excludes(config_flags.file, config_flags.data, pgn, teacher, steps, from_step)};
+  Integer rounds{*this, "--rounds", integer(1, 1'000'000), "End self-play after N rounds in all",
+                 needs(selfplay)};
+  Switch keep_games{*this, "--keep-games", "Keep the games that leave self-play's window",
+                    needs(selfplay)};
+  SelfPlayFlags play{*this};
+  Switch dashboard{*this, "--dashboard", "Show the run on a dashboard", excludes(json)};
+  Switch status{*this, "--status", "Print the daemon's status lines on stdout, before the result",
+                excludes(json, dashboard)};
 
   Train() {
-    config_flags.encoding.help = "The encoding of the config or the PGN, as in windows-1251";
+    config_flags.encoding.help =
+        "The encoding of the config, the PGN or the book, as in windows-1251";
     for (Flag* flag : filters.all()) flag->rules.needs = {&pgn};
     for (Flag* flag : std::vector<Flag*>{&batches, &until, &resume_only, &no_upload})
       flag->rules.excludes.insert(flag->rules.excludes.end(), {&preset, &from});
+    selfplay.rules.excludes.insert(selfplay.rules.excludes.end(), {&profile.table, &profile.trace});
   }
 
+  bool plays_games() const {
+    return selfplay || (teacher && !config_flags.file && !config_flags.data && pgn.given.empty());
+  }
   Report run() override;
   Report with_config();
   Report write_output(const leela::Config& config, const leela::RunOptions& options);
@@ -63,9 +83,23 @@ Report Train::run() {
   if (overwrite && !output && !profile.trace)
     throw UsageError("--overwrite has no effect without --output or --trace",
                      "to start a run over, use `tabiya init --overwrite`");
+  for (const Flag* flag : play.all()) {
+    if (!flag->given.empty() && !plays_games())
+      throw UsageError(flag->name + " needs --selfplay, or --teacher with no games given");
+  }
+  if (dashboard) {
+    std::vector<std::string> words = words_of(flags, dashboard);
+    words.insert(words.begin(), {"train", status.name});
+    return run_dashboard({words});
+  }
+  if (teacher && config_flags.file)
+    config_flags.set.take("training.teacher.net=" + leela::config_literal(*teacher));
   batch_file = batches;
-  return on_all_ranks({&steps, &time, &until, &preset, &from, &out},
-                      [this] { return config_flags.file ? with_config() : without_config(); });
+  return on_all_ranks({&steps, &time, &until, &preset, &from, &out}, [this] {
+    std::optional<Channel> channel;
+    if (status) channel.emplace([this] { return monitor.status(); }, /*has_config=*/true);
+    return config_flags.file ? with_config() : without_config();
+  });
 }
 
 Report Train::with_config() {
@@ -90,6 +124,8 @@ Report Train::with_config() {
   options.device = machine.devices.follow(config);
   Result result = train(config, options, goal, {});
   if (output && !result.stopped) result.report.append(write_output(config, options));
+  if (teacher && !result.stopped && leela::names_a_message(result.net) && !result.net.empty())
+    result.report.append(student_report(*this, config, result.net, *teacher));
   return result.report;
 }
 
@@ -103,16 +139,19 @@ Report Train::write_output(const leela::Config& config, const leela::RunOptions&
 }
 
 Report Train::without_config() {
-  if (!config_flags.data && pgn.given.empty()) throw UsageError("--data or --pgn is required");
+  if (!config_flags.data && pgn.given.empty() && !plays_games())
+    throw UsageError("--data or --pgn is required", "with no games, use --selfplay or --teacher");
   if (output)
     throw UsageError("--output has no effect with " + (preset ? preset.name : from.name),
                      "name the run's folder with --out");
-  if (config_flags.encoding && pgn.given.empty())
-    throw UsageError("--encoding has no effect without --config or --pgn");
+  if (config_flags.encoding && pgn.given.empty() && !play.book)
+    throw UsageError("--encoding has no effect without --config, --pgn or --book");
   if (!out) throw UsageError("--out is required");
   if (steps.value_or(0) > leela::kMaxPresetSteps)
     throw UsageError(fmt::format("--steps: a preset takes at most {}", leela::kMaxPresetSteps));
   const std::vector<std::filesystem::path> nets = leela::find_nets(from.given);
+  if (nets.size() > 1 && plays_games())
+    throw UsageError("--from names several nets, and there are no games to choose one by");
   for (const std::filesystem::path& net : nets) outputs().add_input(net);
   const leela::PresetRequest request = {
       .name = preset.value_or(leela::kFineTuning),
@@ -122,7 +161,13 @@ Report Train::without_config() {
       .out = *out,
       .steps = steps,
       .seconds = time,
-      .batch_size = config_flags.batch_size};
+      .batch_size = config_flags.batch_size,
+      .teacher = teacher};
+  if (selfplay) return train_by_selfplay(*this, request, play, rounds, keep_games);
+  if (leela::has_selfplay_run(*out))
+    throw Error(*out + ": holds a self-play run",
+                "to go on with it, give --selfplay; or use another --out");
+  if (plays_games()) return train_on_teachers_games(*this, request, play);
   return pgn.given.empty() ? train_preset(request) : with_pgn(request);
 }
 

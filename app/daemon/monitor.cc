@@ -71,6 +71,33 @@ void Monitor::follow(const leela::Config& config, const leela::Run& run, leela::
   read_run(games);
 }
 
+void Monitor::follow(const leela::Config& config, const leela::Run& run,
+                     std::optional<int64_t> last_step) {
+  run_ = &run;
+  const std::lock_guard lock(mutex_);
+  is_set_up_ = true;
+  name_ = config.name;
+  epoch_steps_ = config.training.steps_per_epoch;
+  last_step_ = last_step;
+  epoch_began_at_ = seconds_since_start();
+  read_run(games_);
+}
+
+void Monitor::playing(const leela::Config& config, int64_t games, int64_t planned) {
+  const std::lock_guard lock(mutex_);
+  is_set_up_ = is_playing_ = true;
+  name_ = config.name;
+  games_ = games;
+  games_wanted_ = planned;
+}
+
+void Monitor::round_ended(int64_t round, int64_t step, const leela::Scalars& values) {
+  const std::lock_guard lock(mutex_);
+  step_ = step;
+  selfplay_ = values;
+  selfplay_["round"] = round;
+}
+
 void Monitor::sampled(const leela::MetricsHistory& metrics) {
   const std::lock_guard lock(mutex_);
   last_second_ = metrics.last_bucket(1);
@@ -84,7 +111,7 @@ void Monitor::failed(const std::string& message) {
 
 void Monitor::step(const leela::StepEvent& event) {
   const leela::StepResult& result = event.result;
-  const int64_t games = stop_flag() ? games_ : new_games_->known();
+  const int64_t games = stop_flag() || new_games_ == nullptr ? games_ : new_games_->known();
   {
     const std::lock_guard lock(mutex_);
     read_run(games);
@@ -93,6 +120,7 @@ void Monitor::step(const leela::StepEvent& event) {
     result_ = result;
   }
   warn_of_fallbacks(run_->device());
+  if (new_games_ == nullptr) return;
   if (!result.ended_epoch && seconds_since_start() < logged_at_ + kSecondsBetweenLines) return;
   logged_at_ = seconds_since_start();
   std::string line = fmt::format("step {}  loss {:.4f}", event.step, result.scores.loss);
@@ -137,7 +165,7 @@ void Monitor::epoch_ended() {
 
 void Monitor::read_run(int64_t games) {
   games_ = games;
-  games_wanted_ = run_->games_wanted();
+  if (new_games_ != nullptr) games_wanted_ = run_->games_wanted();
   step_ = run_->step();
   step_in_epoch_ = run_->step_in_epoch();
   skipped_steps_ = run_->skipped_steps();
@@ -145,9 +173,13 @@ void Monitor::read_run(int64_t games) {
   error_ = run_->save_failure();
 }
 
+const char* Monitor::stage() const {
+  return epoch_began_at_ ? "TRAINING" : is_playing_ ? "PLAYING" : "WAITING FOR DATA";
+}
+
 Json Monitor::schedule_json() const {
   const double now = seconds_since_start();
-  return {{"current_stage", epoch_began_at_ ? "TRAINING" : "WAITING FOR DATA"},
+  return {{"current_stage", stage()},
           {"completed_epochs_since_start", epochs_},
           {"new_chunks_since_training_start", games_},
           {"chunks_to_wait", games_wanted_},
@@ -159,16 +191,15 @@ Json Monitor::schedule_json() const {
 }
 
 Json Monitor::training_json() const {
-  const char* stage = !error_.empty()   ? "ERROR"
-                      : epoch_began_at_ ? "TRAINING"
-                      : is_saving_      ? "EXPORTING"
-                                        : "WAITING FOR DATA";
+  const char* state = !error_.empty()                  ? "ERROR"
+                      : !epoch_began_at_ && is_saving_ ? "EXPORTING"
+                                                       : stage();
   Json::array_t streams;
   for (const auto& [name, last] : streams_) {
     streams.emplace_back(Json{{"name", name}, {"step", last.first}, {"loss", last.second}});
   }
   Json json = {{"name", name_},
-               {"stage", stage},
+               {"stage", state},
                {"step", step_},
                {"step_in_epoch", step_in_epoch_},
                {"steps_per_network", epoch_steps_},
@@ -176,9 +207,12 @@ Json Monitor::training_json() const {
                {"limited_by", limiting_stage()},
                {"streams", std::move(streams)}};
   if (!error_.empty()) json.push_back({"error", error_});
+  if (!selfplay_.is_null()) json.push_back({"selfplay", selfplay_});
   if (!result_) return json;
-  const auto steps_left = static_cast<double>(
-      epoch_began_at_ ? std::max<int64_t>(epoch_steps_ - step_in_epoch_, 0) : 0);
+  const auto steps_left =
+      static_cast<double>(last_step_        ? *last_step_ - step_
+                          : epoch_began_at_ ? std::max<int64_t>(epoch_steps_ - step_in_epoch_, 0)
+                                            : 0);
   json.update({{"loss", result_->scores.loss},
                {"unweighted_losses", result_->scores.terms},
                {"grad_norm", result_->gradient_norm},

@@ -10,7 +10,7 @@
 
 namespace tabiya::app {
 
-/// Follows the daemon's run, logs it, and keeps what a status says.
+/// Follows a run, and keeps what a status says. It also logs the daemon's.
 class Monitor final : public SaveLog, public leela::CycleListener {
  public:
   /// The payload of a training_status. Any thread may ask for it.
@@ -20,6 +20,11 @@ class Monitor final : public SaveLog, public leela::CycleListener {
   /// Until this is called, the status is empty. The arguments must live as long as events arrive.
   void follow(const leela::Config& config, const leela::Run& run, leela::Loader& loader,
               leela::NewGames& new_games);
+  /// For `train`, which logs its steps itself and waits for no games. Its training begins here.
+  void follow(const leela::Config& config, const leela::Run& run, std::optional<int64_t> last_step);
+  /// These two are for self-play, between the runs of its rounds.
+  void playing(const leela::Config& config, int64_t games, int64_t planned);
+  void round_ended(int64_t round, int64_t step, const leela::Scalars& values);
   void sampled(const leela::MetricsHistory& metrics);
   void failed(const std::string& message);
 
@@ -44,6 +49,7 @@ class Monitor final : public SaveLog, public leela::CycleListener {
   void read_run(int64_t games);
   Json schedule_json() const;
   Json training_json() const;
+  const char* stage() const;
   std::string limiting_stage() const;
 
   const leela::Run* run_ = nullptr;
@@ -67,6 +73,10 @@ class Monitor final : public SaveLog, public leela::CycleListener {
   Pace pace_;
   bool is_saving_ = false;
   std::string error_;
+
+  std::optional<int64_t> last_step_;
+  bool is_playing_ = false;
+  Json selfplay_;  ///< The last round's metrics, or null.
 
   int64_t epochs_ = 0;
   int64_t games_ = 0;

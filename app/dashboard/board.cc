@@ -140,10 +140,13 @@ int hidden_lines(const std::vector<Line>& lines, int pane_height) {
 
 }  // namespace
 
-void Board::take_message(const std::string& line) {
+bool Board::take_message(const std::string& line) {
   Value message = Value::parse(line, nullptr, /*allow_exceptions=*/false);
-  if (!message.is_object() || message["type"] != "training_status") return take_log(line);
-  if (!message["payload"].contains("training")) return;
+  if (!message.is_object() || message["type"] != "training_status") {
+    take_log(line);
+    return false;
+  }
+  if (!message["payload"].contains("training")) return true;
   status_ = std::move(message["payload"]);
   const Value& now = status_.at("training");
   if (now.contains("loss")) curves_["training"].add(integer(now, "step"), number(now, "loss"));
@@ -153,6 +156,9 @@ void Board::take_message(const std::string& line) {
     curves_[name == "training" ? "training (metric)" : name].add(integer(stream, "step"),
                                                                  number(stream, "loss"));
   }
+  if (const auto round = now.find("selfplay"); round != now.end())
+    elo_["Elo"].add(integer(*round, "round"), number(*round, "elo"));
+  return true;
 }
 
 void Board::take_log(const std::string& line) {
@@ -215,6 +221,15 @@ std::vector<Line> Board::schedule(int width) const {
 }
 
 std::vector<Line> Board::training(int width, int height) const {
+  if (!elo_.empty()) {
+    const Value& round = status_.at("training").at("selfplay");
+    std::vector<Line> lines = plot(elo_, width, height - 1);
+    lines.push_back(
+        {{fmt::format("95%: {:+.0f} to {:+.0f}  {:.0f} plies  {:.0f}% drawn",
+                      number(round, "elo_low"), number(round, "elo_high"),
+                      number(round, "game_length"), 100 * number(round, "draw_share"))}});
+    return lines;
+  }
   if (curves_.empty()) return {{{"No step yet", Style::kDim}}};
   const Value& now = status_.at("training");
   std::vector<Line> lines = plot(curves_, width, height - 1);
@@ -258,7 +273,7 @@ void draw(Screen& screen, const Board& board, Scrolling& scrolling, const Line& 
                   std::span(stages).subspan(scrolling.pipeline));
   screen.put_pane({1 + top, 0, middle, left}, "Training schedule",
                   board.schedule(left - kBorderColumns));
-  screen.put_pane({1 + top, left, middle, width - left}, "Loss",
+  screen.put_pane({1 + top, left, middle, width - left}, board.training_title(),
                   board.training(width - left - kBorderColumns, middle - kBorderRows));
   const std::vector<Line> log = board.log(width - kBorderColumns);
   const int hidden_log = hidden_lines(log, bottom);

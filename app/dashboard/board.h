@@ -13,8 +13,9 @@ namespace tabiya::app {
 /// What the dashboard knows of its daemon, as the lines of each pane.
 class Board {
  public:
-  /// Takes a line of the daemon's stdout. One that is not a status goes to the log.
-  void take_message(const std::string& line);
+  /// Takes a line of the daemon's stdout. One that is not a status goes to the log, and gives
+  /// false.
+  bool take_message(const std::string& line);
   void take_log(const std::string& line);
   /// Records that the daemon has ended. Its last metrics stay, except those that show it as
   /// working.
@@ -23,12 +24,14 @@ class Board {
   Line header() const;
   std::vector<Line> pipeline(int width) const;
   std::vector<Line> schedule(int width) const;
+  const char* training_title() const { return elo_.empty() ? "Loss" : "Elo against the first net"; }
   std::vector<Line> training(int width, int height) const;
   std::vector<Line> log(int width) const;
 
  private:
   nlohmann::json status_;
   Curves curves_;
+  Curves elo_;  ///< A self-play run shows this in place of the losses.
   std::deque<std::string> log_;
 };
 

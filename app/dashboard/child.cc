@@ -38,9 +38,9 @@ std::vector<std::string> DaemonChild::Pipe::read_lines() {
   return lines;
 }
 
-DaemonChild::DaemonChild(const std::vector<std::string>& flags) {
-  std::vector<std::string> words = {std::filesystem::read_symlink("/proc/self/exe"), "lc0-daemon"};
-  words.insert(words.end(), flags.begin(), flags.end());
+DaemonChild::DaemonChild(const std::vector<std::string>& arguments) {
+  std::vector<std::string> words = {std::filesystem::read_symlink("/proc/self/exe")};
+  words.insert(words.end(), arguments.begin(), arguments.end());
   id_ = leela::spawn(words, {in_.reader->get(), out_.writer->get(), err_.writer->get()},
                      /*detached=*/true, "start the program again");
   in_.reader.reset();

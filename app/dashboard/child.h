@@ -11,11 +11,11 @@
 
 namespace tabiya::app {
 
-/// The daemon, as this program's child. If it outlives this object it loses its pipes, and so saves
-/// and stops. Nothing here waits.
+/// The daemon or `train`, as this program's child. If it outlives this object it loses its pipes,
+/// and so saves and stops. Nothing here waits.
 class DaemonChild {
  public:
-  explicit DaemonChild(const std::vector<std::string>& flags);
+  explicit DaemonChild(const std::vector<std::string>& arguments);
 
   void send(const std::string& line) const;
   void signal(int number) const;

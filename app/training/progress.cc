@@ -30,6 +30,7 @@ void Progress::finish() { recent_.steps > 0 ? log(line()) : line_.keep(); }
 
 void Progress::step(const leela::StepEvent& event) {
   if (output_closed()) request_stop();
+  if (monitor != nullptr) monitor->step(event);
   if (event.result.skipped) return;
 
   // The first wait fills the reservoir, and says nothing of the speed to come.

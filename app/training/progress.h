@@ -28,7 +28,8 @@ class Progress : public SaveLog {
     std::optional<double> seconds;
   };
 
-  std::function<void()> after_step;  ///< Called last, for each step that was not skipped.
+  leela::RunListener* monitor = nullptr;  ///< It gets the steps and the metrics too.
+  std::function<void()> after_step;       ///< Called last, for each step that was not skipped.
 
   /// Call it just before training.
   void start(const End& end);
@@ -36,6 +37,9 @@ class Progress : public SaveLog {
   void finish();
 
   void step(const leela::StepEvent& event) override;
+  void measured(const std::string& metric, int64_t step, const leela::Scalars& values) override {
+    if (monitor != nullptr) monitor->measured(metric, step, values);
+  }
   void checkpoint(int64_t step, const std::filesystem::path& folder) override;
   void exported(int64_t step, const std::filesystem::path& file) override;
 

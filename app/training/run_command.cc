@@ -23,6 +23,7 @@
 #include "tabiya/leela/run/gate.h"
 #include "tabiya/leela/run/ranks/follower.h"
 #include "tabiya/leela/run/ranks/leader.h"
+#include "tabiya/leela/tools/played_games.h"
 
 namespace tabiya::app {
 namespace {
@@ -154,7 +155,15 @@ void RunCommand::follow(const std::vector<const Flag*>& shared) {
                           leela::free_memory() / job.ranks_on_host());
     return leela::FollowerSetup::Data{&stream, batches->loader()};
   };
-  leela::follow(*job.group, {describe, open});
+  std::optional<leela::GameMaker> maker;
+  const auto play = [&](const std::string& games) {
+    batches.reset();
+    join(shared);
+    if (!maker)
+      maker.emplace(leela::GameMaker::Options{machine.apply(), job, &stop_flag()}, listener);
+    maker->obey(games);
+  };
+  leela::follow(*job.group, {describe, open, play});
 }
 
 Report RunCommand::on_all_ranks(std::vector<const Flag*> shared,
@@ -249,17 +258,20 @@ leela::RunOptions RunCommand::run_options() const {
   return options;
 }
 
+void RunCommand::open_log(const leela::Config& config) {
+  if (!config.log_file.empty()) outputs().claim_for_update(config.log_file);
+  log_also_to(config.log_file);
+  if (!leela::writes_nets(config)) return;
+  log(fmt::format("the run's nets need lc0 {} or later",
+                  leela::version_text(leela::min_lc0_version(config.model))));
+}
+
 std::unique_ptr<leela::RunData> RunCommand::open_data(const leela::Config& config,
                                                       leela::RunOptions& options,
                                                       leela::LoaderOptions loading) {
   if (!options.may_start || config.exports.upload) leela::require_checkpoint(config);
   leela::check_before_run(config, listener);
-  if (!config.log_file.empty()) outputs().claim_for_update(config.log_file);
-  log_also_to(config.log_file);
-  if (leela::writes_nets(config)) {
-    log(fmt::format("the run's nets need lc0 {} or later",
-                    leela::version_text(leela::min_lc0_version(config.model))));
-  }
+  open_log(config);
   loading.stop = &stop_flag();
   auto data = std::make_unique<leela::RunData>(config, options, batch_file, loading, job, listener);
   options.stop = &catch_stop_signals();

@@ -33,6 +33,7 @@ struct RunCommand : ConfigCommand {
 
   leela::Config read_config() const;
   leela::RunOptions run_options() const;
+  void open_log(const leela::Config& config);
   /// Refuses a run that may not start, opens its log and its data, and completes `options`. From
   /// then on the stop signals are caught.
   std::unique_ptr<leela::RunData> open_data(const leela::Config& config, leela::RunOptions& options,

@@ -7,6 +7,7 @@
 #include "tabiya/app/cli/signals.h"
 #include "tabiya/app/training/fine_tuning_report.h"
 #include "tabiya/app/training/progress.h"
+#include "tabiya/app/training/selfplay_session.h"
 #include "tabiya/app/web/report_file.h"
 #include "tabiya/leela/netfile/weights_file.h"
 #include "tabiya/leela/play/human.h"
@@ -80,14 +81,17 @@ TrainingCommand::Result TrainingCommand::train(const leela::Config& config,
                                                leela::RunOptions options, const leela::Goal& goal,
                                                const Hooks& hooks) {
   profile.claim();
-  const std::unique_ptr<leela::RunData> data = open_data(config, options);
+  const std::unique_ptr<leela::RunData> data =
+      open_data(config, options, {.sampled = std::bind_front(&Monitor::sampled, &monitor)});
   Progress progress;
+  progress.monitor = &monitor;
   leela::FineTuning* const tuning = hooks.fine_tuning;
   if (tuning != nullptr) tuning->prepare(options);
   leela::Run run(config, options, data->source(), progress);
   if (hooks.on_start) hooks.on_start();
   machine.devices.announce(config.model.compute_dtype);
   const std::optional<int64_t> last_step = run.last_step(goal);
+  monitor.follow(config, run, last_step);
   leela::warn_of_zero_rate(config, last_step, run.step(), listener);
   if (last_step == run.step())
     log(fmt::format("nothing to train: the run is at step {}", run.step()));
@@ -121,13 +125,17 @@ TrainingCommand::Result TrainingCommand::train(const leela::Config& config,
   return result;
 }
 
-leela::PresetFolder TrainingCommand::open_preset(leela::PresetRequest& request) {
+void TrainingCommand::complete(leela::PresetRequest& request) const {
   request.device = machine.apply();
   request.overrides = config_flags.overrides();
   request.overrides.encoding.clear();  // Here it is for the PGN files.
   request.job = job;
   request.seconds_used = seconds_since_start;
   request.was_paused = &watch_for_pauses();
+}
+
+leela::PresetFolder TrainingCommand::open_preset(leela::PresetRequest& request) {
+  complete(request);
   return {request, outputs(), listener};
 }
 
@@ -186,15 +194,18 @@ Report TrainingCommand::run_preset(leela::PresetRequest& request) {
   } else if (end) {
     report.text += fmt::format(
         "The schedule is finished. To train further:\n"
-        "  tabiya train {} --data {} --out {} --steps {}{}\n",
+        "  tabiya train {}{} --data {} --out {} --steps {}{}\n",
         request.from ? "--from " + shell_word(config.training.initial_weights)
                      : "--preset " + request.name,
+        request.teacher ? " --teacher " + shell_word(*request.teacher) : "",
         shell_word(request.data), shell_word(request.out),
         std::min(2 * result.step, leela::kMaxPresetSteps),
         machine.devices.device.shell_text() + machine.devices.strict_f32.shell_text());
   }
   report.append(page.finish());
   if (const std::string net = net_of(result, config); !net.empty()) {
+    if (request.teacher && !result.stopped && !leela::is_safetensors(net))
+      report.append(student_report(*this, config, net, *request.teacher));
     report.text += fmt::format("Net: {}\n", net);
     report.json.push_back({"net", net});
     if (leela::is_safetensors(net)) return report;

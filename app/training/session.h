@@ -1,5 +1,6 @@
 #pragma once
 
+#include "tabiya/app/daemon/monitor.h"
 #include "tabiya/app/training/profiling.h"
 #include "tabiya/app/training/run_command.h"
 #include "tabiya/leela/recipes/fine_tuning.h"
@@ -11,6 +12,7 @@ namespace tabiya::app {
 /// together.
 struct TrainingCommand : RunCommand {
   ProfileFlags profile{*this};
+  Monitor monitor;  ///< It keeps the status for a dashboard.
 
   struct Result {
     Report report;
@@ -30,7 +32,9 @@ struct TrainingCommand : RunCommand {
   Result train(const leela::Config& config, leela::RunOptions options, const leela::Goal& goal,
                const Hooks& hooks);
 
-  /// Adds the flags and the job to a request, and locks and checks its folder.
+  /// Adds the flags and the job to a request.
+  void complete(leela::PresetRequest& request) const;
+  /// Completes a request, and locks and checks its folder.
   leela::PresetFolder open_preset(leela::PresetRequest& request);
   /// Writes the preset's config unless it is there, and trains to its schedule's end. If the run is
   /// refused, the `new_games` that the command has written for it are removed again.

@@ -16,6 +16,9 @@ struct Opening {
   chess::History game() const;
 };
 
+/// As in lc0's self-play, a game of this length is a draw.
+inline constexpr int kMaxGamePlies = 450;
+
 /// Without a limit on the plies, a longer line is taken for a whole game and refused.
 inline constexpr int kMaxBookPlies = 60;
 

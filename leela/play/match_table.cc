@@ -6,19 +6,13 @@
 #include "tabiya/leela/util/stopwatch.h"
 
 namespace tabiya::leela {
-namespace {
-
-/// lc0's self-play calls a game of this length a draw.
-constexpr int kMaxPlies = 450;
-
-}  // namespace
 
 size_t MatchTable::Game::side_to_move() const {
   return (history.current().to_move() == chess::kWhite) == record.first_is_white ? 0 : 1;
 }
 
 void MatchTable::Game::check_ending() {
-  if (history.plies() >= kMaxPlies) record.ending = "length";
+  if (history.plies() >= kMaxGamePlies) record.ending = "length";
   const std::optional<chess::Ending> ending = chess::ending_of(history);
   if (ending) record.ending = ending->cause;
   if (ending && ending->is_mate)

@@ -170,7 +170,9 @@ void add_losses(const PresetPlan& plan, const ModelSpec& model, schema::LossConf
   }
   if (!model.value_heads.empty()) {
     add_loss(losses.mutable_value(), model.value_heads, "winner", plan.start ? 0.1F : 1)
-        .set_value_type(may_overfit && plan.has_search_values ? schema::BEST : schema::RESULT);
+        .set_value_type(plan.has_teachers_games || (may_overfit && plan.has_search_values)
+                            ? schema::BEST
+                            : schema::RESULT);
   }
   if (!model.movesleft_heads.empty())
     add_loss(losses.mutable_movesleft(), model.movesleft_heads, "main", may_overfit ? 0.1F : 1);
@@ -184,7 +186,8 @@ void add_training(const PresetPlan& plan, const ModelSpec& model,
       std::max((plan.steps + epochs - 1) / epochs, plan.start ? kMinFineTuningEpoch : kMinEpoch);
   training.mutable_schedule()->set_steps_per_network(static_cast<int32_t>(epoch));
   if (plan.start) training.set_initial_weights(plan.start->net.string());
-  if (plan.dated) add_base_as_teacher(plan, *training.mutable_teacher());
+  if (plan.teacher) training.mutable_teacher()->set_net(plan.teacher->string());
+  if (plan.dated && !plan.teacher) add_base_as_teacher(plan, *training.mutable_teacher());
   add_decay(regularization.peak, 0, plan.steps, training);
   training.mutable_checkpoint()->set_path((plan.out / "checkpoints").string());
   training.mutable_checkpoint()->set_max_to_keep(5);
@@ -373,8 +376,10 @@ std::string preset_config_text(const PresetPlan& plan, const ConfigOverrides& ov
                                : with_absolute_paths(preset_config(plan, overrides).text);
   return fmt::format(
       "# The {} preset, for {} games. Edit it as you like: a repeated command reads this file.\n{}",
-      plan.name, plan.games, compact_text(stored_config(text)));
+      plan.name, plan.games, editable_text(text));
 }
+
+std::string editable_text(const std::string& text) { return compact_text(stored_config(text)); }
 
 std::vector<std::string> large_differences(const Config& config, const PresetPlan& plan) {
   constexpr int kLargeFactor = 3;

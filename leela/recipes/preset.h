@@ -48,6 +48,8 @@ struct PresetPlan {
   int64_t batch_size = 1;
   DType dtype = DType::kF32;
   int64_t steps = 1;
+  std::optional<std::filesystem::path> teacher;  ///< Its outputs replace the games' targets.
+  bool has_teachers_games = false;  ///< The games' search values are a teacher's outputs already.
 
   int64_t positions() const { return games * positions_per_game; }
 };
@@ -62,6 +64,9 @@ int64_t preset_default_steps(const PresetPlan& plan);
 Config preset_config(const PresetPlan& plan, const ConfigOverrides& overrides = {});
 /// Returns that config as the file of a preset's folder.
 std::string preset_config_text(const PresetPlan& plan, const ConfigOverrides& overrides = {});
+
+/// Lays a Config::text out for people to edit.
+std::string editable_text(const std::string& text);
 
 /// Returns a line for each field in which `config` is far from what `plan` would give.
 std::vector<std::string> large_differences(const Config& config, const PresetPlan& plan);

@@ -18,6 +18,7 @@
 #include "tabiya/leela/recipes/preset_fit.h"
 #include "tabiya/leela/run/run_outputs.h"
 #include "tabiya/leela/tools/packs.h"
+#include "tabiya/leela/tools/played_games.h"
 #include "tabiya/leela/util/duration.h"
 #include "tabiya/leela/util/folders.h"
 #include "tabiya/leela/util/shell.h"
@@ -31,11 +32,12 @@ namespace fs = std::filesystem;
 
 constexpr int64_t kMaxConfigBytes = 1 << 20;
 
-/// The flag's path as the config will name it.
-fs::path resolved(const char* flag, const fs::path& folder) {
+}  // namespace
+
+fs::path path_for_config(const char* flag, const fs::path& given) {
   std::error_code error;
-  fs::path path = fs::weakly_canonical(fs::absolute(folder), error);
-  require_success(error, folder, "find the folder");
+  fs::path path = fs::weakly_canonical(fs::absolute(given), error);
+  require_success(error, given, "find it");
   if (!config_can_hold(path)) {
     throw UsageError(fmt::format("{}: its full path has a control character or is not UTF-8, so a "
                                  "config cannot name it",
@@ -44,6 +46,8 @@ fs::path resolved(const char* flag, const fs::path& folder) {
   }
   return path;
 }
+
+namespace {
 
 std::string replaced(const std::string& text, const std::string& pattern, const std::string& with) {
   return std::regex_replace(text, std::regex(pattern), with,
@@ -62,10 +66,11 @@ PresetFolder::PresetFolder(PresetRequest request, OutputOwner& outputs, RunListe
       listener_(listener),
       file_(request.out / kPresetConfigName),
       request_(std::move(request)) {
-  const fs::path out = std::exchange(request_.out, resolved("--out", request_.out));
-  request_.data = resolved("--data", request_.data);
-  if (request_.from) request_.from = resolved("--from", *request_.from);
-  for (fs::path& net : request_.candidates) net = resolved("--from", net);
+  const fs::path out = std::exchange(request_.out, path_for_config("--out", request_.out));
+  request_.data = path_for_config("--data", request_.data);
+  if (request_.from) request_.from = path_for_config("--from", *request_.from);
+  if (request_.teacher) request_.teacher = path_for_config("--teacher", *request_.teacher);
+  for (fs::path& net : request_.candidates) net = path_for_config("--from", net);
   outputs_.lock(out);
   stored_ = read();
   overrides_ = stored_ ? request_.overrides : ConfigOverrides();
@@ -139,6 +144,13 @@ void PresetFolder::check_belongs() const {
                             name, request_.name),
                 "use another --out");
   }
+  const std::optional<TeacherSpec>& teacher = config_.training.teacher;
+  if (request_.teacher && !(teacher && teacher->net == *request_.teacher) &&
+      !holds_games_of(request_.data, *request_.teacher)) {
+    throw Error(fmt::format("{}: belongs to a run that does not learn from {}", config_.source,
+                            request_.teacher->string()),
+                "use another --out");
+  }
   // A copy of a run's folder must not keep writing to the original's checkpoints.
   const fs::path here = request_.out / "checkpoints";
   std::error_code ignored;
@@ -166,6 +178,8 @@ PresetPlan PresetFolder::new_plan(std::optional<int64_t> batch_size) const {
       .name = request_.name, .data = request_.data, .out = request_.out, .holds_out = true};
   if (request_.from) plan.start = {*request_.from, load_net(*request_.from).net.model};
   if (request_.from) plan.dated = DatedGames::in(request_.data);
+  plan.has_teachers_games = request_.teacher && holds_games_of(request_.data, *request_.teacher);
+  if (!plan.has_teachers_games) plan.teacher = request_.teacher;
   plan.batch_size =
       batch_size.value_or(preset_batch_size(plan, thread_count() * request_.job.ranks()));
   return plan;

@@ -32,6 +32,7 @@ struct PresetRequest {
   ConfigOverrides overrides;
   Device device;
   RankJob job;
+  std::optional<std::filesystem::path> teacher;
   /// Returns how much of `seconds` has passed already.
   std::function<double()> seconds_used = [] { return 0.0; };
   /// The caller sets it when the program has been suspended, and a timing is then repeated.
@@ -84,6 +85,9 @@ class PresetFolder {
   Config config_;
   std::vector<std::string> changes_;
 };
+
+/// Returns the flag's path as a config will name it. It is a UsageError if none can.
+std::filesystem::path path_for_config(const char* flag, const std::filesystem::path& given);
 
 /// Whether the folder has a preset's config or checkpoints.
 bool has_preset_run(const std::filesystem::path& out);

@@ -4,7 +4,7 @@
 #include <fstream>
 #include <regex>
 
-#include "tests/app/program.h"
+#include "tests/app/selfplay_fixture.h"
 
 namespace tabiya::app::testing {
 namespace {
@@ -82,6 +82,14 @@ TEST_F(Dashboard, OutlivesItsDaemon) {
   EXPECT_THAT(await("killed by signal 9"), HasSubstr("Training schedule"));
   tmux({"send-keys", "s", "C-c"});
   await("exit 1");
+}
+
+TEST_F(Dashboard, ShowsTheEloOfSelfPlayAndPrintsItsResult) {
+  tmux(Words{"new-window", "sh", "-c", R"("$0" "$@"; echo "exit $?"; sleep 60)", TABIYA_PROGRAM} +
+       short_selfplay(dir.path()) + Words{"--out", "run", "--threads", "1", "--dashboard"});
+  EXPECT_THAT(await("Elo against the first net"), AllOf(HasSubstr("95%: "), HasSubstr("% drawn")));
+  tmux({"send-keys", "q"});
+  EXPECT_THAT(await("exit 0"), HasSubstr("Stopped after round"));
 }
 
 }  // namespace

@@ -41,10 +41,10 @@ const std::set<std::string> kRefusedFlags = {"--dump-shelve", "--memory-profile-
                                              "lc0-weights --overwrite"};
 /// These stand in the help for values that are not paths.
 const std::set<std::string> kOtherValues = {
-    "6|7",     "ARG",  "DATE",       "DEVICE", "DURATION",   "FEN",   "FIELD",
-    "HEAD",    "LIST", "S",          "UCI",    "N",          "NAME",  "P",
-    "CONTROL", "KIND", "PATH=VALUE", "Q",      "RATE",       "T",     "TEXT",
-    "TYPE",    "X",    "X.Y",        "MOVE",   "NAME=VALUE", "CLOCK", "ELO0,ELO1"};
+    "6|7",  "ARG",        "DATE",       "DEVICE", "DURATION", "FEN",  "FIELD",   "HEAD",
+    "LIST", "S",          "UCI",        "N",      "NAME",     "P",    "CONTROL", "CHANCE",
+    "KIND", "PATH=VALUE", "Q",          "RATE",   "T",        "TEXT", "TYPE",    "X",
+    "X.Y",  "MOVE",       "NAME=VALUE", "CLOCK",  "ELO0,ELO1"};
 
 enum class Overwrite : uint8_t {
   kReplaces,  ///< With --overwrite, the command replaces a stranger's file.

@@ -1,4 +1,4 @@
-// `make soak` runs these. They take minutes, and the second needs an idle machine.
+// `make soak` runs these. They take minutes, and the last needs an idle machine.
 
 #include <fmt/core.h>
 #include <gmock/gmock.h>
@@ -8,7 +8,7 @@
 
 #include "tabiya/leela/run/metrics/record_formats.h"
 #include "tabiya/leela/util/folders.h"
-#include "tests/app/program.h"
+#include "tests/app/selfplay_fixture.h"
 
 namespace tabiya::app::testing {
 namespace {
@@ -29,6 +29,25 @@ Held held_by(pid_t id) {
   std::ifstream(folder / "statm") >> all_pages >> resident_pages;
   return {resident_pages * 4096 / 1e6, leela::entry_names(folder / "fd").size(),
           leela::entry_names(folder / "task").size()};
+}
+
+TEST_F(DISABLED_Soak, AHundredRoundsOfSelfPlayTakeNoMoreMemoryOrDisk) {
+  // This caps the window, which would otherwise keep growing slowly.
+  const Words window = {"--set", "data_loader.stage[3].shuffling_chunk_pool.chunk_pool_size=100"};
+  const Process loop(dir.path(), short_selfplay(dir.path()) + window + Words{"--out", "run"}, {});
+  std::vector<Held> held;
+  std::vector<size_t> files;
+  for (const int round : {25, 50, 75, 100}) {
+    loop.await(fmt::format("round {}  Elo", round));
+    loop.signal(SIGSTOP);
+    held.push_back(held_by(loop.id()));
+    files.push_back(products_of(dir / "run").size());
+    loop.signal(SIGCONT);
+    fmt::print("round {}: {:.2f} MB, {} games and nets\n", round, held.back().megabytes,
+               files.back());
+  }
+  EXPECT_LT(held.back().megabytes, 1.1 * held.front().megabytes);
+  EXPECT_LT(files.back(), files.front() + 30);
 }
 
 TEST_F(DISABLED_Soak, FiveHundredEpochsTakeNoMoreMemoryOrDescriptors) {

@@ -237,16 +237,10 @@ class Pages(WithServer):
             self.assertEqual(Select(self.find("#level")).first_selected_option.text, "Human mode")
 
     def test_the_report_of_self_play(self):
-        self.tabiya(*PRESET, "--steps", "3", "--out", "self")
-        rounds = [
-            {"step": step, "time": 1, "games": 90, "game_length": 80 + step, "draw_share": 0.2}
-            | {"elo": 40 * step, "elo_low": 40 * step - 50, "elo_high": 40 * step + 50}
-            for step in (1, 2, 3)
-        ]
-        file = self.folder / "self/metrics/selfplay/metrics.jsonl"
-        file.parent.mkdir()
-        file.write_text("".join(json.dumps(each) + "\n" for each in rounds))
-        self.open_report(self.tabiya("report", "self")["report"])
+        short = ("--nodes", "2", "--batch-size", "16", "--rounds", "3", "--out", "self")
+        steps = ("--set", "training.schedule.steps_per_network=8")
+        run = self.tabiya("train", "--preset", "tiny", "--selfplay", *short, *steps)
+        self.open_report(run["report"])
         self.assertIn("Elo against the first one", self.find("#verdict").text)
         self.assertLessEqual(
             {"Elo against the first net", "Draws in self-play"}, set(self.charts())

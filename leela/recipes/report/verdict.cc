@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "tabiya/leela/recipes/preset.h"
+#include "tabiya/leela/recipes/selfplay_folder.h"
 #include "tabiya/leela/util/shell.h"
 
 namespace tabiya::leela {
@@ -176,6 +177,10 @@ std::optional<std::string> train_command(const RunFacts& facts) {
     return "tabiya train --config " + shell_word(run.path);
   }
   const Config& config = run.config;
+  if (has_selfplay_run(run.folder)) {
+    return fmt::format("tabiya train --from {} --selfplay --out {} --time 1h",
+                       shell_word(config.training.initial_weights), shell_word(run.folder));
+  }
   const StageSpec* files =
       config.loader.stages.empty() ? nullptr : config.loader.stage_before<ProviderSpec>("");
   const bool is_known =

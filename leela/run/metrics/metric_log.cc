@@ -10,6 +10,7 @@
 #include <cerrno>
 #include <chrono>
 #include <fstream>
+#include <mutex>
 #include <utility>
 
 #include "tabiya/engine/io/file.h"
@@ -78,8 +79,17 @@ std::unique_ptr<FolderLock> lock_of(const fs::path& folder) {
 
 MetricLog::MetricLog(fs::path folder)
     : folder_(std::move(folder)), lock_(lock_of(folder_)), lines_{folder_ / "metrics.jsonl"} {
-  events_ = {new_event_file(), event_file_header(time_now())};
+  begin_event_file();
+  // A self-play run opens its metrics in each round, and would otherwise leave thousands of files.
+  static std::mutex mutex;
+  static std::map<fs::path, fs::path> own_files;
+  const std::lock_guard lock(mutex);
+  const std::vector<fs::path> files = event_files();
+  if (!files.empty() && files.back() == own_files[folder_]) events_ = {files.back()};
+  own_files[folder_] = events_.file;
 }
+
+void MetricLog::begin_event_file() { events_ = {new_event_file(), event_file_header(time_now())}; }
 
 void MetricLog::append(int64_t step, const Scalars& values, const Histograms& histograms) {
   const MetricRecord record = {step, time_now(), values, histograms};
@@ -109,6 +119,8 @@ bool MetricLog::cut_after(int64_t step, const fs::path& aside) {
     std::error_code ignored;
     if (cut.moved_some) fs::remove(*file, ignored);
   }
+  // TensorBoard keeps its place in a file, so one that has been cut must not grow again.
+  if (moved_some) begin_event_file();
   return moved_some;
 }
 

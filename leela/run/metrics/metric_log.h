@@ -10,7 +10,7 @@
 
 namespace tabiya::leela {
 
-/// One metric's folder: `metrics.jsonl`, and an event file for each start of the run. Both hold
+/// One metric's folder: `metrics.jsonl`, and an event file for each start of the program. Both hold
 /// each step once, in rising order. Other programs' files there are left alone. Failures are
 /// Errors.
 class MetricLog {
@@ -42,6 +42,7 @@ class MetricLog {
   /// Returns the event files that we wrote, oldest first.
   std::vector<std::filesystem::path> event_files() const;
   std::filesystem::path new_event_file() const;
+  void begin_event_file();
 
   std::filesystem::path folder_;
   std::unique_ptr<FolderLock> lock_;

@@ -112,6 +112,11 @@ class Follower {
         return reply.set_games(games({.reset = true}));
       case Order::COUNT_POSITIONS:
         return reply.set_positions(data_.loader->new_positions());
+      case Order::PLAY:
+        finish();
+        trainer_.reset();
+        data_ = {};
+        return setup_.play(order.text());
       default:
         throw Error("rank 0 runs another version of this program");
     }

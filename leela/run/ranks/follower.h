@@ -23,6 +23,9 @@ struct FollowerSetup {
   std::function<Description(const std::string& leaders_config)> describe;
   /// `options` gives the seed, the ledger and whether to wait for games.
   std::function<Data(const Config& config, const LoaderOptions& options)> open;
+  /// Plays this rank's share of some games. A self-play run calls it, and then the others, in each
+  /// round.
+  std::function<void(const std::string& games)> play;
 };
 
 /// Obeys rank 0's Leader until it ends. It writes no file. It throws only what fails within a step,

@@ -96,6 +96,12 @@ void Leader::open(uint64_t seed, bool waits_for_games, bool is_shared, GameLedge
   ask(order, [&] { own_ = &open_own(); });
 }
 
+void Leader::play(const std::string& games, const std::function<void()>& play_own) {
+  own_ = nullptr;
+  ledger_ = nullptr;
+  ask(order_to(Order::PLAY, games), play_own);
+}
+
 Batch Leader::next() {
   Batch batch;
   const std::vector<Reply> replies = ask(order_to(Order::DRAW), [&] { batch = own_->next(); });

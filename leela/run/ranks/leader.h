@@ -36,6 +36,10 @@ class Leader final : public Ranks, public BatchSource {
   void open(uint64_t seed, bool waits_for_games, bool is_shared, GameLedger* ledger,
             const std::function<BatchSource&()>& open_own);
 
+  /// Between runs, the others play their shares of these games while `play_own` plays rank 0's.
+  /// They close their data, so compare() and open() must follow.
+  void play(const std::string& games, const std::function<void()>& play_own);
+
   /// It has no deadline: a rank that gave up its part would leave the others' parts untrained.
   Batch next() override;
   /// The others start with the next begin_step().

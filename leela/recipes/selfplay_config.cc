@@ -1,0 +1,120 @@
+#include "tabiya/leela/recipes/selfplay_config.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "tabiya/engine/ops/arithmetic.h"
+#include "tabiya/leela/config/config.h"
+#include "tabiya/leela/config/edit.h"
+#include "tabiya/leela/model/parameters.h"
+#include "tabiya/leela/recipes/preset_fit.h"
+#include "tabiya/leela/spec/selector.h"
+
+namespace tabiya::leela {
+namespace {
+
+/// The learning rates are for this batch size, and docs/self-play.md has their measurements.
+constexpr int64_t kUsualBatch = 256;
+constexpr double kRateFromANet = 5e-4;
+constexpr double kRateFromZero = 2e-3;
+constexpr int64_t kUsesPerPosition = 4;
+
+std::string chain_text(const std::string& share, int64_t batch_size) {
+  return fmt::format(
+      R"(  stage {{ name: "{0}_pool" input: "split.{0}" shuffling_chunk_pool {{ chunk_pool_size: 1000000000 }} }}
+  stage {{ name: "{0}_unpacker" input: "{0}_pool" chunk_unpacker {{ position_sampling_rate: 0.125 }} }}
+  stage {{ name: "{0}_sampler" input: "{0}_unpacker" shuffling_frame_sampler {{ reservoir_size_per_thread: {1} }} }}
+  stage {{ name: "{0}_batches" input: "{0}_sampler" tensor_generator {{ batch_size: {2}{3} }} }}
+)",
+      share, 8 * batch_size, batch_size, share == "train" ? " mirror_files: true" : "");
+}
+
+/// Search reads the first head of each kind.
+std::string losses_text(const ModelSpec& model) {
+  std::string text = fmt::format(
+      "    policy {{ head_name: {} weight: 1 illegal_moves: MASK type: CROSS_ENTROPY }}\n"
+      "    value {{ head_name: {} weight: 1 q_ratio: 0.5 }}\n",
+      config_literal(model.policy_heads.at(0).name), config_literal(model.value_heads.at(0).name));
+  if (model.movesleft_heads.empty()) return text;
+  return text + fmt::format("    movesleft {{ head_name: {} weight: 0.1 }}\n",
+                            config_literal(model.movesleft_heads[0].name));
+}
+
+}  // namespace
+
+std::string selfplay_config_text(const SelfPlayPlan& plan) {
+  ModelSpec model = plan.model;
+  model.compute_dtype = fastest_dtype(plan.device);
+  const bool is_cpu = plan.device == Device{};
+  const int64_t batch_size = plan.batch_size.value_or(
+      is_cpu ? std::clamp<int64_t>(16 * int64_t{plan.threads} * plan.ranks, kUsualBatch, 4096)
+             : 4 * kUsualBatch);
+  // A round has about 32 games for each thread, or 1,000 for each GPU.
+  const int64_t positions =
+      (is_cpu ? 4096 * std::max<int64_t>(plan.threads, 2) : 131'072) * plan.ranks;
+  const double rate = (plan.starts_from_zero ? kRateFromZero : kRateFromANet) *
+                      std::sqrt(static_cast<double>(batch_size) / kUsualBatch);
+  const auto path = [&](const char* name) { return config_literal(plan.out / name); };
+  return fmt::format(
+      R"(# A self-play run. Edit it as you like: a repeated command reads this file.
+name: "selfplay"
+data_loader {{
+  stage {{ name: "files" file_path_provider {{ directory: {games} }} }}
+  stage {{ name: "sources" input: "files" chunk_source_loader {{}} }}
+  stage {{
+    name: "split" input: "sources"
+    chunk_source_splitter {{ output {{ name: "train" }} output {{ name: "held_out" }} weight: [97, 3] by_content: true }}
+  }}
+{train}{held_out}  output: "train_batches"
+  output: "held_out:held_out_batches"
+}}
+{model}training {{
+  # An epoch is one round, which first plays as many positions as this cap on their reuse asks for.
+  schedule {{ steps_per_network: {steps} max_uses_per_position: {uses} }}
+  initial_weights: {first}
+  lr_schedule {{ duration_steps: [100, 0] lr: [0, {rate:.3g}] transition: [LINEAR] }}
+  optimizer {{
+    nadamw {{
+      beta_1: 0.9 beta_2: 0.98 epsilon: 1e-7 weight_decay: 0.04
+      decay_selector {{ rule {{ match: "**/kernel" include: true }} }}
+    }}
+  }}
+  max_grad_norm: 10
+  losses {{
+{losses}  }}
+  swa {{ period_steps: 16 num_averages: 10 }}
+  checkpoint {{ path: {checkpoints} max_to_keep: 3 }}
+}}
+metrics {{
+  tensorboard_path: {metrics}
+  metric {{ name: "train" period: 32 training_batch {{}} }}
+  metric {{ name: "weights" period: 1000000000 after_epoch: true weights {{ rms: true }} }}
+}}
+export {{ destination_filename: {nets} export_swa_model: true }}
+)",
+      fmt::arg("games", path("games")), fmt::arg("train", chain_text("train", batch_size)),
+      fmt::arg("held_out", chain_text("held_out", batch_size)),
+      fmt::arg("model", model_config_text(model)),
+      fmt::arg("steps", std::max<int64_t>(kUsesPerPosition * positions / batch_size, 1)),
+      fmt::arg("uses", kUsesPerPosition), fmt::arg("first", path(kFirstNetName)),
+      fmt::arg("rate", rate), fmt::arg("losses", losses_text(model)),
+      fmt::arg("checkpoints", path("checkpoints")), fmt::arg("metrics", path("metrics")),
+      fmt::arg("nets",
+               config_literal(as_template(plan.out / "nets/selfplay") + "-{step:08d}.pb.gz")));
+}
+
+Net neutral_net(const ModelSpec& model, uint64_t seed) {
+  constexpr float kDamping = 0.01F;
+  const Selector last_layers = {.rules = {{"policy_heads/*/q/kernel", true},
+                                          {"policy_heads/*/promotion_dense/kernel", true},
+                                          {"value_heads/*/wdl/kernel", true}}};
+  Net net = {model, initial_parameters(model, seed)};
+  for (auto& [path, weight] : net.parameters) {
+    if (last_layers.selects(path)) weight = weight * kDamping;
+  }
+  return net;
+}
+
+}  // namespace tabiya::leela
