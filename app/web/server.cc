@@ -73,7 +73,10 @@ WebServer::~WebServer() = default;
 
 bool WebServer::bind(int port) {
   port_ = port == 0 ? server_->bind_to_any_port(kLoopback) : port;
-  return port == 0 ? port_ > 0 : server_->bind_to_port(kLoopback, port);
+  const bool is_bound = port == 0 ? port_ > 0 : server_->bind_to_port(kLoopback, port);
+  // After a failure, newer versions of the library refuse every port until stop() is called.
+  if (!is_bound) server_->stop();
+  return is_bound;
 }
 
 std::string WebServer::address() const { return fmt::format("http://{}:{}/", kLoopback, port_); }
