@@ -154,8 +154,14 @@ byId("move-form").onsubmit = async (event) => {
 };
 byId("fen-form").onsubmit = (event) => {
   event.preventDefault();
+  const fen = byId("fen").value.trim();
+  // The server takes an empty FEN for the start, which would replace the game.
+  if (!fen) {
+    byId("fen-error").textContent = "Paste a FEN first.";
+    return;
+  }
   byId("fen").blur();
-  update({fen: byId("fen").value.trim(), moves: []}, {errorId: "fen-error"});
+  update({fen, moves: []}, {errorId: "fen-error"});
 };
 byId("fen").onfocus = () => byId("fen").select();
 byId("copy").onclick = () => copyText(byId("copy"), byId("pgn"));
