@@ -160,7 +160,7 @@ void add_figures(const RunFacts& facts, const MainCurve& main, Verdict& verdict)
   const LoaderSpec& loader = facts.run.config.loader;
   figures.push_back(
       {"Steps", grouped(facts.step),
-       loader.stages.empty() ? "" : "of " + grouped(loader.batch_size()) + " positions"});
+       loader.stages.empty() ? "" : grouped(loader.batch_size()) + " positions each"});
   if (const Series* speed = series_of(facts, "positions_per_s")) {
     std::vector<double> values = speed->values;
     std::ranges::sort(values);
