@@ -255,9 +255,13 @@ std::string comparison_of(const std::vector<RunFacts>& runs,
   std::ranges::sort(ratings);
   std::ranges::sort(losses);
   if (ratings.size() == runs.size()) {
-    return fmt::format("{} has the highest puzzle rating, {:.0f}, against {:.0f} for {}.",
-                       names[ratings[0].second], -ratings[0].first, -ratings[1].first,
-                       names[ratings[1].second]);
+    const Estimate best = estimate_of(runs[ratings[0].second], "rating").value_or(Estimate());
+    const Estimate next = estimate_of(runs[ratings[1].second], "rating").value_or(Estimate());
+    const bool is_clear =
+        best.value - next.value > std::hypot(best.value - best.low, next.high - next.value);
+    return fmt::format("{} has the highest puzzle rating, {:.0f}, against {:.0f} for {}.{}",
+                       names[ratings[0].second], best.value, next.value, names[ratings[1].second],
+                       is_clear ? "" : " The difference may be chance; a match would tell.");
   }
   if (losses.size() < runs.size())
     return "These runs share no puzzle rating or held-out loss, so only a match can rank their "

@@ -134,6 +134,27 @@ TEST_F(Report, ADamagedPartIsNamedAndTheRestIsShown) {
   EXPECT_THAT(verdict(), HasSubstr("fell"));
 }
 
+TEST_F(Report, ALeadInPuzzlesWithinTheIntervalsMayBeChance) {
+  const fs::path other = make_run("other");
+  const auto rate = [](const fs::path& out, int rating) {
+    const json record = {{"step", 0},
+                         {"time", 1},
+                         {"rating", rating},
+                         {"rating_low", rating - 50},
+                         {"rating_high", rating + 50}};
+    write_file(out / "metrics/puzzles/metrics.jsonl", record.dump() + '\n');
+  };
+  const auto comparison = [&] {
+    const json both = report_data({StoredRun::open(run), StoredRun::open(other)});
+    return both["verdict"]["text"].get<std::string>();
+  };
+  rate(run, 1000);
+  rate(other, 1060);
+  EXPECT_THAT(comparison(), HasSubstr("may be chance"));
+  rate(other, 1080);
+  EXPECT_EQ(comparison(), "other has the highest puzzle rating, 1080, against 1000 for run.");
+}
+
 TEST_F(Report, AComparisonListsOnlyTheFieldsThatDiffer) {
   const fs::path other = make_run("other/run", 64);
   write_held_out(run, {5, 4});
