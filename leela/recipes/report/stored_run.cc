@@ -18,15 +18,20 @@ namespace {
 namespace fs = std::filesystem;
 
 void replace_folder(std::string& path, const std::string& from, const std::string& to) {
-  if (path.starts_with(from + '/')) path.replace(0, from.size(), to);
+  if (!from.empty() && path.starts_with(from + '/')) path.replace(0, from.size(), to);
 }
 
 StoredRun open_preset(const fs::path& path) {
   StoredRun run = {path, path, true, load_config(path / kPresetConfigName), path};
   Config& config = run.config;
   const fs::path checkpoints = config.training.checkpoint_path;
-  if (std::error_code missing; !fs::is_directory(path / checkpoints.filename(), missing))
-    return run;
+  const auto is_here = [&](const fs::path& part) {
+    std::error_code missing;
+    return part.has_filename() && part.parent_path() == checkpoints.parent_path() &&
+           fs::is_directory(path / part.filename(), missing);
+  };
+  // A copy may have left out the checkpoints, which are large.
+  if (!is_here(checkpoints) && !is_here(config.metrics.folder)) return run;
   run.original_folder = checkpoints.parent_path();
   config.training.checkpoint_path = path / checkpoints.filename();
   replace_folder(config.metrics.folder, run.original_folder, path);

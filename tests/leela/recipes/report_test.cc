@@ -120,6 +120,8 @@ TEST_F(Report, ACopiedFolderShowsItsOwnFiles) {
   const StoredRun copy = StoredRun::open(dir / "copy");
   EXPECT_EQ(read_curves(copy).at(0).tags.at("loss").last(), 3);
   EXPECT_THAT(copy.net().value(), EndsWith("copy/nets/tiny-00001000.pb.gz"));
+  fs::remove(dir / "copy/checkpoints");
+  EXPECT_THAT(StoredRun::open(dir / "copy").net().value(), HasSubstr("copy/nets/"));
   write_file(dir / "copy" / kBestNetName, "");
   EXPECT_THAT(copy.net().value(), EndsWith("copy/best.pb.gz"));
   for (const char* no_run : {"nets", "nets/zebra.pb.gz"})
