@@ -3,6 +3,7 @@
 #include "tabiya/app/cli/command.h"
 #include "tabiya/app/web/report_file.h"
 #include "tabiya/leela/recipes/report/report_data.h"
+#include "tabiya/leela/run/personal_report.h"
 
 namespace tabiya::app {
 namespace {
@@ -22,6 +23,7 @@ struct WriteReport : Command {
       outputs().add_inputs(runs.emplace_back(leela::StoredRun::open(path)).config);
     for (const leela::StoredRun& run : runs) {
       if (const auto net = run.net()) outputs().add_input(*net);
+      outputs().add_input(run.folder / leela::kPersonalReportName);
       if (std::error_code missing; !std::filesystem::exists(run.folder, missing)) {
         throw Error(run.folder.string() + ": does not exist, so the run has not started",
                     "train it first, or run this command in the folder where it was trained");

@@ -233,6 +233,8 @@ class Pages(WithServer):
         self.assertIn("Opening", self.find("#phases").text)
         self.assertIn("1. e4 e5 2. f4", self.find("#repertoire").text)
         self.assertEqual(self.count("#repertoire .arrow"), self.count("#repertoire .board"))
+        onto_input = ("--output", "me/personal.json", "--overwrite")
+        self.run_program("tabiya", "report", "me", *onto_input, status=1)
         with self.serving("me") as address:
             self.browser.get(address)
             self.settle()
