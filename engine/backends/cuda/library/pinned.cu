@@ -19,17 +19,21 @@ std::byte* PinnedPool::take(int64_t bytes) {
     idle.pop_front();
     const cudaEvent_t read = blocks_.at(data).read;
     lock.unlock();
-    check(cudaEventSynchronize(read), "uploading");
+    if (read != nullptr) check(cudaEventSynchronize(read), "uploading");
     return data;
   }
   lock.unlock();
   // A reset would free the memory of cudaMallocHost under the tensors that hold it.
   auto* const data = static_cast<std::byte*>(std::aligned_alloc(kPageBytes, capacity));
   if (data == nullptr) throw std::bad_alloc();
-  check(cudaHostRegister(data, capacity, cudaHostRegisterDefault), kWhat);
-  Block block = {capacity};
-  check(cudaEventCreateWithFlags(&block.read, cudaEventDisableTiming | cudaEventBlockingSync),
-        kWhat);
+  Block block = {capacity, nullptr};
+  if (cudaHostRegister(data, capacity, cudaHostRegisterDefault) == cudaSuccess) {
+    check(cudaEventCreateWithFlags(&block.read, cudaEventDisableTiming | cudaEventBlockingSync),
+          kWhat);
+  } else {
+    // The host limits pinned memory. Uploads from this block go through the ring, as others do.
+    static_cast<void>(cudaGetLastError());
+  }
   lock.lock();
   blocks_[data] = block;
   return data;
