@@ -46,13 +46,13 @@ void SelfPlayTally::add(const Game& game, double resign_threshold) {
   ++games;
   positions += std::ssize(game);
   draws += game.front().result.q == 0 ? 1 : 0;
-  bool may_call = !game.front().has_flag(GameRecorder::kAdjudicated);
+  bool may_call = true;
   for (const Record& record : game) {
     policy_kld += std::llround(kMillion * record.policy_kld);
     net_q += std::llround(kMillion * record.orig.q);
     net_q_squares += std::llround(kMillion * record.orig.q * record.orig.q);
     const std::optional<int> call = foreseen_score(record.best, resign_threshold);
-    if (!call || !std::exchange(may_call, false)) continue;
+    if (!call || &record == &game.back() || !std::exchange(may_call, false)) continue;
     ++played_out;
     wrong_calls += static_cast<float>(*call) == record.result.q ? 0 : 1;
   }
