@@ -71,10 +71,12 @@ SearchResult Search::result(int lines) const {
   std::vector<Ranked> ranked;
   size_t count = 0;
   float move_visits = 0;
+  float priors = 0;
   for (const Node& child : Children(root)) {
     if (!child.is_excluded) {
       ranked.push_back({&child, count});
       move_visits += static_cast<float>(child.visits);
+      priors += root_priors_[count];
     }
     ++count;
   }
@@ -96,7 +98,8 @@ SearchResult Search::result(int lines) const {
          .prior = root_priors_[index],
          .target = gumbel_           ? improved[index]
                    : move_visits > 0 ? static_cast<float>(child->visits) / move_visits
-                                     : root_priors_[index],
+                   : priors > 0      ? root_priors_[index] / priors
+                                     : 1 / static_cast<float>(ranked.size()),
          .value = child->visits > 0 ? child->value().for_parent() : root.value(),
          .net_q = child->move_count > 0 ? std::optional(-child->net_q) : std::nullopt,
          .exploration = puct.exploration(*child),
