@@ -126,6 +126,8 @@ bool GameMaker::make(const GameOrder& order, SelfPlayTally& tally) {
   const auto play = [&] { played = play_share(order, tally, was_stopped); };
   Leader* const leader = options_.job.leader;
   leader == nullptr ? play() : leader->play(Json(order).dump(), play);
+  // Reading the other ranks' games, and planning a run on them, may take minutes.
+  if (options_.job.group != nullptr) options_.job.group->excuse();
 
   was_stopped = was_stopped || watch.elapsed().count() >= order.seconds ||
                 (options_.stop != nullptr && *options_.stop);
