@@ -6,6 +6,7 @@
 #include "tabiya/app/web/report_file.h"
 #include "tabiya/leela/recipes/distillation.h"
 #include "tabiya/leela/recipes/selfplay_loop.h"
+#include "tabiya/leela/util/folders.h"
 #include "tabiya/leela/util/shell.h"
 
 namespace tabiya::app {
@@ -124,11 +125,23 @@ Report train_by_selfplay(TrainingCommand& command, leela::PresetRequest request,
 Report train_on_teachers_games(TrainingCommand& command, leela::PresetRequest request,
                                const SelfPlayFlags& flags) {
   if (leela::has_preset_run(request.out) &&
-      leela::holds_games_of(request.data, request.teacher.value()))
+      leela::holds_games_of(request.data, request.teacher.value())) {
+    log("using the teacher's games in " + request.data.string() +
+        "; to play with other settings, use another --out");
     return command.train_preset(request);
+  }
   command.open_preset(request);  // A bad request is refused before the games are played.
+  if (leela::has_preset_run(request.out)) {
+    throw Error(request.out.string() + ": holds a run on games that the teacher did not play",
+                "to go on with it, give its --data or --pgn again; or use another --out");
+  }
   const leela::GameOrder order = leela::teachers_games(
       request, flags.over({.nodes = 1}, command.config_flags.encoding), command.machine.seed());
+  for (const std::string& name : leela::entry_names(request.data)) {
+    if (name.starts_with('.') || name.starts_with(order.prefix)) continue;
+    throw Error((request.data / name).string() + ": is in the way of the teacher's games",
+                "to learn from the games there, name them with --data; or use another --out");
+  }
   log("the teacher plays games into " + request.data.string());
   const PlayedGames played = play_games(command, order, request.device, command.job);
   if (played.stopped) {
