@@ -10,6 +10,7 @@
 #include "tabiya/engine/base/threads.h"
 #include "tabiya/engine/io/file.h"
 #include "tabiya/leela/checkpoint/folder.h"
+#include "tabiya/leela/loader/selection.h"
 #include "tabiya/leela/netfile/weights_file.h"
 #include "tabiya/leela/play/engine.h"
 #include "tabiya/leela/recipes/selfplay_config.h"
@@ -98,6 +99,9 @@ void SelfPlayFolder::check_config() const {
   require(!nets.empty() && names_a_message(nets[0]) && net_of(1) != net_of(2) &&
               nets[0].find("{datetime") == std::string::npos,
           "export.destination_filename", "a net's name with {step} and no {datetime} first");
+  // Older nets are deleted, and those of another folder may be another run's.
+  require(lies_in(net_of(1), path_) || lies_in(net_of(1), path_ / "nets"),
+          "export.destination_filename", "its first name to lie in " + path_.string());
   require(!config_.exports.upload, "export.upload_training_run", "it to be absent");
 }
 
