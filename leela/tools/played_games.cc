@@ -165,10 +165,18 @@ void claim_game_folder(const GameOrder& order, OutputOwner& outputs) {
   if (std::ranges::any_of(entry_names(order.folder), [&](const std::string& name) {
         return name.starts_with(order.prefix);
       })) {
-    const Json changes = Json::diff(stored, origin);
+    std::string what = Json::diff(stored, origin)[0].value("path", "/").substr(1);
+    for (const auto& [key, words] : {std::pair("nodes", "number of --nodes"),
+                                     {"gumbel", "--search"},
+                                     {"chess960", "choice of --chess960"},
+                                     {"opening_plies", "number of --opening-plies"},
+                                     {"syzygy_paths", "choice of --syzygy-paths"},
+                                     {"resign_threshold", "chance for --resign"}}) {
+      if (what == key) what = words;
+    }
     throw Error(stored.empty() ? order.folder + ": holds games already"
                                : fmt::format("{}: holds games that were played with another {}",
-                                             order.folder, changes[0].value("path", "/").substr(1)),
+                                             order.folder, what),
                 "use another folder");
   }
   write_file(fs::path(order.folder) / kOriginName, origin.dump(2) + '\n');
