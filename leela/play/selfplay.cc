@@ -180,6 +180,9 @@ SelfPlay::SelfPlay(SelfPlaySettings settings, const std::function<void(const std
     BookOptions options = {.count = kMaxBookOpenings, .encoding = settings_.encoding};
     if (settings_.opening_plies > 0) options.plies = static_cast<int>(settings_.opening_plies);
     openings_ = read_book(settings_.book, options);
+    const auto has_moves = [](const Opening& opening) { return !opening.moves.empty(); };
+    if (options.plies && notice && std::ranges::none_of(openings_, has_moves))
+      notice("--opening-plies has no effect, since the book has positions and no moves");
   }
   EngineOptions engine = {.syzygy_path = settings_.syzygy_paths};
   open_tablebases(engine, notice);
