@@ -1,6 +1,8 @@
 #include "tabiya/app/play/selfplay_flags.h"
 
-#include <fmt/core.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
 
 #include "tabiya/app/cli/signals.h"
 #include "tabiya/leela/play/engine.h"
@@ -19,7 +21,15 @@ leela::SelfPlaySettings SelfPlayFlags::over(leela::SelfPlaySettings settings,
     settings.encoding = encoding.value_or("");
   }
   settings.opening_plies = opening_plies.value_or(settings.opening_plies);
-  settings.syzygy_paths = syzygy.value_or(settings.syzygy_paths);
+  if (syzygy) {
+    // A run stores its settings, and may go on from another working folder.
+    std::string list = *syzygy;
+    std::ranges::replace(list, ':', ',');
+    std::vector<std::string> folders = split_list(list);
+    std::erase(folders, "");
+    for (std::string& folder : folders) folder = leela::path_for_config("--syzygy-paths", folder);
+    settings.syzygy_paths = fmt::format("{}", fmt::join(folders, ":"));
+  }
   settings.resign_threshold = resign.value_or(settings.resign_threshold);
   if (precision) settings.precision = precision.get();
   return settings;

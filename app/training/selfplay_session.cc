@@ -17,7 +17,8 @@ using leela::shell_word;
 /// Shows the loop on stderr, and passes its events on to the monitor.
 class RoundLog final : public leela::SelfPlayListener {
  public:
-  RoundLog(const leela::Config& config, Monitor& monitor, ReportUpdater& page) : config_(config), monitor_(monitor), page_(page) {}
+  RoundLog(const leela::Config& config, Monitor& monitor, ReportUpdater& page)
+      : config_(config), monitor_(monitor), page_(page) {}
 
   void notice(const std::string& message) override { log(message); }
   void warning(const std::string& message) override { warn(message); }
@@ -103,6 +104,8 @@ Report train_by_selfplay(TrainingCommand& command, leela::PresetRequest request,
   const leela::Config& config = folder.config();
   warn(config.warnings);
   folder.state.settings = flags.over(folder.state.settings, command.config_flags.encoding);
+  if (folder.state.settings.nodes == 1)
+    throw UsageError("--nodes 1 has no search, so the policy would learn only itself", "use 32");
   folder.state.keeps_games = folder.state.keeps_games || keeps_games;
   if (command.machine.given_seed && options.seed != folder.state.seed)
     log(fmt::format("the run keeps the seed that it began with, {}", folder.state.seed));
@@ -117,7 +120,8 @@ Report train_by_selfplay(TrainingCommand& command, leela::PresetRequest request,
   RoundLog listener(config, command.monitor, page);
   if (const auto& done = folder.state.rounds; !done.empty())
     command.monitor.round_ended(std::ssize(done), done.back().step, done.back().scalars());
-  Report report = report_of(folder, leela::run_selfplay(folder, {rounds, request.seconds}, options, command.job, listener));
+  Report report = report_of(folder, leela::run_selfplay(folder, {rounds, request.seconds}, options,
+                                                        command.job, listener));
   if (folder.state.rounds.empty()) return report;
   return report.append(page.finish()).append(play_report(request.out));
 }

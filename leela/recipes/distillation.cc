@@ -70,11 +70,15 @@ StudentScores judge_student(const Config& config, const std::string& student,
   StudentScores result;
   measure_agreement(config, student_net, teacher, device, std::min<int64_t>(positions / 4, 16'384),
                     result);
+  // The match also stays short beside the training.
+  const int64_t trained =
+      student_net.step * (config.loader.stages.empty() ? 1 : config.loader.batch_size());
+  const int64_t pairs =
+      std::clamp<int64_t>(std::min(positions, trained / 4) / kTypicalPlies, 10, 500);
   const ContestantDefaults defaults = {.device = device};
-  result.match = play_match(
-      Contestant::from_net(student, student_net, {}, defaults),
-      Contestant::from_net(teacher, teacher_net, {}, defaults),
-      {.games = 2 * std::clamp<int64_t>(positions / kTypicalPlies, 10, 500), .stop = stop});
+  result.match = play_match(Contestant::from_net(student, student_net, {}, defaults),
+                            Contestant::from_net(teacher, teacher_net, {}, defaults),
+                            {.games = 2 * pairs, .stop = stop});
   return result;
 }
 

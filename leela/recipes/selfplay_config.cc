@@ -15,27 +15,32 @@
 namespace tabiya::leela {
 namespace {
 
-/// The learning rates are for this batch size, and docs/self-play.md has their measurements.
 constexpr int64_t kUsualBatch = 256;
-constexpr double kRateFromANet = 5e-4;
-constexpr double kRateFromZero = 2e-3;
-constexpr int64_t kUsesPerPosition = 4;
 
-std::string chain_text(const std::string& share, int64_t batch_size) {
+/// docs/self-play.md has the measurements behind these.
+struct Recipe {
+  double rate;  ///< The learning rate at the usual batch size.
+  int64_t uses_per_position;
+  bool mirrors;
+};
+constexpr Recipe kFromANet = {.rate = 1e-4, .uses_per_position = 2, .mirrors = false};
+constexpr Recipe kFromZero = {.rate = 2e-3, .uses_per_position = 4, .mirrors = true};
+
+std::string chain_text(const std::string& share, int64_t batch_size, bool mirrors) {
   return fmt::format(
       R"(  stage {{ name: "{0}_pool" input: "split.{0}" shuffling_chunk_pool {{ chunk_pool_size: 1000000000 }} }}
   stage {{ name: "{0}_unpacker" input: "{0}_pool" chunk_unpacker {{ position_sampling_rate: 0.125 }} }}
   stage {{ name: "{0}_sampler" input: "{0}_unpacker" shuffling_frame_sampler {{ reservoir_size_per_thread: {1} }} }}
   stage {{ name: "{0}_batches" input: "{0}_sampler" tensor_generator {{ batch_size: {2}{3} }} }}
 )",
-      share, 8 * batch_size, batch_size, share == "train" ? " mirror_files: true" : "");
+      share, 8 * batch_size, batch_size, mirrors ? " mirror_files: true" : "");
 }
 
 /// Search reads the first head of each kind.
 std::string losses_text(const ModelSpec& model) {
   std::string text = fmt::format(
       "    policy {{ head_name: {} weight: 1 illegal_moves: MASK type: CROSS_ENTROPY }}\n"
-      "    value {{ head_name: {} weight: 1 q_ratio: 0.5 }}\n",
+      "    value {{ head_name: {} weight: 1 q_ratio: 0.75 }}\n",
       config_literal(model.policy_heads.at(0).name), config_literal(model.value_heads.at(0).name));
   if (model.movesleft_heads.empty()) return text;
   return text + fmt::format("    movesleft {{ head_name: {} weight: 0.1 }}\n",
@@ -47,6 +52,7 @@ std::string losses_text(const ModelSpec& model) {
 std::string selfplay_config_text(const SelfPlayPlan& plan) {
   ModelSpec model = plan.model;
   model.compute_dtype = fastest_dtype(plan.device);
+  const Recipe recipe = plan.starts_from_zero ? kFromZero : kFromANet;
   const bool is_cpu = plan.device == Device{};
   const int64_t batch_size = plan.batch_size.value_or(
       is_cpu ? std::clamp<int64_t>(16 * int64_t{plan.threads} * plan.ranks, kUsualBatch, 4096)
@@ -54,8 +60,7 @@ std::string selfplay_config_text(const SelfPlayPlan& plan) {
   // A round has about 32 games for each thread, or 1,000 for each GPU.
   const int64_t positions =
       (is_cpu ? 4096 * std::max<int64_t>(plan.threads, 2) : 131'072) * plan.ranks;
-  const double rate = (plan.starts_from_zero ? kRateFromZero : kRateFromANet) *
-                      std::sqrt(static_cast<double>(batch_size) / kUsualBatch);
+  const double rate = recipe.rate * std::sqrt(static_cast<double>(batch_size) / kUsualBatch);
   const auto path = [&](const char* name) { return config_literal(plan.out / name); };
   return fmt::format(
       R"(# A self-play run. Edit it as you like: a repeated command reads this file.
@@ -94,11 +99,12 @@ metrics {{
 }}
 export {{ destination_filename: {nets} export_swa_model: true }}
 )",
-      fmt::arg("games", path("games")), fmt::arg("train", chain_text("train", batch_size)),
-      fmt::arg("held_out", chain_text("held_out", batch_size)),
+      fmt::arg("games", path("games")),
+      fmt::arg("train", chain_text("train", batch_size, recipe.mirrors)),
+      fmt::arg("held_out", chain_text("held_out", batch_size, /*mirrors=*/false)),
       fmt::arg("model", model_config_text(model)),
-      fmt::arg("steps", std::max<int64_t>(kUsesPerPosition * positions / batch_size, 1)),
-      fmt::arg("uses", kUsesPerPosition), fmt::arg("first", path(kFirstNetName)),
+      fmt::arg("steps", std::max<int64_t>(recipe.uses_per_position * positions / batch_size, 1)),
+      fmt::arg("uses", recipe.uses_per_position), fmt::arg("first", path(kFirstNetName)),
       fmt::arg("rate", rate), fmt::arg("losses", losses_text(model)),
       fmt::arg("checkpoints", path("checkpoints")), fmt::arg("metrics", path("metrics")),
       fmt::arg("nets",

@@ -60,9 +60,10 @@ void SelfPlayFolder::plan(const PresetRequest& request) {
   const fs::path file = path_ / kPresetConfigName;
   ConfigOverrides overrides = request.overrides;
   if (!is_there(file) || !is_there(net_of(0))) {
-    const Net net = request.from
-                        ? load_player(*request.from, /*needs_value=*/true).net
-                        : neutral_net(preset_config({.name = request.name, .data = path_}).model, state.seed);
+    const Net net =
+        request.from
+            ? load_player(*request.from, /*needs_value=*/true).net
+            : neutral_net(preset_config({.name = request.name, .data = path_}).model, state.seed);
     if (!is_there(net_of(0))) first_net_ = gzip(encode_net(net));
     if (!is_there(file)) {
       new_config_ = selfplay_config_text({net.model, !request.from, path_, request.device,

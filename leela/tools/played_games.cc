@@ -19,52 +19,62 @@ namespace tabiya::leela {
 namespace fs = std::filesystem;
 using Json = nlohmann::json;
 
-NLOHMANN_JSON_SERIALIZE_ENUM(Precision, {{Precision::kAuto, "auto"}, {Precision::kF32, "f32"}})
+NLOHMANN_JSON_SERIALIZE_ENUM(Precision, {{Precision::kAuto, "auto"}, {Precision::kF32, "f32"}});
 
-#define TABIYA_SETTINGS(apply)                                                             \
-  NLOHMANN_JSON_EXPAND(NLOHMANN_JSON_PASTE(apply, nodes, gumbel, chess960, book, encoding, \
-                                           opening_plies, syzygy_paths, resign_threshold,  \
-                                           precision))
+namespace {
 
-// The library's macros rely on the parameters' names.
-// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
-void to_json(Json& nlohmann_json_j, const SelfPlaySettings& nlohmann_json_t) {
-  TABIYA_SETTINGS(NLOHMANN_JSON_TO)
+void each_setting(auto& settings, const auto& visit) {
+  visit("nodes", settings.nodes);
+  visit("gumbel", settings.gumbel);
+  visit("chess960", settings.chess960);
+  visit("book", settings.book);
+  visit("encoding", settings.encoding);
+  visit("opening_plies", settings.opening_plies);
+  visit("syzygy_paths", settings.syzygy_paths);
+  visit("resign_threshold", settings.resign_threshold);
+  visit("precision", settings.precision);
 }
-void from_json(const Json& nlohmann_json_j,
-               SelfPlaySettings& nlohmann_json_t){TABIYA_SETTINGS(NLOHMANN_JSON_FROM)}
-// NOLINTEND(readability-inconsistent-declaration-parameter-name)
+
+}  // namespace
+
+void to_json(Json& json, const SelfPlaySettings& settings) {
+  each_setting(settings, [&](const char* name, const auto& value) { json[name] = value; });
+}
+
+void from_json(const Json& json, SelfPlaySettings& settings) {
+  each_setting(settings, [&](const char* name, auto& value) { json.at(name).get_to(value); });
+}
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(GameOrder, net, settings, seed, folder, prefix, first, end,
-                                   seconds)
+                                   seconds);
 
-    namespace {
-  constexpr const char* kOriginName = ".selfplay";
-  constexpr int kOriginFormat = 1;
+namespace {
+constexpr const char* kOriginName = ".selfplay";
+constexpr int kOriginFormat = 1;
 
-  bool is_there(const fs::path& file) {
-    std::error_code ignored;
-    return fs::exists(file, ignored);
+bool is_there(const fs::path& file) {
+  std::error_code ignored;
+  return fs::exists(file, ignored);
+}
+
+Game read_game(const fs::path& file, InflateBuffer& buffer) {
+  try {
+    Game game = parse_game(read_file(file, kMaxGameBytes), buffer);
+    check_trainable(game);
+    return game;
+  } catch (const BadGame& fault) {
+    throw Error(fmt::format("{}: {}", file.string(), fault.what()),
+                "delete it, and that game is played again");
   }
+}
 
-  Game read_game(const fs::path& file, InflateBuffer& buffer) {
-    try {
-      Game game = parse_game(read_file(file, kMaxGameBytes), buffer);
-      check_trainable(game);
-      return game;
-    } catch (const BadGame& fault) {
-      throw Error(fmt::format("{}: {}", file.string(), fault.what()),
-                  "delete it, and that game is played again");
-    }
-  }
-
-  /// It is an empty object if there is none, or if it is damaged.
-  Json origin_in(const fs::path& folder) {
-    constexpr int64_t kMaxBytes = 1 << 16;
-    if (!is_there(folder / kOriginName)) return Json::object();
-    const Json origin = Json::parse(read_file(folder / kOriginName, kMaxBytes), nullptr, false);
-    return origin.is_object() ? origin : Json::object();
-  }
+/// It is an empty object if there is none, or if it is damaged.
+Json origin_in(const fs::path& folder) {
+  constexpr int64_t kMaxBytes = 1 << 16;
+  if (!is_there(folder / kOriginName)) return Json::object();
+  const Json origin = Json::parse(read_file(folder / kOriginName, kMaxBytes), nullptr, false);
+  return origin.is_object() ? origin : Json::object();
+}
 
 }  // namespace
 
@@ -183,7 +193,11 @@ void claim_game_folder(const GameOrder& order, OutputOwner& outputs) {
 }
 
 bool holds_games_of(const fs::path& folder, const fs::path& net) {
-  return origin_in(folder)["net"] == file_checksum(net);
+  const auto is_own = [](const std::string& name) {
+    return name.starts_with('.') || name.starts_with(GameOrder().prefix);
+  };
+  return origin_in(folder)["net"] == file_checksum(net) &&
+         std::ranges::all_of(entry_names(folder), is_own);
 }
 
 }  // namespace tabiya::leela

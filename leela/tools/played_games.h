@@ -71,7 +71,7 @@ class GameMaker {
 /// Locks the order's folder, and notes there which net, settings and seed its games come from.
 /// Throws an Error if it holds games of these names that come from others.
 void claim_game_folder(const GameOrder& order, OutputOwner& outputs);
-/// Whether claim_game_folder() has noted this net there.
+/// Whether claim_game_folder() has noted this net there, and no other games have been added.
 bool holds_games_of(const std::filesystem::path& folder, const std::filesystem::path& net);
 
 }  // namespace tabiya::leela

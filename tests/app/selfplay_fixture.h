@@ -20,7 +20,7 @@ inline Words short_selfplay(const std::filesystem::path& folder) {
           "--book",       "book.epd",
           "--nodes",      "4",
           "--batch-size", "16",
-          "--set",        "training.schedule.steps_per_network=16",
+          "--set",        "training.schedule={steps_per_network: 16 max_uses_per_position: 4}",
           "--set",        "export.allow_unplayable=true"};
 }
 

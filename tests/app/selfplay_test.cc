@@ -69,9 +69,19 @@ TEST_F(SelfPlay, TheLoopReportsEloAndKeepsOnlyItsWindow) {
   json_of(loop("all", 12) + Words{"--keep-games"});
   const auto checked = json_of({"data", "check", "all/games", "all/old-games"});
   EXPECT_EQ(checked["games"], result["games"]);
-  EXPECT_GE(checked["positions"], 12 * 64);  // No position is trained on over 4 times on average.
+  EXPECT_GE(checked["positions"], 12 * 64);  // That is the cap on reuse.
   EXPECT_TRUE(bytes_of("all/nets/selfplay-00000192.pb.gz") ==
               bytes_of(result["net"].get<std::string>()));
+}
+
+TEST_F(SelfPlay, FromZeroTheFirstNetHasNoOpinion) {
+  json_of({"train", "--preset", "tiny", "--selfplay", "--book", "book.epd", "--nodes", "2",
+           "--batch-size", "16", "--set", "training.schedule.steps_per_network=2", "--rounds", "1",
+           "--out", "run"});
+  const auto opinion = json_of({"position", "--net", "run/first.pb.gz"});
+  EXPECT_NEAR(opinion["q"], 0, 0.02);
+  EXPECT_NEAR(opinion["policy"][0]["p"], 0.05, 0.005);
+  EXPECT_THAT(bytes_of("run/config.textproto"), HasSubstr("mirror_files: true"));
 }
 
 TEST_F(SelfPlay, ARunThatHasGoneBackPlaysItsRoundsAgain) {
@@ -107,7 +117,7 @@ TEST_F(SelfPlay, ATeacherPlaysTheGamesOrJudgesThoseGiven) {
                          "--steps", "2",        "--batch-size", "8"};
   const auto result = json_of(student + Words{"--out", "a", "--book", "book.epd"});
   EXPECT_GT(result["teacher"]["positions"], 0);
-  EXPECT_EQ(result["teacher"]["games"], 1000);
+  EXPECT_EQ(result["teacher"]["games"], 20);
   EXPECT_THAT(bytes_of("a/config.textproto"),
               AllOf(HasSubstr("BEST"), Not(HasSubstr("teacher {"))));
   EXPECT_THAT(run(student + Words{"--out", "a"}).err, Not(HasSubstr("the teacher plays")));
@@ -129,7 +139,7 @@ using KillsOfSelfPlay = SelfPlay;
 TEST_F(KillsOfSelfPlay, ThirtyAtRandomMomentsChangeNoByte) {
   std::mt19937 random(1);
   for (int kill = 0; kill < 30; ++kill) {
-    Process process(dir.path(), loop("killed", 1000), {});
+    Process process(dir.path(), loop("whole", 1000), {});
     if (kill % 3 == 1) process.await(" Elo ");
     if (kill % 3 == 2) process.await("computing in");
     std::this_thread::sleep_for(std::chrono::microseconds(random() % 80'000));
@@ -137,9 +147,10 @@ TEST_F(KillsOfSelfPlay, ThirtyAtRandomMomentsChangeNoByte) {
     const Outcome outcome = process.finish();
     ASSERT_LE(outcome.status, 0) << outcome.err;
   }
-  const auto state = nlohmann::json::parse(bytes_of("killed/selfplay.json"));
+  const auto state = nlohmann::json::parse(bytes_of("whole/selfplay.json"));
   const int rounds = static_cast<int>(state["rounds"].size()) + 2;
-  const int64_t step = json_of(loop("killed", rounds))["step"];
+  const int64_t step = json_of(loop("whole", rounds))["step"];
+  fs::rename(dir / "whole", dir / "killed");
   json_of(loop("whole", rounds));
   EXPECT_TRUE(products_of(dir / "killed") == products_of(dir / "whole"));
   for (const char* part : {"parameters.safetensors", "second_moment.safetensors", "games.bin"}) {
