@@ -14,6 +14,7 @@
 #include "tabiya/leela/netfile/weights_file.h"
 #include "tabiya/leela/play/board_view.h"
 #include "tabiya/leela/play/move_text.h"
+#include "tabiya/leela/recipes/dated_games.h"
 #include "tabiya/leela/recipes/report/config_differences.h"
 #include "tabiya/leela/recipes/report/verdict.h"
 #include "tabiya/leela/util/shell.h"
@@ -61,6 +62,15 @@ json positions_of(const fs::path& file) {
                          {"evaluation", evaluation_view(predictor, game)}});
   }
   return positions;
+}
+
+/// A run that is being extended keeps its earlier measurement on disk until it has a new one.
+std::optional<PersonalReport> current_personal_report(const StoredRun& run, int64_t step) {
+  std::optional<PersonalReport> report = PersonalReport::read(run.folder);
+  if (!report || report->step != step) return std::nullopt;
+  const std::optional<DatedGames> games = DatedGames::of(run.config.loader);
+  if (games && games->count != report->games) return std::nullopt;
+  return report;
 }
 
 json personal_of(const PersonalReport& report) {
@@ -145,10 +155,6 @@ json run_data(RunFacts& facts) {
     }
   };
   try_to([&] { facts.curves = read_curves(run); });
-  try_to([&] {
-    facts.personal = PersonalReport::read(run.folder);
-    if (facts.personal) data["personal"] = personal_of(*facts.personal);
-  });
   const std::optional<Checkpoint> latest = peek_latest_checkpoint(config.training.checkpoint_path);
   facts.step = latest ? latest->state.step : 0;
   facts.has_diverged = latest && latest->health == Health::kDiverged;
@@ -157,6 +163,10 @@ json run_data(RunFacts& facts) {
     facts.step = std::max(facts.step, curve.last_step);
     time = std::max(time, curve.last_time);
   }
+  try_to([&] {
+    facts.personal = current_personal_report(run, facts.step);
+    if (facts.personal) data["personal"] = personal_of(*facts.personal);
+  });
 
   Rows model = model_rows(config.model);
   if (latest) model.emplace_back("Optimizer", latest->optimizer);

@@ -65,7 +65,7 @@ MainCurve main_curve(const RunFacts& facts) {
 }
 
 const PhaseResult* whole_games(const RunFacts& facts) {
-  if (!facts.personal || facts.personal->step != facts.step) return nullptr;
+  if (!facts.personal) return nullptr;
   const std::vector<PhaseResult>& phases = facts.personal->phases;
   const auto all = std::ranges::find(phases, "all", &PhaseResult::name);
   return all == phases.end() ? nullptr : &*all;
