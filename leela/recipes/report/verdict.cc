@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "tabiya/leela/recipes/dated_games.h"
 #include "tabiya/leela/recipes/preset.h"
 #include "tabiya/leela/recipes/selfplay_folder.h"
 #include "tabiya/leela/util/shell.h"
@@ -204,13 +205,16 @@ std::string grouped(int64_t count) {
 Verdict verdict_of(const RunFacts& facts) {
   Verdict verdict;
   const std::optional<int64_t> end = end_of(facts.run.config.training.schedule);
-  const bool is_finished = end && facts.step >= *end;
+  const bool is_trained = end && facts.step >= *end;
+  const bool awaits_blend = is_trained && facts.run.is_preset && !facts.personal &&
+                            !facts.has_diverged && DatedGames::of(facts.run.config.loader);
+  const bool is_finished = is_trained && !awaits_blend;
   verdict.status =
       fmt::format("{} step {}{}",
                   facts.is_live ? "Training, at"
                   : is_finished ? "Finished at"
                                 : "At",
-                  grouped(facts.step), end && !is_finished ? " of " + grouped(*end) : "");
+                  grouped(facts.step), end && !is_trained ? " of " + grouped(*end) : "");
   const MainCurve main = main_curve(facts);
   if (facts.has_diverged) {
     verdict.text =
@@ -230,6 +234,7 @@ Verdict verdict_of(const RunFacts& facts) {
   } else {
     verdict.text = "The run has recorded no loss, so there is nothing to judge it by.";
   }
+  if (awaits_blend) verdict.text += " The net is yet to be blended with its base and measured.";
   add_figures(facts, main, verdict);
 
   if (facts.has_net)
