@@ -72,13 +72,14 @@ const PhaseResult* whole_games(const RunFacts& facts) {
   return all == phases.end() ? nullptr : &*all;
 }
 
-void judge_personal(const PhaseResult& all, Verdict& verdict) {
+void judge_personal(const PhaseResult& all, bool is_base_net, Verdict& verdict) {
   const PairedMeans& match = all.move_match;
   verdict.text = fmt::format(
       "The net picks the move that was played in {} of {} held-out positions, against {} before "
       "training. {}",
       percent(match.after), grouped(all.positions), percent(match.before),
-      match.gain_low > 0    ? "The gain is too large to be chance."
+      is_base_net           ? "Training has not helped, so it has the base net's weights."
+      : match.gain_low > 0  ? "The gain is too large to be chance."
       : match.gain_high < 0 ? "That is worse than the base net."
                             : "The difference may be chance; more games would tell.");
   verdict.is_warning = match.gain_low <= 0;
@@ -226,7 +227,7 @@ Verdict verdict_of(const RunFacts& facts) {
                                       " --start-lr 1e-5 --num-steps 700"});
     }
   } else if (const PhaseResult* all = whole_games(facts)) {
-    judge_personal(*all, verdict);
+    judge_personal(*all, facts.personal->trained_share == 0, verdict);
   } else if (const auto elo = estimate_of(facts, "selfplay/elo")) {
     judge_selfplay(*elo, verdict);
   } else if (main.curve != nullptr) {
