@@ -65,8 +65,11 @@ std::string level_text(const leela::PersonalReport& report) {
   text +=
       fmt::format(", and errs {:.2f} times as much as the player, as the base net judges them\n",
                   *report.error_ratio);
-  if (*report.error_ratio > 1.1 && report.temperature < 0.3)
-    text += "With no search, this net is weaker than the player\n";
+  // The ratio may still be near 1, since the judge overlooks what a stronger player sees.
+  if (report.temperature < 0.3) {
+    text +=
+        "With no search, this net is probably weaker than the player, by more than that shows\n";
+  }
   return text;
 }
 
