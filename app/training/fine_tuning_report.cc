@@ -37,7 +37,7 @@ std::string phases_text(const leela::PersonalReport& report) {
       report.held_out_games, report.games);
   for (const leela::PhaseResult& phase : report.phases) {
     const auto& [before, after, low, high] = phase.move_match;
-    text += fmt::format("  {:<13}{:>9}{:>7.1f}%{:>7.1f}%{:>+7.1f}  {:<16}{:.3f}, {:.3f}\n",
+    text += fmt::format("  {:<13}{:>9}{:>7.1f}%{:>7.1f}%{:>+7.1f}  {:<15} {:.3f}, {:.3f}\n",
                         phase.label(), phase.positions, 100 * before, 100 * after,
                         100 * (after - before),
                         fmt::format("{:+.1f} to {:+.1f}", 100 * low, 100 * high), phase.loss.before,

@@ -79,7 +79,10 @@ std::optional<PhaseResult> compare(std::span<const Decision> before,
     losses.back().add(before[i].loss(), after[i].loss());
   }
   if (matches.size() < 2) return std::nullopt;
-  return PhaseResult{phase.name, positions, paired_means(matches), paired_means(losses)};
+  PairedMeans match = paired_means(matches);
+  match.gain_low = std::max(match.gain_low, -1.0);
+  match.gain_high = std::min(match.gain_high, 1.0);
+  return PhaseResult{phase.name, positions, match, paired_means(losses)};
 }
 
 std::vector<PhaseResult> compare_by_phase(std::span<const Decision> before,
