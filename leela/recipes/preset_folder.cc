@@ -268,7 +268,11 @@ void PresetFolder::follow_new_games() {
     const int64_t window = std::min(3 * added, now->training_count());
     PresetPlan plan = new_plan(config_.loader.batch_size());
     fit_to_games(plan, {}, listener_);
-    if (is_finished) text_ = with_window(text_, window);
+    // An unfinished run has yet to learn the games of its present window.
+    const StageSpec* pool = config_.loader.stage_before<PoolSpec>("");
+    const int64_t pending =
+        is_finished || pool == nullptr ? 0 : std::get<PoolSpec>(pool->kind).window;
+    if (pending < now->count) text_ = with_window(text_, pending + window);
     if (request_.steps.value_or(0) <= last_planned_step())
       add_decay(last_planned_step() + 2 * window * plan.positions_per_game / plan.batch_size + 10);
   }
