@@ -258,6 +258,12 @@ void PresetFolder::follow_new_games() {
   const std::optional<DatedGames> before = DatedGames::of(config_.loader);
   const std::optional<DatedGames> now = before ? DatedGames::in(before->folder) : std::nullopt;
   if (!now || now->count == before->count) return;
+  if (now->count < before->count && last_saved_step() > 0) {
+    throw Error(fmt::format("{}: has {} games, and the run had {}, so it may have trained on those "
+                            "that would measure it",
+                            now->folder.string(), now->count, before->count),
+                "give all the earlier games, or use another --out");
+  }
   text_ = replaced(text_, before->held_out_name(), now->held_out_name());
   text_ = replaced(text_, before->selection_name(), now->selection_name());
   const int64_t added = now->count - before->count;
