@@ -25,7 +25,7 @@ if(TABIYA_SANITIZE OR CMAKE_CROSSCOMPILING)
   set(timeout 3600)
 endif()
 # These wait for other processes or need a GPU, real or emulated. All others get the label `quick`.
-set(slow_tests "^(StandIn|Cuda|Kills|Daemon|Dashboard|Ranks|Upload)")
+set(slow_tests "^(StandIn|Cuda|Kills|Daemon|Dashboard|Ranks|Upload|SelfPlay[.])")
 
 # Makes the program <layer>_tests from every source under tests/<layer>/, with a CTest entry for
 # each test. Suites whose name contains "Golden" get the label `golden`.

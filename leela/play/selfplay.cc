@@ -84,6 +84,7 @@ class SelfPlay::Table {
                                    .noise_epsilon = 0.25F,
                                    .gumbel = settings().gumbel,
                                    .gumbel_noise = true,
+                                   .min_value_range = settings().min_value_range,
                                    .twofold_draws = false,
                                    .history_fill = HistoryFill::kNo,
                                    .tablebases = owner.tablebases_};

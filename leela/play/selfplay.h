@@ -34,6 +34,7 @@ struct SelfPlaySettings {
   std::string syzygy_paths;
   /// A game ends once a result has a chance above 1 less this. 0 plays all games out.
   double resign_threshold = 0;
+  float min_value_range = 0;  ///< As in SearchOptions.
   Precision precision = Precision::kAuto;
 
   bool operator==(const SelfPlaySettings&) const = default;

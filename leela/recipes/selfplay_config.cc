@@ -16,15 +16,16 @@ namespace tabiya::leela {
 namespace {
 
 constexpr int64_t kUsualBatch = 256;
+constexpr int64_t kUsesPerPosition = 2;
 
 /// docs/self-play.md has the measurements behind these.
 struct Recipe {
-  double rate;  ///< The learning rate at the usual batch size.
-  int64_t uses_per_position;
+  double rate;     ///< The learning rate at the usual batch size.
+  double q_ratio;  ///< The search's share of the value target.
   bool mirrors;
 };
-constexpr Recipe kFromANet = {.rate = 1e-4, .uses_per_position = 2, .mirrors = false};
-constexpr Recipe kFromZero = {.rate = 2e-3, .uses_per_position = 4, .mirrors = true};
+constexpr Recipe kFromANet = {.rate = 1e-4, .q_ratio = 0.75, .mirrors = false};
+constexpr Recipe kFromZero = {.rate = 2e-3, .q_ratio = 0.25, .mirrors = true};
 
 std::string chain_text(const std::string& share, int64_t batch_size, bool mirrors) {
   return fmt::format(
@@ -37,11 +38,12 @@ std::string chain_text(const std::string& share, int64_t batch_size, bool mirror
 }
 
 /// Search reads the first head of each kind.
-std::string losses_text(const ModelSpec& model) {
+std::string losses_text(const ModelSpec& model, double q_ratio) {
   std::string text = fmt::format(
       "    policy {{ head_name: {} weight: 1 illegal_moves: MASK type: CROSS_ENTROPY }}\n"
-      "    value {{ head_name: {} weight: 1 q_ratio: 0.75 }}\n",
-      config_literal(model.policy_heads.at(0).name), config_literal(model.value_heads.at(0).name));
+      "    value {{ head_name: {} weight: 1 q_ratio: {} }}\n",
+      config_literal(model.policy_heads.at(0).name), config_literal(model.value_heads.at(0).name),
+      q_ratio);
   if (model.movesleft_heads.empty()) return text;
   return text + fmt::format("    movesleft {{ head_name: {} weight: 0.1 }}\n",
                             config_literal(model.movesleft_heads[0].name));
@@ -103,9 +105,9 @@ export {{ destination_filename: {nets} export_swa_model: true }}
       fmt::arg("train", chain_text("train", batch_size, recipe.mirrors)),
       fmt::arg("held_out", chain_text("held_out", batch_size, /*mirrors=*/false)),
       fmt::arg("model", model_config_text(model)),
-      fmt::arg("steps", std::max<int64_t>(recipe.uses_per_position * positions / batch_size, 1)),
-      fmt::arg("uses", recipe.uses_per_position), fmt::arg("first", path(kFirstNetName)),
-      fmt::arg("rate", rate), fmt::arg("losses", losses_text(model)),
+      fmt::arg("steps", std::max<int64_t>(kUsesPerPosition * positions / batch_size, 1)),
+      fmt::arg("uses", kUsesPerPosition), fmt::arg("first", path(kFirstNetName)),
+      fmt::arg("rate", rate), fmt::arg("losses", losses_text(model, recipe.q_ratio)),
       fmt::arg("checkpoints", path("checkpoints")), fmt::arg("metrics", path("metrics")),
       fmt::arg("nets",
                config_literal(as_template(plan.out / "nets/selfplay") + "-{step:08d}.pb.gz")));

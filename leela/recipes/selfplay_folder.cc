@@ -42,6 +42,10 @@ SelfPlayFolder::SelfPlayFolder(const PresetRequest& request, uint64_t seed, Outp
   const std::string start = request.from ? file_checksum(*request.from) : request.name;
   const std::optional<SelfPlayState> stored = SelfPlayState::read(path_);
   state = stored.value_or(SelfPlayState{.start = start, .seed = seed});
+  // A young net's values differ by noise alone. Stretched in full, they teach the policy that
+  // noise, and the games stop exploring.
+  constexpr float kMinValueRangeFromZero = 0.2F;
+  if (!stored && !request.from) state.settings.min_value_range = kMinValueRangeFromZero;
   if (state.start != start && !(request.from && resolved_path(*request.from) == net_of(0))) {
     throw Error(fmt::format("{}: holds a self-play run that started from another net or preset",
                             request.out.string()),

@@ -17,7 +17,7 @@ constexpr int64_t kMaxCandidates = 16;
 /// The largest bonus is shifted to 0, so that exp() cannot overflow.
 class ValueBonus {
  public:
-  explicit ValueBonus(const Node& parent) {
+  explicit ValueBonus(const Node& parent, float min_range = 0) {
     float visited_prior = 0;
     float weighted_q = 0;
     float low = std::numeric_limits<float>::infinity();
@@ -35,8 +35,8 @@ class ValueBonus {
     mixed_ = visits_ == 0 ? parent.net_q
                           : (parent.net_q + visits_ * weighted_q / visited_prior) / (1 + visits_);
     high_ = std::max(high_, mixed_);
-    scale_ =
-        0.1F * static_cast<float>(50 + max_visits) / std::max(high_ - std::min(low, mixed_), 1e-8F);
+    scale_ = 0.1F * static_cast<float>(50 + max_visits) /
+             std::max({high_ - std::min(low, mixed_), min_range, 1e-8F});
   }
 
   float of_unvisited() const { return scale_ * (mixed_ - high_); }
@@ -134,9 +134,9 @@ const Node& GumbelRoot::best(bool with_noise) const {
   return *std::ranges::max(candidates_, {}, rank).child;
 }
 
-std::vector<float> GumbelRoot::target() const {
+std::vector<float> GumbelRoot::target(float min_value_range) const {
   const Node* win = shortest_win();
-  const ValueBonus bonus(root_);
+  const ValueBonus bonus(root_, min_value_range);
   std::vector<float> target;
   for (const Node& child : Children(root_)) {
     const bool is_possible =

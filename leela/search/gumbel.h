@@ -25,7 +25,7 @@ class GumbelRoot {
   /// The best of the most visited moves, or the shortest proven win.
   const Node& best(bool with_noise) const;
   /// The improved policy, which is the training target, in the order of the root's children.
-  std::vector<float> target() const;
+  std::vector<float> target(float min_value_range) const;
 
  private:
   struct Candidate {

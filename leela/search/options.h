@@ -28,6 +28,8 @@ struct SearchOptions {
   /// Uses Gumbel root search in place of PUCT. It ignores all the options above.
   bool gumbel = false;
   bool gumbel_noise = false;  ///< Self-play draws the noise, and matches do not.
+  /// The target stretches the moves' values to a fixed range, as if they spanned at least this.
+  float min_value_range = 0;
 
   /// A position that occurs for the second time within the tree counts as a draw.
   bool twofold_draws = true;

@@ -86,7 +86,8 @@ SearchResult Search::result(int lines) const {
   });
 
   const Puct puct(root, /*is_root=*/true, options_, has_moves_left_);
-  const std::vector<float> improved = gumbel_ ? gumbel_->target() : std::vector<float>();
+  const std::vector<float> improved =
+      gumbel_ ? gumbel_->target(options_.min_value_range) : std::vector<float>();
   const Node* drawn = gumbel_ ? &gumbel_->best(/*with_noise=*/true) : best;
   result.moves.reserve(ranked.size());
   for (const auto& [child, index] : ranked) {

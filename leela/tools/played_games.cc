@@ -32,6 +32,7 @@ void each_setting(auto& settings, const auto& visit) {
   visit("opening_plies", settings.opening_plies);
   visit("syzygy_paths", settings.syzygy_paths);
   visit("resign_threshold", settings.resign_threshold);
+  visit("min_value_range", settings.min_value_range);
   visit("precision", settings.precision);
 }
 

@@ -94,6 +94,14 @@ TEST_F(SelfPlayTest, AMateIsProvenAndIsTheWholeTarget) {
   EXPECT_EQ(game[0].policy.at(game[0].played_idx), 0.5);  // A queen and a rook both mate.
 }
 
+TEST_F(SelfPlayTest, ASmallRangeOfValuesNeedNotMoveTheTarget) {
+  const Record stretched = play({.nodes = 8}, {0}).at(0)[0];
+  const Record kept = play({.nodes = 8, .min_value_range = 1000}, {0}).at(0)[0];
+  EXPECT_EQ(kept.played_idx, stretched.played_idx);
+  EXPECT_GT(stretched.policy_kld, 0.05);
+  EXPECT_LT(kept.policy_kld, 0.001);
+}
+
 TEST_F(SelfPlayTest, OpeningsAreHistoryAndAreNotRecorded) {
   const Game from_book =
       play({.nodes = 1, .book = book("1. e4 c5 2. Nf3 d6 *\n"), .opening_plies = 3}).at(0);

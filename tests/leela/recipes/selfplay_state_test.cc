@@ -54,7 +54,8 @@ TEST(Elo, LeadsAddAndSoDoTheirVariances) {
 TEST(SelfPlayState, Format1OpensAndOthersAreRefused) {
   const SelfPlayState state = SelfPlayState::read(tabiya::testing::fixture("selfplay-1")).value();
   EXPECT_EQ(state.start, "tiny");
-  EXPECT_EQ(state.settings, (SelfPlaySettings{.nodes = 2, .chess960 = true}));
+  EXPECT_EQ(state.settings,
+            (SelfPlaySettings{.nodes = 2, .chess960 = true, .min_value_range = 0.25}));
   EXPECT_EQ(state.last().step, 2);
   const tabiya::testing::TempDir dir;
   for (const auto& [text, cause] : {std::pair(R"({"format": 2})", "newer format"),
