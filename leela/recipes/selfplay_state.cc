@@ -117,7 +117,8 @@ int64_t SelfPlayState::window_start(const SelfPlayTally& newest, int64_t base_po
 }
 
 bool SelfPlayState::has_collapsed() const {
-  constexpr size_t kRounds = 5;
+  // A run from zero that goes on to learn can look like this for a dozen rounds.
+  constexpr size_t kRounds = 20;
   constexpr double kMinDrawShare = 0.9;
   constexpr double kMaxValueSpread = 0.05;
   return rounds.size() >= kRounds &&

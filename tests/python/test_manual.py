@@ -20,7 +20,9 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 # These would run for minutes or for ever. Each is stopped as a user would, once it has begun.
 ENDLESS = re.compile(r"tabiya (train|demo|daemon|tui|play)\b")
-HAS_BEGUN = re.compile(rb"starting a new run|resuming the run|TRAINING|WAITING|playing with")
+HAS_BEGUN = re.compile(
+    rb"starting a new run|resuming the run|TRAINING|WAITING|playing with|: playing,|games played"
+)
 
 # There is no such device or file here, so only their flags are checked.
 UNRUNNABLE = re.compile("--device cuda|--orbax|NET" + ("" if SHARED.is_dir() else "|--syzygy"))

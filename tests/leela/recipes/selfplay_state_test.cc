@@ -33,7 +33,7 @@ TEST(SelfPlayState, AStallTakesManyRoundsWithoutAGain) {
 }
 
 TEST(SelfPlayState, DrawsAloneAreNoCollapse) {
-  SelfPlayState state = with_rounds(5);
+  SelfPlayState state = with_rounds(20);
   EXPECT_FALSE(state.has_collapsed());
   for (SelfPlayRound& round : state.rounds) round.games.draws = 95;
   EXPECT_TRUE(state.has_collapsed());
