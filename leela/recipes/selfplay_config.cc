@@ -64,6 +64,13 @@ std::string selfplay_config_text(const SelfPlayPlan& plan) {
       (is_cpu ? 4096 * std::max<int64_t>(plan.threads, 2) : 131'072) * plan.ranks;
   const double rate = recipe.rate * std::sqrt(static_cast<double>(batch_size) / kUsualBatch);
   const auto path = [&](const char* name) { return config_literal(plan.out / name); };
+  // Each round's targets are sharper than its policy. Left alone, the policy soon offers the search
+  // a single move, and the net plays worse with a search than the one that it started from.
+  const std::string teacher =
+      plan.starts_from_zero
+          ? ""
+          : fmt::format("  teacher {{ net: {} policy_share: 0.4 value_share: 0 }}\n",
+                        path(kFirstNetName));
   return fmt::format(
       R"(# A self-play run. Edit it as you like: a repeated command reads this file.
 name: "selfplay"
@@ -81,7 +88,7 @@ data_loader {{
   # An epoch is one round, which first plays as many positions as this cap on their reuse asks for.
   schedule {{ steps_per_network: {steps} max_uses_per_position: {uses} }}
   initial_weights: {first}
-  lr_schedule {{ duration_steps: [100, 0] lr: [0, {rate:.3g}] transition: [LINEAR] }}
+{teacher}  lr_schedule {{ duration_steps: [100, 0] lr: [0, {rate:.3g}] transition: [LINEAR] }}
   optimizer {{
     nadamw {{
       beta_1: 0.9 beta_2: 0.98 epsilon: 1e-7 weight_decay: 0.04
@@ -107,7 +114,8 @@ export {{ destination_filename: {nets} export_swa_model: true }}
       fmt::arg("model", model_config_text(model)),
       fmt::arg("steps", std::max<int64_t>(kUsesPerPosition * positions / batch_size, 1)),
       fmt::arg("uses", kUsesPerPosition), fmt::arg("first", path(kFirstNetName)),
-      fmt::arg("rate", rate), fmt::arg("losses", losses_text(model, recipe.q_ratio)),
+      fmt::arg("teacher", teacher), fmt::arg("rate", rate),
+      fmt::arg("losses", losses_text(model, recipe.q_ratio)),
       fmt::arg("checkpoints", path("checkpoints")), fmt::arg("metrics", path("metrics")),
       fmt::arg("nets",
                config_literal(as_template(plan.out / "nets/selfplay") + "-{step:08d}.pb.gz")));

@@ -65,6 +65,7 @@ TEST_F(SelfPlay, TheLoopReportsEloAndKeepsOnlyItsWindow) {
   EXPECT_FALSE(exists("run/nets/selfplay-00000048.pb.gz"));
   EXPECT_TRUE(exists("run/nets/selfplay-00000064.pb.gz"));
   EXPECT_THAT(bytes_of("run/report.html"), HasSubstr("--selfplay"));
+  EXPECT_THAT(bytes_of("run/config.textproto"), HasSubstr("policy_share: 0.4"));
 
   json_of(loop("all", 12) + Words{"--keep-games"});
   const auto checked = json_of({"data", "check", "all/games", "all/old-games"});
