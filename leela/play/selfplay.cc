@@ -97,7 +97,10 @@ class SelfPlay::Table {
     while (true) {
       std::vector<Search*> searches;
       for (Seat& seat : seats_) {
-        if (!seat.number && (seat.number = next_number())) begin(seat, key_.split(*seat.number));
+        if (!seat.number) {
+          seat.number = next_number();
+          if (seat.number) begin(seat, key_.split(*seat.number));
+        }
         if (!seat.number) continue;
         const int64_t nodes = is_in_opening(seat) ? 1 : settings().nodes;
         seat.search.start(seat.game, {.nodes = nodes + (settings().gumbel && nodes > 1 ? 1 : 0),

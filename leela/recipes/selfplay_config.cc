@@ -20,12 +20,15 @@ constexpr int64_t kUsesPerPosition = 2;
 
 /// docs/self-play.md has the measurements behind these.
 struct Recipe {
-  double rate;     ///< The learning rate at the usual batch size.
-  double q_ratio;  ///< The search's share of the value target.
+  double rate;                ///< The learning rate at the usual batch size.
+  double q_ratio;             ///< The search's share of the value target.
+  double policy_temperature;  ///< Above 1 it softens the policy target.
   bool mirrors;
 };
-constexpr Recipe kFromANet = {.rate = 1e-4, .q_ratio = 0.75, .mirrors = false};
-constexpr Recipe kFromZero = {.rate = 2e-3, .q_ratio = 0.25, .mirrors = true};
+constexpr Recipe kFromANet = {
+    .rate = 1e-4, .q_ratio = 0.75, .policy_temperature = 1.3, .mirrors = false};
+constexpr Recipe kFromZero = {
+    .rate = 2e-3, .q_ratio = 0.25, .policy_temperature = 1, .mirrors = true};
 
 std::string chain_text(const std::string& share, int64_t batch_size, bool mirrors) {
   return fmt::format(
@@ -38,12 +41,13 @@ std::string chain_text(const std::string& share, int64_t batch_size, bool mirror
 }
 
 /// Search reads the first head of each kind.
-std::string losses_text(const ModelSpec& model, double q_ratio) {
+std::string losses_text(const ModelSpec& model, const Recipe& recipe) {
   std::string text = fmt::format(
-      "    policy {{ head_name: {} weight: 1 illegal_moves: MASK type: CROSS_ENTROPY }}\n"
+      "    policy {{ head_name: {} weight: 1 illegal_moves: MASK type: CROSS_ENTROPY temperature: "
+      "{} }}\n"
       "    value {{ head_name: {} weight: 1 q_ratio: {} }}\n",
-      config_literal(model.policy_heads.at(0).name), config_literal(model.value_heads.at(0).name),
-      q_ratio);
+      config_literal(model.policy_heads.at(0).name), recipe.policy_temperature,
+      config_literal(model.value_heads.at(0).name), recipe.q_ratio);
   if (model.movesleft_heads.empty()) return text;
   return text + fmt::format("    movesleft {{ head_name: {} weight: 0.1 }}\n",
                             config_literal(model.movesleft_heads[0].name));
@@ -115,8 +119,8 @@ export {{ destination_filename: {nets} export_swa_model: true }}
       fmt::arg("steps", std::max<int64_t>(kUsesPerPosition * positions / batch_size, 1)),
       fmt::arg("uses", kUsesPerPosition), fmt::arg("first", path(kFirstNetName)),
       fmt::arg("teacher", teacher), fmt::arg("rate", rate),
-      fmt::arg("losses", losses_text(model, recipe.q_ratio)),
-      fmt::arg("checkpoints", path("checkpoints")), fmt::arg("metrics", path("metrics")),
+      fmt::arg("losses", losses_text(model, recipe)), fmt::arg("checkpoints", path("checkpoints")),
+      fmt::arg("metrics", path("metrics")),
       fmt::arg("nets",
                config_literal(as_template(plan.out / "nets/selfplay") + "-{step:08d}.pb.gz")));
 }

@@ -149,7 +149,9 @@ bool GameMaker::make(const GameOrder& order, SelfPlayTally& tally) {
     const fs::path file = order.file_of(number);
     if (is_there(file)) {
       tally.add(read_game(file, buffer), order.settings.resign_threshold);
-    } else if (is_complete = false; !was_stopped) {
+    } else if (was_stopped) {
+      is_complete = false;
+    } else {
       throw Error(file.string() + ": another rank has played this game, but it is not here",
                   "put the run's folder on a disk that all ranks share");
     }
@@ -173,9 +175,10 @@ void claim_game_folder(const GameOrder& order, OutputOwner& outputs) {
                  {"seed", order.seed}});
   const Json stored = origin_in(order.folder);
   if (stored == origin) return;
-  if (std::ranges::any_of(entry_names(order.folder), [&](const std::string& name) {
-        return name.starts_with(order.prefix);
-      })) {
+  const std::vector<std::string> names = entry_names(order.folder);
+  const auto game = std::ranges::find_if(
+      names, [&](const std::string& name) { return name.starts_with(order.prefix); });
+  if (game != names.end()) {
     std::string what = Json::diff(stored, origin)[0].value("path", "/").substr(1);
     for (const auto& [key, words] : {std::pair("nodes", "number of --nodes"),
                                      {"gumbel", "--search"},
@@ -185,7 +188,8 @@ void claim_game_folder(const GameOrder& order, OutputOwner& outputs) {
                                      {"resign_threshold", "chance for --resign"}}) {
       if (what == key) what = words;
     }
-    throw Error(stored.empty() ? order.folder + ": holds games already"
+    throw Error(stored.empty() ? fmt::format("{}: holds games already, such as {}", order.folder,
+                                             (fs::path(order.folder) / *game).string())
                                : fmt::format("{}: holds games that were played with another {}",
                                              order.folder, what),
                 "use another folder");

@@ -102,7 +102,8 @@ TEST_F(Games, AFinishedPresetTrainsOnOnlyWithANewDecayAndKeepsEdits) {
 }
 
 TEST_F(Games, TheCommandToTrainFurtherKeepsTheDevice) {
-  const Words two = preset("run") + Words{"--steps", "2"};
+  // A run whose loss has risen is not told to train further.
+  const Words two = preset("run") + Words{"--steps=2", "--set=training.lr_schedule[0].lr[1]=1e-6"};
   EXPECT_THAT(run(two).out, HasSubstr("--out run --steps 4\n"));
   EXPECT_THAT(run(two + Words{"--strict-f32", "--device=cpu"}).out,
               HasSubstr("--out run --steps 4 --device cpu --strict-f32\n"));

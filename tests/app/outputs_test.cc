@@ -34,7 +34,8 @@ const std::set<std::string> kReadFlags = {"--batches",       "--book",
                                           "--orbax",         "--policy-substitutions",
                                           "--rules-file",    "--syzygy-paths",
                                           "--weights",       "eval --pgn",
-                                          "lc0-eval --pgn",  "train --pgn"};
+                                          "lc0-eval --pgn",  "train --pgn",
+                                          "--teacher"};
 /// These flags are refused whatever their value.
 const std::set<std::string> kRefusedFlags = {"--dump-shelve", "--memory-profile-dir",
                                              "--output-serialized-jax", "lc0-weights --output",
@@ -92,6 +93,13 @@ std::vector<Case> cases() {
        "out",
        {"a.pgn"},
        "out/games/games-000001.tar",
+       kNever},
+      {"selfplay",
+       {"--net", kNet, "--games", "1", "--nodes", "1"},
+       "--output",
+       "out",
+       {kNet},
+       "out/game-000001.gz",
        kNever},
       {"weights average",
        {kNet, "teacher.pb.gz"},

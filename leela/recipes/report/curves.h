@@ -36,7 +36,7 @@ struct Curve {
 };
 
 /// Reads the run's metrics, with the training curves first. Lines that are not records are skipped.
-/// Of a file of over 16 MiB it parses only an even sample of that size, and the last line.
+/// If a file has over 16 MiB, it parses only an even sample of that size, and the last line.
 std::vector<Curve> read_curves(const StoredRun& run);
 
 }  // namespace tabiya::leela
