@@ -32,8 +32,8 @@ Held held_by(pid_t id) {
 }
 
 TEST_F(DISABLED_Soak, AHundredRoundsOfSelfPlayTakeNoMoreMemoryOrDisk) {
-  // This caps the window, which would otherwise keep growing slowly.
-  const Words window = {"--set", "data_loader.stage[3].shuffling_chunk_pool.chunk_pool_size=100"};
+  // The window reaches this cap before round 25. It would otherwise keep growing slowly.
+  const Words window = {"--set", "data_loader.stage[3].shuffling_chunk_pool.chunk_pool_size=50"};
   const Process loop(dir.path(), short_selfplay(dir.path()) + window + Words{"--out", "run"}, {});
   std::vector<Held> held;
   std::vector<size_t> files;
