@@ -68,12 +68,13 @@ std::string selfplay_config_text(const SelfPlayPlan& plan) {
       (is_cpu ? 4096 * std::max<int64_t>(plan.threads, 2) : 131'072) * plan.ranks;
   const double rate = recipe.rate * std::sqrt(static_cast<double>(batch_size) / kUsualBatch);
   const auto path = [&](const char* name) { return config_literal(plan.out / name); };
-  // Each round's targets are sharper than its policy. Left alone, the policy soon offers the search
-  // a single move, and the net plays worse with a search than the one that it started from.
+  // The search's targets sharpen a trained policy in each round, and a few thousand games spoil its
+  // values. Unless the first net has a share in both, the net plays worse with a search than it
+  // did.
   const std::string teacher =
       plan.starts_from_zero
           ? ""
-          : fmt::format("  teacher {{ net: {} policy_share: 0.4 value_share: 0 }}\n",
+          : fmt::format("  teacher {{ net: {} policy_share: 0.4 value_share: 0.8 }}\n",
                         path(kFirstNetName));
   return fmt::format(
       R"(# A self-play run. Edit it as you like: a repeated command reads this file.
