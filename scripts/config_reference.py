@@ -23,10 +23,10 @@ SECTIONS = {
 INTRODUCTION = """\
 # Config reference
 
-Every field of a config, starting from [RootConfig](#rootconfig). [config.md](config.md) is the \
-guide. An absent field is 0, false or empty unless it shows a default.
+Every field of a config, starting from [RootConfig](#rootconfig). An absent field is 0, false or \
+empty unless it shows a default. For a guide, see [Configure a run](config.md).
 
-`make config-reference` writes this page from the comments in `leela/proto/`.
+`make config-reference` generates this page from the comments in `leela/proto/`.
 """
 
 Place = tuple[int, ...]
@@ -39,8 +39,9 @@ def read_schemas() -> dict[str, FileDescriptorProto]:
 
 
 def prose(comment: str) -> str:
-    """One line that Markdown shows as it was written."""
-    parts = " ".join(comment.split()).split("`")
+    """Gives each paragraph and list item one line, which Markdown shows as it was written."""
+    lines = "\n".join(line.strip() for line in comment.strip().splitlines())
+    parts = re.sub(r"(?<!\n)\n(?!\n|- )", " ", lines).split("`")
     parts[::2] = [re.sub(r"[<*|]|(?<=\])\(", r"\\\g<0>", part) for part in parts[::2]]
     return "`".join(parts)
 
