@@ -110,6 +110,9 @@ class LossReader {
     }
     loss.mask_illegal_moves = term.illegal_moves() == schema::PolicyLossConfig::MASK;
     loss.kl_divergence = term.type() == schema::PolicyLossConfig::KL;
+    loss.reverse_kl = term.type() == schema::PolicyLossConfig::REVERSE_KL;
+    if (loss.reverse_kl && !loss.mask_illegal_moves)
+      (at / "type").refuse("REVERSE_KL covers only legal moves", "add illegal_moves: MASK");
     loss.temperature = term.temperature() > 0 ? term.temperature() : 1;
     loss.opponent_reply = term.opponent_reply();
     if (loss.opponent_reply && loss.mask_illegal_moves)

@@ -17,6 +17,8 @@ namespace {
 
 using Kind = HeadLossSpec::Kind;
 
+constexpr float kNever = -std::numeric_limits<float>::infinity();
+
 enum Column : uint8_t { kQ, kD, kM };
 
 /// One column of the value targets, [n]. NaN is replaced before any arithmetic, since masking a
@@ -104,8 +106,14 @@ Tensor optimism(const OptimisticSpec& spec, const Outputs& outputs, const Batch&
   return spec.propagate_value_gradients ? factor : detach(factor);
 }
 
-Tensor policy_loss(const HeadLossSpec& term, const Outputs& outputs, const Batch& batch,
-                   const PolicyTarget& policy) {
+Tensor reverse_kl(const HeadLossSpec& term, const Tensor& logits, const PolicyTarget& policy) {
+  const Tensor own = where(policy.legal, logits, kNever);
+  const Tensor target = log_softmax(policy_logits(policy.stored) / double{term.temperature});
+  return sum(softmax(own) * where(policy.legal, log_softmax(own) - target, 0), 1);
+}
+
+Tensor cross_entropy(const HeadLossSpec& term, const Tensor& logits, const Batch& batch,
+                     const PolicyTarget& policy) {
   // The cross-entropy reads no target that it masks.
   const bool is_all_masked =
       term.mask_illegal_moves && term.temperature == 1 && !term.kl_divergence;
@@ -120,9 +128,17 @@ Tensor policy_loss(const HeadLossSpec& term, const Outputs& outputs, const Batch
     target = pow(divided_by(target, max(target, 1)), 1 / double{term.temperature});
     target = divided_by(target, sum(target, 1));
   }
-  Tensor loss = softmax_cross_entropy(outputs.policy.at(term.head), target,
-                                      term.mask_illegal_moves ? policy.legal : Tensor());
+  Tensor loss =
+      softmax_cross_entropy(logits, target, term.mask_illegal_moves ? policy.legal : Tensor());
   if (term.kl_divergence) loss = loss + sum(target * log(where(less(0, target), target, 1)), 1);
+  return loss;
+}
+
+Tensor policy_loss(const HeadLossSpec& term, const Outputs& outputs, const Batch& batch,
+                   const PolicyTarget& policy) {
+  const Tensor& logits = outputs.policy.at(term.head);
+  const Tensor loss = term.reverse_kl ? reverse_kl(term, logits, policy)
+                                      : cross_entropy(term, logits, batch, policy);
   return term.optimistic ? loss * optimism(*term.optimistic, outputs, batch) : loss;
 }
 
@@ -165,6 +181,11 @@ Loss categorical_loss(const HeadLossSpec& term, const Outputs& outputs, const Ba
 }
 
 }  // namespace
+
+Tensor policy_logits(const Tensor& probabilities) {
+  constexpr double kMinProbability = 1e-30;
+  return where(less_equal(0, probabilities), log(maximum(probabilities, kMinProbability)), kNever);
+}
 
 PositionLosses position_losses(const std::vector<HeadLossSpec>& terms, const Outputs& outputs,
                                const Batch& batch) {
@@ -213,8 +234,7 @@ Dict<Tensor> position_hits(const std::vector<HeadLossSpec>& terms, const Outputs
       const Tensor first = argmax(outputs.policy.at(term.head), 1);
       hits.insert(term.key, cast(equal(first, pick(batch.replies, 1, 0)), DType::kF32));
     } else if (term.kind == Kind::kPolicy) {
-      const Tensor logits = where(policy.legal, outputs.policy.at(term.head),
-                                  -std::numeric_limits<float>::infinity());
+      const Tensor logits = where(policy.legal, outputs.policy.at(term.head), kNever);
       hits.insert(term.key, agree(logits, policy.probabilities()));
     } else if (term.kind == Kind::kValue && outputs.value.at(term.head).wdl.defined()) {
       const OutcomeTarget target(batch, term);

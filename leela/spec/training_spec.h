@@ -42,6 +42,7 @@ struct HeadLossSpec {
   // These apply to kPolicy.
   bool mask_illegal_moves = false;
   bool kl_divergence = false;
+  bool reverse_kl = false;  ///< It needs `mask_illegal_moves`.
   float temperature = 1;  ///< Positive.
   std::optional<OptimisticSpec> optimistic;
   bool opponent_reply = false;
@@ -98,6 +99,7 @@ struct TeacherSpec {
   float policy_share = 1;
   float value_share = 1;
   std::optional<float> opening_policy_share;
+  bool mixes_logits = false;
 
   bool teaches_policy() const { return policy_share > 0 || opening_policy_share > 0; }
 };

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 
 #include "tabiya/engine/ops/arithmetic.h"
 #include "tabiya/engine/ops/layout.h"
@@ -97,6 +98,59 @@ TEST(Teacher, ItsShareOfThePolicyGrowsAsMenLeaveTheBoard) {
   const Tensor shares = Tensor::from(std::vector{0.2F, 0.4F, 0.6F}, {3, 1});
   expect_outputs({{"policy", change(0.6F, 0.2F)}}, {{"policy", shares * change(1, std::nullopt)}},
                  1e-6);
+}
+
+/// Returns the first position's legal moves' shares of softmax(x), in double precision.
+std::vector<double> legal_shares(const Batch& batch, const std::function<double(int move)>& x) {
+  const std::vector<float> stored = batch.probabilities().to_vector<float>();
+  std::vector<double> shares;
+  double total = 0;
+  for (int move = 0; move < kMoves; ++move) {
+    if (stored[move] >= 0) total += shares.emplace_back(std::exp(x(move)));
+  }
+  for (double& share : shares) share /= total;
+  return shares;
+}
+
+TEST(Teacher, MixesLogitsGeometrically) {
+  const tabiya::testing::TempDir dir;
+  const ModelSpec model = older_config(kSmallTower).model;
+  save_net(dir / "teacher.pb", {model, initial_parameters(model, 2)});
+  const Batch batch = synthetic_batch(1, 1);
+  const auto taught = [&](float share, bool mixes_logits) {
+    const Teacher teacher({dir / "teacher.pb", share, 0, std::nullopt, mixes_logits}, model, {});
+    return teacher.teach(batch).probabilities().to_vector<float>();
+  };
+  const std::vector<float> stored = batch.probabilities().to_vector<float>();
+  const std::vector<float> own = taught(1, false);
+  const std::vector<double> expected = legal_shares(
+      batch, [&](int move) { return 0.75 * std::log(stored[move]) + 0.25 * std::log(own[move]); });
+  std::vector<float> mixed = taught(0.25F, true);
+  std::erase_if(mixed, [](float share) { return share < 0; });
+  ASSERT_EQ(mixed.size(), expected.size());
+  for (size_t i = 0; i < mixed.size(); ++i) EXPECT_NEAR(mixed[i], expected[i], 1e-5);
+}
+
+TEST(Losses, ReverseKlIsThePolicysDivergenceFromTheSoftenedTarget) {
+  const Config config = older_config(kSmallTower, {"training.losses.policy[0].type=REVERSE_KL",
+                                                   "training.losses.policy[0].illegal_moves=MASK",
+                                                   "training.losses.policy[0].temperature=2"});
+  const Batch batch = synthetic_batch(1, 1);
+  const NamedTensors got =
+      Evaluator(config.model, config.training.losses, initial_parameters(config.model, 1))
+          .outputs(batch);
+  const std::vector<float> logits = got.at("policy/vanilla").to_vector<float>();
+  const std::vector<float> stored = batch.probabilities().to_vector<float>();
+  const std::vector<double> own = legal_shares(batch, [&](int move) { return logits[move]; });
+  const std::vector<double> target =
+      legal_shares(batch, [&](int move) { return std::log(stored[move]) / 2; });
+  double divergence = 0;
+  for (size_t i = 0; i < own.size(); ++i) divergence += own[i] * std::log(own[i] / target[i]);
+  EXPECT_NEAR(got.at("loss/policy/vanilla").to_vector<float>()[0], divergence, 1e-4);
+  // Illegal moves put no NaN into the gradients.
+  expect_resumes_exactly(config);
+  EXPECT_TRUE(std::isfinite(sum(trained(config, 2).parameters.at(kKernel)).to_vector<float>()[0]));
+  EXPECT_THROW(older_config(kSmallTower, {"training.losses.policy[0].type=REVERSE_KL"}), Error);
 }
 
 TEST(Losses, OfTheReplyAndOfTheSquaredScore) {
