@@ -21,6 +21,9 @@ set_source_files_properties(cli/parser.cc commands/manual.cc play/uci_text.cc PR
 set(demo_games ${PROJECT_SOURCE_DIR}/data/demo.tar)
 set_source_files_properties(commands/demo.cc PROPERTIES
   COMPILE_DEFINITIONS TABIYA_DEMO_GAMES="${demo_games}" OBJECT_DEPENDS ${demo_games})
+set(help_text ${CMAKE_CURRENT_SOURCE_DIR}/cli/help.txt)
+set_source_files_properties(cli/help.cc PROPERTIES
+  COMPILE_DEFINITIONS TABIYA_HELP_TEXT="${help_text}" OBJECT_DEPENDS ${help_text})
 
 # Headers are included as "tabiya/app/...", like those of the layers.
 set(root ${PROJECT_BINARY_DIR}/include/app)

@@ -10,6 +10,7 @@
 #include <span>
 
 #include "tabiya/app/cli/command.h"
+#include "tabiya/app/cli/help.h"
 #include "tabiya/leela/util/nearest.h"
 
 namespace tabiya::app {
@@ -28,18 +29,22 @@ Report help_report(const std::string& text) { return {.text = text, .json = {{"h
 }
 
 /// Lists the commands whose names start with `group`, which is empty or ends in a space.
-std::string overview(const std::vector<CommandInfo>& commands, const std::string& group) {
+std::string overview(const std::string& group) {
   std::string text = fmt::format(
-      "Trains neural networks for Leela Chess Zero.\nUsage: tabiya {}COMMAND [OPTIONS]\n\n"
-      "Commands:\n",
+      "Trains neural networks for Leela Chess Zero, and plays them.\n"
+      "Usage: tabiya {}COMMAND [OPTIONS]\n",
       group);
-  std::string example;
-  for (const CommandInfo& command : commands) {
-    if (command.is_upstream || !command.name.starts_with(group)) continue;
-    text += fmt::format("  {:<17}{}\n", command.name, command.summary);
-    if (example.empty()) example = command.name;
+  for (const auto& [title, entries] : commands_by_task()) {
+    std::string lines;
+    for (const auto& [command, details] : entries) {
+      if (command.name.starts_with(group))
+        lines += fmt::format("  {:<17}{}\n", command.name, command.summary);
+    }
+    if (!lines.empty()) text += fmt::format("\n{}:\n{}", title, lines);
   }
-  return text + fmt::format("\nExample:\n  tabiya {} --help\n  tabiya --version\n", example);
+  return text +
+         "\n`tabiya COMMAND --help` shows a command's flags and an example, and `tabiya man-page`\n"
+         "has the details. `tabiya --version` shows the version.\n";
 }
 
 /// lczero-training's programs also take a flag with one dash, and an empty value for none.
@@ -106,6 +111,7 @@ class HelpFormatter final : public CLI::Formatter {
   }
   std::string make_option_opts(const CLI::Option* option) const override {
     if (option->get_expected_max() == 0) return "";
+    if (!option->nonpositional()) return option->get_expected_max() > 1 ? " ..." : "";
     return fmt::format(" {}{}{}", option->get_type_name(),
                        option->get_expected_max() > 1 ? " ..." : "",
                        option->get_required() ? " REQUIRED" : "");
@@ -178,10 +184,13 @@ Report run(const CommandInfo& info, const Words& typed) {
   parser.formatter(std::make_shared<HelpFormatter>());
   std::map<const Flag*, CLI::Option*> options;
   Words names = {"--help"};
-  for (Flag* flag : command->flags) {
-    options[flag] = declare(parser, *flag);
-    names.push_back(flag->name);
+  for (const auto& [title, flags] : flag_groups(*command)) {
+    for (Flag* flag : flags) {
+      options[flag] = declare(parser, *flag)->group(title);
+      names.push_back(flag->name);
+    }
   }
+  parser.get_help_ptr()->group("Options");
   for (const auto& [flag, option] : options) {
     for (const Flag* other : flag->rules.needs) option->needs(options.at(other));
   }
@@ -278,8 +287,8 @@ Report dispatch(const std::string& program, std::vector<std::string> words) {
       known.push_back(command->get_name());
     refuse_unknown("command", level->remaining().front(), known, scope);
   }
-  if (wants_help) return help_report(overview(commands, scope));
-  if (chosen == nullptr) throw UsageError("a command is required\n\n" + overview(commands, scope));
+  if (wants_help) return help_report(overview(scope));
+  if (chosen == nullptr) throw UsageError("a command is required\n\n" + overview(scope));
   words.erase(words.begin(), words.end() - static_cast<ptrdiff_t>(words_left));
   return run(*chosen, words);
 }

@@ -10,6 +10,7 @@
 #include "tabiya/leela/model/parameters.h"
 #include "tabiya/leela/tools/run_tools.h"
 #include "tabiya/leela/train/dry_run.h"
+#include "tabiya/leela/util/plural.h"
 
 namespace tabiya::app {
 namespace {
@@ -60,11 +61,11 @@ Report Bench::time_net() {
       leela::time_evaluation(predictor, batch_size, seconds.value_or(10));
   warn_of_fallbacks(device);
   return {
-      .text = fmt::format("speed        {:.1f} positions/s (batch {}, {} thread{})\n"
+      .text = fmt::format("speed        {:.1f} positions/s (batch {}, {})\n"
                           "arithmetic   {} on {}, {:.1f}% of the measured peak of {:.0f} GFLOP/s\n",
-                          speed.positions_per_second, batch_size, speed.threads,
-                          speed.threads == 1 ? "" : "s", predictor.arithmetic(), describe(device),
-                          100 * speed.share_of_peak(), speed.peak_flops / 1e9),
+                          speed.positions_per_second, batch_size,
+                          leela::count_of(speed.threads, "thread"), predictor.arithmetic(),
+                          describe(device), 100 * speed.share_of_peak(), speed.peak_flops / 1e9),
       .json = {{"positions_per_s", speed.positions_per_second},
                {"dtype", predictor.arithmetic()},
                {"matmul_flops_per_position", speed.flops_per_position},
@@ -138,12 +139,12 @@ Report Bench::time_steps() {
   const double share = rate * static_cast<double>(flops) / peak;
 
   Report report = {
-      .text = fmt::format("speed        {:.1f} positions/s (median of {} steps, batch {})\n"
+      .text = fmt::format("speed        {:.1f} positions/s (median of {}, batch {})\n"
                           "arithmetic   {:.1f}% of the measured peak of {:.0f} GFLOP/s\n"
                           "first step   {:.2f} s after the start\n"
                           "peak memory  {:.0f} MiB\n",
-                          rate, times.seconds.size(), batch.size(), 100 * share, peak / 1e9,
-                          start + times.first_step, memory),
+                          rate, leela::count_of(times.seconds.size(), "step"), batch.size(),
+                          100 * share, peak / 1e9, start + times.first_step, memory),
       .json = {{"positions_per_s", rate},
                {"first_step_s", start + times.first_step},
                {"peak_rss_mb", memory},

@@ -5,6 +5,7 @@
 #include "tabiya/leela/run/memory.h"
 #include "tabiya/leela/run/run_setup.h"
 #include "tabiya/leela/tools/run_tools.h"
+#include "tabiya/leela/util/plural.h"
 
 namespace tabiya::app {
 namespace {
@@ -19,7 +20,9 @@ std::string size_text(double bytes) {
 Report check_folder(const leela::Config& config, LogListener& listener) {
   const std::string& folder = config.training.checkpoint_path;
   const std::optional<int64_t> step = leela::check_run(config, listener);
-  if (!step) return {fmt::format("run         none yet in {}; `tabiya init` makes one\n", folder)};
+  if (!step)
+    return {fmt::format("run         none yet in {}; `tabiya train` or `tabiya init` starts one\n",
+                        folder)};
   return {fmt::format("run         at step {} in {}\n", *step, folder), {{"step", *step}}};
 }
 
@@ -34,9 +37,10 @@ Report check_data(const leela::Config& config, const leela::Batches& batches) {
     if (positions == 0 && alias.empty())
       throw Error(config.source + ": the loader gives training no position", "add games");
     if (positions == 0) warn(fmt::format("the loader's output \"{}\" has no position", alias));
-    report.text += fmt::format(
-        "games       {}{} for {}; bad ones on the way to the first {} positions: {}\n",
-        games == window ? "" : "about ", games, alias.empty() ? "training" : alias, positions, bad);
+    report.text +=
+        fmt::format("games       {}{} for {}; {} found while reading {}\n",
+                    games == window ? "" : "about ", games, alias.empty() ? "training" : alias,
+                    leela::count_of(bad, "bad game"), leela::count_of(positions, "position"));
     if (alias.empty()) report.json = {{"games", games}, {"bad_games", bad}};
   }
   return report;

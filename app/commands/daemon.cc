@@ -68,7 +68,7 @@ void Daemon::serve(leela::RunOptions options, Monitor& monitor, Channel& channel
 }  // namespace
 
 CommandInfo daemon_command() {
-  return {"daemon", "Train an epoch whenever enough new games have come, and upload its net",
+  return {"daemon", "Train whenever enough new games have arrived, and upload each net",
           "tabiya daemon --config run.textproto >status.jsonl", create<Daemon>};
 }
 

@@ -156,7 +156,7 @@ CommandInfo data_sample_command() {
 }
 
 CommandInfo data_graph_command() {
-  return {"data graph", "Draw a config's loader",
+  return {"data graph", "Draw the stages of a config's data loader",
           "tabiya data graph --config configs/tiny.textproto --output loader.svg", create<Graph>};
 }
 

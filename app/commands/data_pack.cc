@@ -6,6 +6,7 @@
 #include "tabiya/app/data/game_flags.h"
 #include "tabiya/leela/loader/inputs.h"
 #include "tabiya/leela/tools/game_tools.h"
+#include "tabiya/leela/util/plural.h"
 
 namespace tabiya::app {
 namespace {
@@ -15,7 +16,7 @@ struct PackFlags {
   Output folder{command, "--output", "DIR", "Where the tars go", kRequired};
   Overwrite overwrite{command};
   Integer size{command, "--games-per-pack", integer(1, INT32_MAX),
-               "The last tar may have fewer (default: 1000)"};
+               "How many games go into each tar (default: 1000)"};
   Text prefix{command, "--prefix", "NAME",
               "Tars are named NAME-000001.tar and so on (default: games)"};
 
@@ -29,8 +30,9 @@ struct PackFlags {
 
   Report report(const leela::Packs& packs) const {
     packs.warn_of_leftovers(command.listener);
-    return {fmt::format("wrote      {} tars in {}\n", packs.files().size(), *folder),
-            {{"files", packs.files()}}};
+    return {
+        fmt::format("wrote      {} in {}\n", leela::count_of(packs.files().size(), "tar"), *folder),
+        {{"files", packs.files()}}};
   }
 };
 

@@ -3,6 +3,7 @@
 #include "tabiya/app/cli/signals.h"
 #include "tabiya/app/data/game_flags.h"
 #include "tabiya/leela/tools/game_tools.h"
+#include "tabiya/leela/util/plural.h"
 
 namespace tabiya::app {
 namespace {
@@ -82,10 +83,11 @@ struct Rescore : GamesCommand {
                      "Games whose policies replace those of the same lines"};
   Output plain_file{*this, "--nnue-plain-file", "FILE",
                     "Also write the positions as Stockfish's plain text"};
-  Switch best_move{*this, "--nnue-best-move", "In it, give the best move and not the one played",
+  Switch best_move{*this, "--nnue-best-move",
+                   "In the plain file, give the best move and not the one played",
                    needs(plain_file)};
-  Switch played_score{*this, "--no-nnue-best-score", "In it, give the score of the move played",
-                      needs(plain_file)};
+  Switch played_score{*this, "--no-nnue-best-score",
+                      "In the plain file, give the score of the move played", needs(plain_file)};
 
   Report run() override {
     leela::RescoreJob job = {.version = static_cast<uint32_t>(version.value_or(6)),
@@ -104,7 +106,7 @@ struct Rescore : GamesCommand {
         leela::rescore_games(walk, outputs(), *folder, rescorer, job, listener);
     if (v7_games > 0 && theta) {
       warn(
-          fmt::format("--st-q-theta has no effect on the {} games that were V7 already\n"
+          fmt::format("--st-q-theta has no effect on the games that were V7 already ({})\n"
                       "  fix: rescore them to V6 first",
                       v7_games));
     }
@@ -125,8 +127,9 @@ struct RescoreChunk : Command {
     outputs().claim(output);
     const leela::Game game = leela::rescored_game(input, rescorer);
     outputs().write(output, leela::game_file(game, 6));
-    return {fmt::format("wrote {} records to {}\n", game.size(), output.string()),
-            {{"positions", std::ssize(game)}, {"output", output.string()}}};
+    return {
+        fmt::format("wrote {} to {}\n", leela::count_of(game.size(), "record"), output.string()),
+        {{"positions", std::ssize(game)}, {"output", output.string()}}};
   }
 };
 

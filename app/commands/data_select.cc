@@ -8,6 +8,7 @@
 #include "tabiya/app/data/game_flags.h"
 #include "tabiya/leela/loader/inputs.h"
 #include "tabiya/leela/tools/game_tools.h"
+#include "tabiya/leela/util/plural.h"
 
 namespace tabiya::app {
 namespace {
@@ -47,11 +48,12 @@ struct Filter : GamesCommand {
 };
 
 struct Split : GamesCommand {
-  Output folder{*this, "--output", "DIR", "Gets the folders train and test", kRequired};
+  Output folder{*this, "--output", "DIR", "Where the folders train and test go", kRequired};
   Overwrite overwrite{*this};
-  Integer percent{*this, "--train-percent", integer(1, 99), "The share for training (default: 90)"};
+  Integer percent{*this, "--train-percent", integer(1, 99),
+                  "The percentage of games for training (default: 90)"};
   Integer window{*this, "--window", integer(1), "Take only the files that hold the newest N games"};
-  Switch by_id{*this, "--by-id", "Deal by the number in a game's name, and not by its moves"};
+  Switch by_id{*this, "--by-id", "Split by the number in a game's name, and not by its moves"};
 
   Report run() override {
     std::vector<leela::InputFile> files = find_files(paths, folder);
@@ -63,7 +65,7 @@ struct Split : GamesCommand {
     Report report = walk_report(walk);
     for (size_t i = 0; i < counts.size(); ++i) {
       const char* share = leela::kSplitShares[i];
-      report.text += fmt::format("{:<11}{} games in {}\n", share, counts[i],
+      report.text += fmt::format("{:<11}{} in {}\n", share, leela::count_of(counts[i], "game"),
                                  (std::filesystem::path(*folder) / share).string());
       report.json[share] = counts[i];
     }
@@ -90,8 +92,8 @@ struct Prune : GamesCommand {
       for (const char letter : path) report.text += letter == '\n' ? "\\n" : std::string(1, letter);
       report.text += '\n';
     }
-    log(fmt::format("{} {} files from before the newest {} games{}", deletes ? "deleted" : "found",
-                    files.size(), *keep,
+    log(fmt::format("{} {} from before the newest {}{}", deletes ? "deleted" : "found",
+                    leela::count_of(files.size(), "file"), leela::count_of(*keep, "game"),
                     deletes || files.empty() ? "" : "; --delete deletes them"));
     return report;
   }
@@ -105,7 +107,7 @@ CommandInfo data_filter_command() {
 }
 
 CommandInfo data_split_command() {
-  return {"data split", "Deal games to a train and a test folder",
+  return {"data split", "Split games into a train and a test folder",
           "tabiya data split games --output split --train-percent 90", create<Split>};
 }
 

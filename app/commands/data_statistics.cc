@@ -16,6 +16,7 @@
 #include "tabiya/leela/records/replay.h"
 #include "tabiya/leela/records/weights.h"
 #include "tabiya/leela/tools/game_tools.h"
+#include "tabiya/leela/util/plural.h"
 
 namespace tabiya::app {
 namespace {
@@ -28,7 +29,8 @@ Report tally_report(const std::string& key, const std::string& label,
   std::string text;
   Json json = Json::object();
   for (const auto& [number, count] : games) {
-    text += fmt::format("{:<11}{} games\n", fmt::format("{} {}", label, number), count);
+    text += fmt::format("{:<11}{}\n", fmt::format("{} {}", label, number),
+                        leela::count_of(count, "game"));
     json.push_back({std::to_string(number), count});
   }
   return {text, {{key, json}}};
@@ -176,9 +178,10 @@ Report histogram_report(const std::vector<float>& sorted) {
 }
 
 struct Weights : GamesCommand {
-  Number q_weight{*this, "--q-weight", number("X", 0, 1e6), "diff_focus_q_weight (default: 6)"};
+  Number q_weight{*this, "--q-weight", number("X", 0, 1e6),
+                  "The config's diff_focus_q_weight (default: 6)"};
   Number policy_scale{*this, "--pol-scale", number("X", 0, 1e6),
-                      "diff_focus_pol_scale (default: 3.5)"};
+                      "The config's diff_focus_pol_scale (default: 3.5)"};
 
   Report run() override;
 };
@@ -244,7 +247,7 @@ CommandInfo data_openings_command() {
 }
 
 CommandInfo data_weights_command() {
-  return {"data weights", "Show how diff focus would weigh the positions",
+  return {"data weights", "Show how diff focus, which favours hard positions, would weigh them",
           "tabiya data weights games --q-weight 6 --pol-scale 3.5", create<Weights>};
 }
 

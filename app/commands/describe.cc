@@ -92,7 +92,7 @@ struct Describe : ConfigCommand {
                       "Print only the parameters' paths, which selectors match"};
   Switch state{*this, "--state", "Also list the checkpoint's leaves, which migration rules name",
                needs(config_flags.file)};
-  Switch values{*this, "--values", "The same, with each leaf's first and last values",
+  Switch values{*this, "--values", "Like --state, with each leaf's first and last values",
                 needs(config_flags.file)};
   Switch model_config{*this, "--print-model-config", "Print only a config's model section",
                       excludes(shapes, weight_paths, state, values)};

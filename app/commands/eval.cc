@@ -10,6 +10,7 @@
 #include "tabiya/leela/tools/batch_dump.h"
 #include "tabiya/leela/tools/scoring.h"
 #include "tabiya/leela/util/endings.h"
+#include "tabiya/leela/util/plural.h"
 
 namespace tabiya::app {
 namespace {
@@ -17,8 +18,9 @@ namespace {
 using leela::OnnxComparison;
 
 std::string table_of(const leela::Scores& scores, const std::string& label) {
-  std::string text = fmt::format("Means over {} positions{}\n{:<32}{:>10}{:>10}\n",
-                                 scores.positions, label, "term", "loss", "accuracy");
+  std::string text =
+      fmt::format("Means over {}{}\n{:<32}{:>10}{:>10}\n",
+                  leela::count_of(scores.positions, "position"), label, "term", "loss", "accuracy");
   for (const auto& [key, loss] : scores.terms) {
     text += fmt::format("{:<32}{:>10.4f}", key, loss);
     if (scores.accuracies.contains(key)) {
@@ -32,7 +34,8 @@ std::string table_of(const leela::Scores& scores, const std::string& label) {
 /// Puts each net in a column, with a dash where it lacks the head for a term.
 std::string comparison_of(const std::vector<std::string>& nets,
                           const std::vector<leela::Scoring>& results) {
-  std::string text = fmt::format("Means over {} positions{}\n", results.front().scores.positions,
+  std::string text = fmt::format("Means over {}{}\n",
+                                 leela::count_of(results.front().scores.positions, "position"),
                                  results.front().games.text);
   std::set<std::string> terms;
   std::string heading = fmt::format("\n{:<32}", "loss and accuracy");
@@ -119,13 +122,15 @@ struct Eval : ConfigCommand {
                         "Stop after the first N positions (default: all)"};
   PrecisionFlag precision{*this, leela::Precision::kF32};
   Output output{*this, "--output", "FILE", "Write the first batch's outputs as a .safetensors"};
-  Output gradients{*this, "--gradients", "FILE", "Write the first batch's gradients likewise"};
+  Output gradients{*this, "--gradients", "FILE",
+                   "Write the first batch's gradients as a .safetensors"};
   Integer samples{*this, "--num-samples", integer(1),
                   "Measure N batches as training would draw them"};
   Overwrite overwrite{*this};
   Switch dump_stdout{*this, "--dump-stdout", "Print each batch's inputs, outputs and losses",
                      excludes(json)};
-  Output dump_file{*this, "--dump-file", "FILE", "Write the same to a file"};
+  Output dump_file{*this, "--dump-file", "FILE",
+                   "Write each batch's inputs, outputs and losses to a file"};
   Output dump_json{*this, "--dump-json", "FILE", "Add an entry for each batch to a JSON file"};
   Text onnx_model{*this, "--onnx-model", "FILE",
                   "Also run this ONNX model, and compare its outputs"};

@@ -25,7 +25,7 @@ leela::Lc0Version parse_version(const std::string& text) {
 struct Export : ConfigCommand {
   Output file{*this, "--output", "FILE", "A net (.pb.gz, .pb, .txt.gz, .txt) or a .safetensors",
               kRequired};
-  Switch swa{*this, "--export-swa", "Write the averaged weights"};
+  Switch swa{*this, "--export-swa", "Write the averaged (SWA) weights"};
   Value<leela::Lc0Version> version{
       *this,
       "--min-version",
@@ -67,7 +67,7 @@ Report Export::run() {
 }  // namespace
 
 CommandInfo export_command() {
-  return {"export", "Write the latest checkpoint as a weights file",
+  return {"export", "Write a run's latest checkpoint as a net or a .safetensors",
           "tabiya export --config run.textproto --output net.pb.gz", create<Export>};
 }
 

@@ -62,7 +62,7 @@ struct Init : ConfigCommand {
 }  // namespace
 
 CommandInfo init_command() {
-  return {"init", "Write a run's first checkpoint",
+  return {"init", "Start a run from random weights, a net, or a run of lczero-training",
           "tabiya init --config run.textproto --weights net.pb.gz", create<Init>};
 }
 

@@ -4,8 +4,10 @@
 
 #include <map>
 #include <set>
+#include <sstream>
 
 #include "tabiya/app/cli/command.h"
+#include "tabiya/app/cli/help.h"
 
 namespace tabiya::app {
 namespace {
@@ -101,22 +103,12 @@ tabiya \- train neural networks for the lc0 chess engine
 .RI [ OPTIONS ]
 .SH DESCRIPTION
 Games go in, and a net that lc0 plays with comes out.
-It reads the configs, games and nets of lczero\-training unchanged.
+It reads the configs, games and nets of lczero\-training.
 .B tabiya demo
 trains a first net in a minute.
-.PP
-Every command takes
-.BR \-\-help ,
-and
-.B \-\-json
-to print its result as one JSON object.
-Results go to stdout, and progress and messages to stderr.
-.SH COMMANDS
 )";
 
-constexpr const char* kEnding = R"(.SH EXIT STATUS
-0 on success, also if a signal has made a run save and stop; 2 for bad usage; 1 for any other failure.
-.SH SEE ALSO
+constexpr const char* kEnding = R"(.SH SEE ALSO
 The manual, in
 .IR /usr/share/doc/tabiya .
 )";
@@ -133,22 +125,53 @@ std::string literal(std::string_view text) {
   return line;
 }
 
+/// Turns paragraphs, and lists whose items start with "- ", into roff.
+std::string paragraphs(const std::string& text) {
+  std::string roff;
+  std::istringstream lines(text);
+  bool starts_paragraph = true;
+  for (std::string line; std::getline(lines, line); starts_paragraph = line.empty()) {
+    if (line.empty()) continue;
+    roff += line.starts_with("- ") ? ".IP \\(bu 2\n" : starts_paragraph ? ".PP\n" : "";
+    const bool is_in_list = line.starts_with("- ") || line.starts_with("  ");
+    roff += literal(line.substr(is_in_list ? 2 : 0)) + '\n';
+  }
+  return roff;
+}
+
+/// Its JSON also has the page's parts, from which scripts/command_reference.py writes the manual's.
 struct ManPage : Command {
   Report run() override {
-    std::string page = kIntroduction;
-    for (const CommandInfo& command : all_commands()) {
-      if (command.is_upstream) continue;
-      page += fmt::format(".SS tabiya {}\n{}.\n.PP\n.EX\n{}\n.EE\n", literal(command.name),
-                          literal(command.summary), literal(command.example));
-      for (const auto made = command.make(); const Flag* flag : made->flags) {
-        if (flag == &made->json) continue;
-        page += fmt::format(".TP\n\\fB{}\\fR \\fI{}\\fR\n{}\n", literal(flag->name),
-                            literal(flag->name.starts_with("--") ? flag->placeholder : ""),
-                            literal(flag->help));
+    std::string page = kIntroduction + paragraphs(general_details());
+    Json commands = Json::array();
+    for (const auto& [title, entries] : commands_by_task()) {
+      page += fmt::format(".SH {}\n", literal(title));
+      for (const auto& [command, details] : entries) {
+        page += fmt::format(".SS tabiya {}\n{}.\n.PP\n.EX\n{}\n.EE\n", literal(command.name),
+                            literal(command.summary), literal(command.example));
+        Json listed = Json::array();
+        for (const auto made = command.make(); const Flag* flag : made->flags) {
+          if (flag == &made->json) continue;
+          const std::string value = flag->name.starts_with("--") ? flag->placeholder : "";
+          page += fmt::format(".TP\n\\fB{}\\fR \\fI{}\\fR\n{}\n", literal(flag->name),
+                              literal(value), literal(flag->help));
+          listed.push_back(Json{{"name", flag->name},
+                                {"value", value},
+                                {"alias", flag->rules.alias},
+                                {"required", flag->rules.required},
+                                {"help", flag->help}});
+        }
+        page += paragraphs(details);
+        commands.push_back(Json{{"task", title},
+                                {"name", command.name},
+                                {"summary", command.summary},
+                                {"example", command.example},
+                                {"flags", listed},
+                                {"details", details}});
       }
     }
     page += kEnding;
-    return {page, {{"page", page}}};
+    return {page, {{"page", page}, {"details", general_details()}, {"commands", commands}}};
   }
 };
 

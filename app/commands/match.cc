@@ -8,6 +8,7 @@
 #include "tabiya/engine/io/file.h"
 #include "tabiya/leela/play/match.h"
 #include "tabiya/leela/util/endings.h"
+#include "tabiya/leela/util/plural.h"
 
 namespace tabiya::app {
 namespace {
@@ -68,8 +69,8 @@ Report forfeit_report(const std::array<Forfeits, 2>& forfeits, const Names& name
 
 std::string progress_of(const leela::MatchScore& score, int64_t ended,
                         const leela::MatchOptions& options, const ProgressLine& line) {
-  std::string text = options.sprt ? fmt::format("{} games have ended", ended)
-                                  : fmt::format("{} of {} games have ended", ended, options.games);
+  std::string text = options.sprt ? leela::count_of(ended, "game") + " played"
+                                  : fmt::format("{} of {} games played", ended, options.games);
   if (score.games() > 0) {
     const auto [low, high] = score.interval();
     text += fmt::format("  +{} ={} -{}  Elo {:+.0f} ({} to {})", score.wins(), score.draws(),
@@ -83,7 +84,7 @@ std::string progress_of(const leela::MatchScore& score, int64_t ended,
 
 struct Match : Command {
   Text first{*this, "A", "NET", "A net or uci:COMMAND, whose score is reported", kRequired};
-  Text second{*this, "B", "NET", "Its opponent", kRequired};
+  Text second{*this, "B", "NET", "The opponent: a net or uci:COMMAND", kRequired};
   Integer games{*this, "--games", integer(2, leela::kMaxMatchGames),
                 "An even number (default: 1000; with --sprt, until it is decided)"};
   Value<leela::TimeControl> time_control{*this,
@@ -91,7 +92,7 @@ struct Match : Command {
                                          {"CLOCK", leela::TimeControl::parse},
                                          "Seconds and increment, as in 10+0.1 or 40/60"};
   OptionFlag first_options{*this, "--a", "Set a UCI option of A, or its Nodes; repeatable"};
-  OptionFlag second_options{*this, "--b", "The same for B"};
+  OptionFlag second_options{*this, "--b", "Set a UCI option of B, or its Nodes; repeatable"};
   Choice by{*this, "--by", choice("HEAD", {"policy", "value"}),
             "With no search: policy (default), or value: the best position one ply on"};
   Text book{*this, "--book", "FILE", "Start from these openings, in PGN or EPD"};
@@ -103,10 +104,10 @@ struct Match : Command {
   Value<leela::Sprt> sprt{*this,
                           "--sprt",
                           {"ELO0,ELO1", leela::Sprt::parse},
-                          "Stop once it is clear which of these two leads A has"};
+                          "Stop once it is clear whether A leads by ELO0 or by ELO1, as in 0,20"};
   Integer concurrency{*this, "--concurrency", integer(1, 1024),
                       "Threads that each play their own games (default: as many as fit --threads)"};
-  Output pgn_file{*this, "--pgn", "FILE", "Write the games there"};
+  Output pgn_file{*this, "--pgn", "FILE", "Write the games to this file"};
   Overwrite overwrite{*this, needs(pgn_file)};
   PlayerFlags players{*this};
 
@@ -132,8 +133,8 @@ leela::MatchOptions Match::read_options() const {
   options.book = leela::read_book(
       *book, {opening_plies, options.games / 2, options.seed, encoding.value_or("")});
   if (std::ssize(options.book) < options.games / 2) {
-    log(fmt::format("{} has {} openings; one that comes round again gets more moves, to differ",
-                    *book, options.book.size()));
+    log(fmt::format("{} has only {}, so a repeated one gets more moves, to vary the games", *book,
+                    leela::count_of(options.book.size(), "opening")));
   }
   return options;
 }
@@ -183,7 +184,7 @@ Report Match::run() {
     throw;
   }
   if (score.games() == 0) throw Error("stopped before any games were scored");
-  if (*options.stop) log(fmt::format("stopped after {} games", score.games()));
+  if (*options.stop) log("stopped after " + leela::count_of(score.games(), "game"));
   Report report = report_of(score, names);
   if (sprt) report.append(sprt_report(*sprt, score));
   report.append(forfeit_report(forfeits, names));

@@ -20,7 +20,7 @@ Report paths_report(const char* field, const std::vector<leela::StateLeaf>& leav
 
 struct Migrate : ConfigCommand {
   Switch add_new{*this, "--add-new",
-                 "Drop what the model has lost, and start what it has gained afresh"};
+                 "Drop the layers that the model has lost, and give its new ones random weights"};
   Text rules{*this, "--rules-file", "FILE", "Rules that rename, drop or reset leaves"};
   Overwrite overwrite{*this, {}, "Write in place, and move the old checkpoint to trash/"};
   Output folder{*this, "--new-checkpoint", "DIR", "Write to this run's folder instead"};
@@ -41,7 +41,7 @@ Report Migrate::run() {
   leela::RunMigration migration(config, step, {rules, add_new, machine.seed()},
                                 /*locks=*/overwrite && !folder && !dumps, listener);
   const auto [common, gone, added] = migration.leaves().counts();
-  log(fmt::format("{} leaves are common, {} are gone, and {} are new", common, gone, added));
+  log(fmt::format("the checkpoint's leaves: {} kept, {} gone, {} new", common, gone, added));
   Report report = {.json = {{"common", common}, {"gone", gone}, {"new", added}}};
   if (dumps_old) report.append(paths_report("from_path", migration.leaves().old_leaves()));
   if (dumps_new) report.append(paths_report("to_path", migration.leaves().new_leaves()));

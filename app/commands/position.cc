@@ -13,6 +13,7 @@
 #include "tabiya/chess/uci.h"
 #include "tabiya/leela/infer/evaluation.h"
 #include "tabiya/leela/play/move_text.h"
+#include "tabiya/leela/util/plural.h"
 #include "tabiya/leela/util/text.h"
 
 namespace tabiya::app {
@@ -90,10 +91,10 @@ Json json_of(const Evaluation& evaluation) {
 
 Report search_report(const leela::SearchResult& result, const chess::Position& root, size_t lines) {
   std::string text = fmt::format(
-      "\nsearch      {} nodes in {:.2f} s, to a mean depth of {}\nbest move   {}\n\n"
+      "\nsearch      {} in {:.2f} s, to a mean depth of {}\nbest move   {}\n\n"
       "{:>9}{:>8}{:>8}{:>8}  line\n",
-      result.visits, result.seconds, result.depth, chess::to_san(result.played_move().move, root),
-      "visits", "score", "q", "draw");
+      leela::count_of(result.visits, "node"), result.seconds, result.depth,
+      chess::to_san(result.played_move().move, root), "visits", "score", "q", "draw");
   Json::array_t moves;
   for (const leela::RootMove& move : result.moves) {
     Json::array_t line;

@@ -4,6 +4,7 @@
 
 #include "tabiya/app/cli/signals.h"
 #include "tabiya/app/play/engine_flags.h"
+#include "tabiya/leela/util/plural.h"
 
 namespace tabiya::app {
 namespace {
@@ -80,7 +81,7 @@ struct Puzzles : Command {
     const leela::PuzzleResults results = leela::solve_puzzles(contestant, puzzles, options);
     const int64_t finished = results.score.puzzles();
     if (finished == 0) throw Error("stopped before any puzzle was finished");
-    if (finished < std::ssize(puzzles)) log(fmt::format("stopped after {} puzzles", finished));
+    if (finished < std::ssize(puzzles)) log("stopped after " + leela::count_of(finished, "puzzle"));
     Report report = report_of(results);
     if (!shows_failed) return report;
     report.json["failed"] = Json::array();

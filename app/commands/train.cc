@@ -18,12 +18,12 @@ namespace {
 
 struct Train : TrainingCommand {
   Choice preset{*this, "--preset", choice("NAME", leela::preset_names()),
-                "tiny, medium or bt4, in place of --config; needs --data",
+                "Start from a built-in model and recipe: tiny, medium or bt4",
                 excludes(config_flags.file)};
   Flag from{*this,
             "--from",
             "NET",
-            "Train this net further; of several, or a folder, the one that fits best",
+            "Fine-tune this net; given several or a folder, take the one that fits the games best",
             {.count = Count::kList, .excludes = {&config_flags.file, &preset}}};
   Flag pgn{*this,
            "--pgn",
@@ -34,9 +34,11 @@ struct Train : TrainingCommand {
              "With --preset or --from: the folder for the config, checkpoints and nets",
              excludes(config_flags.file)};
   Output output{*this, "--output", "NET", "With --config: also write the last weights there"};
-  Text batches{*this, "--batches", "FILE", "Train on these batches, in order and cycling",
+  Text batches{*this, "--batches", "FILE",
+               "Train on this batch file, in order and repeatedly, in place of games",
                instead_of_games()};
-  Integer steps{*this, "--steps", integer(1, kMaxStep), "Train N more steps; with --out, N in all"};
+  Integer steps{*this, "--steps", integer(1, kMaxStep),
+                "Train N more steps; with --out, make the run N steps long"};
   Number time{*this, "--time", duration(), "Train for this long, as in 90s, 20m or 2h30m",
               excludes(steps)};
   Integer until{*this, "--until", integer(0, kMaxStep), "Train up to step N",

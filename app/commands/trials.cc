@@ -11,6 +11,7 @@
 #include "tabiya/leela/run/export.h"
 #include "tabiya/leela/run/run_setup.h"
 #include "tabiya/leela/util/endings.h"
+#include "tabiya/leela/util/plural.h"
 #include "tabiya/leela/util/subprocess.h"
 
 namespace tabiya::app {
@@ -36,9 +37,10 @@ std::string cells_of(const std::string& batch, const leela::Scores& scores) {
 }
 
 struct Overfit : TrialCommand {
-  Integer steps{*this, "--num-steps", integer(1, kMaxStep), "Steps on each batch", kRequired};
+  Integer steps{*this, "--num-steps", integer(1, kMaxStep), "How many steps to train on each batch",
+                kRequired};
   Switch flips{*this, "--coin-flip", "Train on one batch and then a second, and measure the other"};
-  Output file{*this, "--csv-file", "FILE", "Write each step's losses there"};
+  Output file{*this, "--csv-file", "FILE", "Write each step's losses to this file"};
 
   Report run() override;
 };
@@ -74,8 +76,8 @@ Report Overfit::run() {
               (flips ? fmt::format("  {} loss {:.4f}", other, step.other->loss) : ""));
   });
   if (file) outputs().write(*file, table);
-  return {fmt::format("The loss went from {:.4f} to {:.4f} in {} steps\n", losses.front(),
-                      losses.back(), losses.size()),
+  return {fmt::format("The loss went from {:.4f} to {:.4f} in {}\n", losses.front(), losses.back(),
+                      leela::count_of(losses.size(), "step")),
           {{"steps", std::ssize(losses)}, {"first_loss", losses.front()}, {"loss", losses.back()}}};
 }
 
@@ -116,17 +118,20 @@ std::string plot_of(std::span<const Row> rows, const std::string& file) {
 }
 
 struct TuneLr : TrialCommand {
-  Integer steps{*this, "--num-steps", integer(1, kMaxSweepSteps), "Steps of the sweep", kRequired};
+  Integer steps{*this, "--num-steps", integer(1, kMaxSweepSteps), "How many learning rates to try",
+                kRequired};
   Number start{*this, "--start-lr", number("RATE", SweepRates::kMin, SweepRates::kMax),
-               "The first rate", kRequired};
+               "The first learning rate", kRequired};
   Number multiplier{*this, "--multiplier", number("X", 0.001, 1000),
-                    "Each rate over the one before (default: 1.01)"};
+                    "The factor by which the learning rate grows at each step (default: 1.01)"};
   Integer warm_up_steps{*this, "--warmup-steps", integer(0, kMaxSweepSteps),
-                        "Steps at a fixed rate before the sweep"};
-  Number warm_up_rate{*this, "--warmup-lr", number("RATE", 0, SweepRates::kMax), "That rate"};
+                        "Steps at a fixed learning rate before the sweep"};
+  Number warm_up_rate{*this, "--warmup-lr", number("RATE", 0, SweepRates::kMax),
+                      "The learning rate of those warm-up steps"};
   Integer test_count{*this, "--num-test-batches", integer(0, 10'000),
                      "Measure the first N batches after each step"};
-  Output csv{*this, "--csv-output", "FILE", "Write each step's rate and losses there"};
+  Output csv{*this, "--csv-output", "FILE",
+             "Write each step's learning rate and losses to this file"};
   Output plot{*this, "--plot-output", "FILE",
               "Draw the losses against the learning rate, as .png, .svg or .pdf"};
 

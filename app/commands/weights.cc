@@ -10,6 +10,7 @@
 #include "tabiya/engine/io/temporary.h"
 #include "tabiya/leela/netfile/stored_net.h"
 #include "tabiya/leela/netfile/weights_file.h"
+#include "tabiya/leela/util/plural.h"
 
 namespace tabiya::app {
 namespace {
@@ -51,13 +52,12 @@ std::vector<float> parse_factors(const std::string& list) {
 }
 
 struct Average : NetCommand {
-  Flag nets{*this, "NET", "NET", "The nets; all but the layers comes from the first",
-            kRequiredList};
+  Flag nets{*this, "NET", "NET", "The nets; the first one also supplies the header", kRequiredList};
   Value<std::vector<float>> given_factors{
       *this,
       "--factors",
       {"LIST", parse_factors},
-      "One for each net, with commas between (default: equal shares)"};
+      "A factor for each net, with commas between (default: equal shares)"};
 
   Report run() override {
     const std::vector<std::string>& files = nets.given;
@@ -66,7 +66,8 @@ struct Average : NetCommand {
         given_factors.value_or(std::vector(count, 1 / static_cast<float>(count)));
     if (factors.size() != count) {
       throw UsageError(
-          fmt::format("--factors: {} numbers do not fit {} nets", factors.size(), count),
+          fmt::format("--factors: got {} for {}", leela::count_of(factors.size(), "number"),
+                      leela::count_of(count, "net")),
           "write them as in 0.9,0.1");
     }
     if (const float sum = std::reduce(factors.begin(), factors.end()); std::abs(sum - 1) > 1e-4) {
@@ -81,8 +82,8 @@ struct Average : NetCommand {
 };
 
 struct Graft : NetCommand {
-  Text base{*this, "NET", "NET", "The net that takes the parts", kRequired};
-  Text from{*this, "--from", "NET", "The net that gives them", kRequired};
+  Text base{*this, "NET", "NET", "The net into which the parts go", kRequired};
+  Text from{*this, "--from", "NET", "The net from which the parts come", kRequired};
   Flag fields{*this,
               "--field",
               "FIELD",
@@ -166,7 +167,8 @@ CommandInfo weights_convert_command() {
 }
 
 CommandInfo weights_diff_command() {
-  return {"weights diff", "Show how far two nets' layers are apart, or one net's sizes",
+  return {"weights diff",
+          "Compare two nets layer by layer, or show how large one net's weights are",
           "tabiya weights diff a.pb.gz b.pb.gz", create<Diff>};
 }
 

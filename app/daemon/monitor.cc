@@ -9,6 +9,7 @@
 #include "tabiya/app/cli/signals.h"
 #include "tabiya/app/training/settings.h"
 #include "tabiya/leela/loader/metrics_json.h"
+#include "tabiya/leela/util/plural.h"
 
 namespace tabiya::app {
 namespace {
@@ -145,9 +146,9 @@ void Monitor::waiting(int64_t games) {
 
 void Monitor::epoch_began() {
   told_of_waiting_ = false;
-  log(run_->step_in_epoch() > 0
-          ? fmt::format("finishing the epoch, from step {}", run_->step())
-          : fmt::format("training an epoch from step {}, with {} new games", run_->step(), games_));
+  log(run_->step_in_epoch() > 0 ? fmt::format("finishing the epoch, from step {}", run_->step())
+                                : fmt::format("training an epoch from step {}, with {}",
+                                              run_->step(), leela::count_of(games_, "new game")));
   const int64_t games = new_games_->known();
   const std::lock_guard lock(mutex_);
   epoch_began_at_ = seconds_since_start();

@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "tabiya/app/cli/terminal.h"
+#include "tabiya/leela/util/plural.h"
 
 namespace tabiya::app {
 namespace {
@@ -266,10 +267,10 @@ void draw(Screen& screen, const Board& board, Scrolling& scrolling, const Line& 
   const int hidden_stages = hidden_lines(stages, top);
   scrolling.pipeline = std::clamp(scrolling.pipeline, 0, hidden_stages);
   screen.put_pane({1, 0, top, width},
-                  hidden_stages == 0
-                      ? "Data pipeline"
-                      : fmt::format("Data pipeline, {} lines above and {} below",
-                                    scrolling.pipeline, hidden_stages - scrolling.pipeline),
+                  hidden_stages == 0 ? "Data pipeline"
+                                     : fmt::format("Data pipeline, {} above and {} below",
+                                                   leela::count_of(scrolling.pipeline, "line"),
+                                                   hidden_stages - scrolling.pipeline),
                   std::span(stages).subspan(scrolling.pipeline));
   screen.put_pane({1 + top, 0, middle, left}, "Training schedule",
                   board.schedule(left - kBorderColumns));
@@ -279,7 +280,9 @@ void draw(Screen& screen, const Board& board, Scrolling& scrolling, const Line& 
   const int hidden_log = hidden_lines(log, bottom);
   scrolling.log = std::clamp(scrolling.log, 0, hidden_log);
   screen.put_pane({1 + top + middle, 0, bottom, width},
-                  scrolling.log == 0 ? "Log" : fmt::format("Log, {} lines back", scrolling.log),
+                  scrolling.log == 0
+                      ? "Log"
+                      : fmt::format("Log, {} back", leela::count_of(scrolling.log, "line")),
                   std::span(log).subspan(hidden_log - scrolling.log));
   screen.put(whole.height - 1, 0, width, footer);
   screen.end_frame();

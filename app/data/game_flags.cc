@@ -11,6 +11,7 @@
 #include "tabiya/leela/loader/inputs.h"
 #include "tabiya/leela/util/duration.h"
 #include "tabiya/leela/util/nearest.h"
+#include "tabiya/leela/util/plural.h"
 
 namespace tabiya::app {
 namespace {
@@ -45,10 +46,6 @@ leela::Termination parse_termination(const std::string& given) {
                    leela::suggestion(given, names));
 }
 
-std::string counted(int64_t count, const char* noun) {
-  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
-}
-
 }  // namespace
 
 std::vector<leela::InputFile> GamesCommand::find_files(const Flag& flag,
@@ -66,8 +63,8 @@ leela::WalkOptions GamesCommand::walk_options() const {
     throw_if_interrupted();
     if (!line.is_due() || share <= 0) return;
     const double spent = line.elapsed();
-    line.show(fmt::format("{:.0f}%  {} games  {:.0f} games/s  {} left", 100 * share, games,
-                          static_cast<double>(games) / spent,
+    line.show(fmt::format("{:.0f}%  {}  {:.0f} games/s  {} left", 100 * share,
+                          leela::count_of(games, "game"), static_cast<double>(games) / spent,
                           leela::format_duration(spent / share - spent)));
   };
   return {.threads = static_cast<int>(threads.value_or(usable_cores())),
@@ -126,8 +123,8 @@ std::function<void(const leela::ImportCounts&)> conversion_progress() {
   return [line = ProgressLine()](const leela::ImportCounts& counts) mutable {
     throw_if_interrupted();
     if (!line.is_due()) return;
-    line.show(fmt::format("{} games read  {} written  {:.0f} games/s", counts.games_read,
-                          counts.games_written,
+    line.show(fmt::format("{} read  {} written  {:.0f} games/s",
+                          leela::count_of(counts.games_read, "game"), counts.games_written,
                           static_cast<double>(counts.games_read) / line.elapsed()));
   };
 }
@@ -137,23 +134,24 @@ Report conversion_report(const leela::ImportCounts& counts) {
   for (const auto& [file, number, line, reason] : counts.faulty_games)
     faulty_games.push_back(
         Json{{"file", file}, {"game", number}, {"line", line}, {"reason", reason}});
-  Report report = {
-      fmt::format("read       {}\nkept       {}, with {} to train on\n",
-                  counted(counts.games_read, "game"), counted(counts.games_written, "game"),
-                  counted(counts.positions, "position")),
-      {{"games_read", counts.games_read},
-       {"games_written", counts.games_written},
-       {"positions", counts.positions},
-       {"skipped", counts.skipped},
-       {"positions_with_eval", counts.positions_with_eval},
-       {"opponent_positions", counts.opponent_positions},
-       {"opening_positions", counts.opening_positions},
-       {"forfeits", counts.forfeits},
-       {"faulty_games", faulty_games}}};
+  Report report = {fmt::format("read       {}\nkept       {}, with {} to train on\n",
+                               leela::count_of(counts.games_read, "game"),
+                               leela::count_of(counts.games_written, "game"),
+                               leela::count_of(counts.positions, "position")),
+                   {{"games_read", counts.games_read},
+                    {"games_written", counts.games_written},
+                    {"positions", counts.positions},
+                    {"skipped", counts.skipped},
+                    {"positions_with_eval", counts.positions_with_eval},
+                    {"opponent_positions", counts.opponent_positions},
+                    {"opening_positions", counts.opening_positions},
+                    {"forfeits", counts.forfeits},
+                    {"faulty_games", faulty_games}}};
   if (!counts.skipped.empty())
     report.text += fmt::format("skipped    {}\n", leela::skip_reasons(counts));
   const auto add_line = [&](const char* label, int64_t count, const char* noun, const char* rest) {
-    if (count > 0) report.text += fmt::format("{:<11}{} {}\n", label, counted(count, noun), rest);
+    if (count > 0)
+      report.text += fmt::format("{:<11}{} {}\n", label, leela::count_of(count, noun), rest);
   };
   add_line("left out", counts.opponent_positions, "position", "with an opponent to move");
   add_line("left out", counts.opening_positions, "position", "for --skip-plies");

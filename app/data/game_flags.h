@@ -37,23 +37,30 @@ struct PgnFlags {
 
   Command& command;
   Flag players{command, "--player", "NAME",
-               "Train only on this player's moves; any letter case; repeatable", kRepeatable};
+               "Use only this player's moves; the name may have any letter case; repeatable",
+               kRepeatable};
   Integer min_elo{command, "--min-elo", integer(0, 9999),
-                  "The least rating of each side that is trained on"};
-  Integer max_elo{command, "--max-elo", integer(0, 9999), "The greatest"};
-  Flag time_controls{command, "--time-control", "CONTROL",
-                     "bullet, blitz, rapid and so on, or as in 180+2; repeatable", kRepeatable};
+                  "Keep games in which the side to learn has at least this rating"};
+  Integer max_elo{command, "--max-elo", integer(0, 9999),
+                  "Keep games in which the side to learn has at most this rating"};
+  Flag time_controls{
+      command, "--time-control", "CONTROL",
+      "Keep bullet, blitz, rapid or classical games, or those at a clock such as 180+2; repeatable",
+      kRepeatable};
   Value<leela::Days> min_date{command, "--min-date", date(),
-                              "The first day, month or year, as in 2025-05"};
-  Value<leela::Days> max_date{command, "--max-date", date(), "The last"};
-  Flag terminations{command, "--termination", "KIND",
-                    "normal, adjudication, time, abandoned, infraction or unknown; repeatable",
-                    kRepeatable};
+                              "Keep games from this day, month or year on, as in 2025-05"};
+  Value<leela::Days> max_date{command, "--max-date", date(),
+                              "Keep games up to this day, month or year"};
+  Flag terminations{
+      command, "--termination", "KIND",
+      "Keep games with this ending: normal, adjudication, time, abandoned, infraction "
+      "or unknown; repeatable",
+      kRepeatable};
   Integer skip_plies{command, "--skip-plies", integer(0, chess::kMaxPgnPlies),
-                     "Do not train on each game's first N plies"};
-  Switch evals{command, "--evals", "Take the search's value from the evaluations in comments"};
+                     "Leave out each game's first N plies"};
+  Switch evals{command, "--evals", "Use the engine evaluations in comments as the search's value"};
   Switch forfeit_results{command, "--forfeit-results",
-                         "Train on the results of games lost on time or by a crash too"};
+                         "Also use the results of games that were lost on time or by a crash"};
 
   std::vector<Flag*> all() {
     return {&players,  &min_elo,      &max_elo,    &time_controls, &min_date,

@@ -8,6 +8,7 @@
 #include "tabiya/leela/play/engine.h"
 #include "tabiya/leela/recipes/preset_folder.h"
 #include "tabiya/leela/util/duration.h"
+#include "tabiya/leela/util/plural.h"
 
 namespace tabiya::app {
 
@@ -47,7 +48,7 @@ PlayedGames play_games(Command& command, const leela::GameOrder& order, Device d
         line.elapsed() / static_cast<double>((games - *found) * job.ranks());
     const double left = seconds_each * static_cast<double>(order.end - games * job.ranks());
     line.show(fmt::format(
-        "{} games played  {:.0f} positions/s  {} left", games * job.ranks(),
+        "{} played  {:.0f} positions/s  {} left", leela::count_of(games * job.ranks(), "game"),
         static_cast<double>(positions * job.ranks()) / line.elapsed(),
         leela::format_duration(std::max(0.0, std::min(left, order.seconds - line.elapsed())))));
   };

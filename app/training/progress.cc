@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "tabiya/app/cli/signals.h"
+#include "tabiya/leela/util/command_text.h"
 #include "tabiya/leela/util/duration.h"
 
 namespace tabiya::app {
@@ -14,11 +15,11 @@ constexpr double kSecondsToJudgeWaiting = 10;
 }  // namespace
 
 void SaveLog::checkpoint(int64_t /*step*/, const std::filesystem::path& folder) {
-  log("saved the checkpoint " + folder.string());
+  log("saved the checkpoint " + leela::short_path(folder));
 }
 
 void SaveLog::exported(int64_t step, const std::filesystem::path& file) {
-  log(fmt::format("exported step {} to {}", step, file.string()));
+  log(fmt::format("exported step {} to {}", step, leela::short_path(file)));
 }
 
 void Progress::start(const End& end) {

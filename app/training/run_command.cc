@@ -24,6 +24,7 @@
 #include "tabiya/leela/run/ranks/follower.h"
 #include "tabiya/leela/run/ranks/leader.h"
 #include "tabiya/leela/tools/played_games.h"
+#include "tabiya/leela/util/plural.h"
 
 namespace tabiya::app {
 namespace {
@@ -217,8 +218,7 @@ Report RunCommand::on_all_ranks(std::vector<const Flag*> shared,
   job.leader = &leader;
   group.excuse();  // It may convert games, or wait for a config.
   const size_t hosts = std::set(group.hosts().begin(), group.hosts().end()).size();
-  log(fmt::format("this job has {} ranks on {} host{}", group.size(), hosts,
-                  hosts == 1 ? "" : "s"));
+  log(fmt::format("this job has {} ranks on {}", group.size(), leela::count_of(hosts, "host")));
   try {
     join(shared);
     return lead();

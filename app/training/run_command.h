@@ -16,8 +16,9 @@ struct RunCommand : ConfigCommand {
   Integer save_every_steps{*this, "--save-every-steps", integer(1, kMaxStep),
                            "Also checkpoint at each multiple of N steps"};
   Switch no_upload{*this, "--no-upload", "Run as if the config had no upload_training_run"};
-  Number rank_timeout{*this, "--rank-timeout", duration(),
-                      "End the job if a rank is silent for this long (default: 60s)"};
+  Number rank_timeout{
+      *this, "--rank-timeout", duration(),
+      "End a job of several processes if one is silent for this long (default: 60s)"};
   Switch single_process{*this, "--single-process",
                         "Train alone, though a launcher has started other processes"};
 

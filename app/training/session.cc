@@ -12,6 +12,8 @@
 #include "tabiya/leela/netfile/weights_file.h"
 #include "tabiya/leela/play/human.h"
 #include "tabiya/leela/run/validation.h"
+#include "tabiya/leela/util/command_text.h"
+#include "tabiya/leela/util/plural.h"
 #include "tabiya/leela/util/shell.h"
 
 namespace tabiya::app {
@@ -19,28 +21,31 @@ namespace {
 
 Report report_of(const leela::Run& run, const leela::TrainSummary& summary,
                  const Progress& progress, int ranks) {
-  Report report{
-      .text = fmt::format("{} step {} after {} step{}\n", summary.stopped ? "Stopped at" : "At",
-                          run.step(), summary.steps, summary.steps == 1 ? "" : "s"),
-      .json = {{"step", run.step()},
-               {"steps", summary.steps},
-               {"skipped_steps", summary.skipped_steps},
-               {"resumed", run.resumed()},
-               {"stopped", summary.stopped},
-               {"dtype", std::string(name_of(run.model().compute_dtype))},
-               {"device", describe(run.device())},
-               {"ranks", ranks},
-               {"positions_per_s", progress.positions_per_second()},
-               {"exports", progress.last_exports()}}};
+  Report report{.text = fmt::format("{} step {} after {}\n", summary.stopped ? "Stopped at" : "At",
+                                    run.step(), leela::count_of(summary.steps, "step")),
+                .json = {{"step", run.step()},
+                         {"steps", summary.steps},
+                         {"skipped_steps", summary.skipped_steps},
+                         {"resumed", run.resumed()},
+                         {"stopped", summary.stopped},
+                         {"dtype", std::string(name_of(run.model().compute_dtype))},
+                         {"device", describe(run.device())},
+                         {"ranks", ranks},
+                         {"positions_per_s", progress.positions_per_second()},
+                         {"exports", progress.last_exports()}}};
   if (const auto loss = progress.last_loss()) report.json.push_back({"loss", *loss});
-  if (!progress.last_checkpoint().empty()) {
-    report.text += fmt::format("Checkpoint: {}\n", progress.last_checkpoint());
+  if (!progress.last_checkpoint().empty())
     report.json.push_back({"checkpoint", progress.last_checkpoint()});
-  }
-  for (const std::string& file : progress.last_exports()) {
-    report.text += fmt::format("Weights: {}\n", file);
-  }
   return report;
+}
+
+std::string saved_files(const Progress& progress) {
+  std::string text;
+  if (!progress.last_checkpoint().empty())
+    text += fmt::format("Checkpoint: {}\n", leela::short_path(progress.last_checkpoint()));
+  for (const std::string& file : progress.last_exports())
+    text += fmt::format("Weights: {}\n", leela::short_path(file));
+  return text;
 }
 
 /// Reports each sample's first and last metrics.
@@ -116,6 +121,7 @@ TrainingCommand::Result TrainingCommand::train(const leela::Config& config,
   Result result = {.report = report_of(run, summary, progress, job.ranks()),
                    .step = run.step(),
                    .stopped = summary.stopped};
+  if (hooks.lists_files) result.report.text += saved_files(progress);
   result.report.append(validation_report(run.validation()));
   result.report.append(fallback_report(run.device()));
   result.report.append(ops);
@@ -163,7 +169,8 @@ Report TrainingCommand::run_preset(leela::PresetRequest& request) {
   Result result = train(config, options, goal,
                         {.on_start = [&] { folder.store(); },
                          .fine_tuning = tuning ? &*tuning : nullptr,
-                         .after_step = [&] { page.update_if_due(); }});
+                         .after_step = [&] { page.update_if_due(); },
+                         .lists_files = false});
   if (job.group != nullptr) job.group->excuse();
   const auto engine =
       std::filesystem::read_symlink("/proc/self/exe").replace_filename("tabiya-uci");
@@ -194,7 +201,8 @@ Report TrainingCommand::run_preset(leela::PresetRequest& request) {
   } else if (end) {
     report.text += fmt::format(
         "The schedule is finished. To train further:\n"
-        "  tabiya train {}{} --data {} --out {} --steps {}{}\n",
+        "  {} train {}{} --data {} --out {} --steps {}{}\n",
+        leela::program_word(),
         request.from ? "--from " + shell_word(config.training.initial_weights)
                      : "--preset " + request.name,
         request.teacher ? " --teacher " + shell_word(*request.teacher) : "",
@@ -206,7 +214,7 @@ Report TrainingCommand::run_preset(leela::PresetRequest& request) {
   if (const std::string net = net_of(result, config); !net.empty()) {
     if (request.teacher && !result.stopped && !leela::is_safetensors(net))
       report.append(student_report(*this, config, net, *request.teacher));
-    report.text += fmt::format("Net: {}\n", net);
+    report.text += fmt::format("Net: {}\n", leela::short_path(net));
     report.json.push_back({"net", net});
     if (leela::is_safetensors(net)) return report;
     const bool imitates = leela::PgnOrigin::exists_in(request.data);
@@ -214,7 +222,8 @@ Report TrainingCommand::run_preset(leela::PresetRequest& request) {
         is_personal ? tuned->personal->temperature : leela::kDefaultHumanTemperature;
     const std::string command =
         "lc0 --weights=" + shell_word(net) + (imitates ? leela::lc0_human_flags(temperature) : "");
-    const std::string ours = "tabiya uci --net " + shell_word(net) + (imitates ? " --human" : "");
+    const std::string ours = leela::program_word(/*from_any_folder=*/true) + " uci --net " +
+                             shell_word(net) + (imitates ? " --human" : "");
     report.text += fmt::format(
         "To play {}, give a chess GUI this engine:\n  {}\nOr lc0{}:\n  {}\n",
         imitates ? "like the games" : "it", ours,

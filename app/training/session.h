@@ -27,6 +27,7 @@ struct TrainingCommand : RunCommand {
     std::function<void()> on_start;
     leela::FineTuning* fine_tuning = nullptr;
     std::function<void()> after_step;
+    bool lists_files = true;  ///< Whether the text names the last checkpoint and its nets.
   };
 
   Result train(const leela::Config& config, leela::RunOptions options, const leela::Goal& goal,

@@ -9,6 +9,7 @@
 #include "tabiya/leela/model/compute_type.h"
 #include "tabiya/leela/netfile/weights_file.h"
 #include "tabiya/leela/util/endings.h"
+#include "tabiya/leela/util/plural.h"
 #include "tabiya/leela/util/shell.h"
 
 namespace tabiya::app {
@@ -54,7 +55,7 @@ DType DeviceFlags::announce(DType wanted) const {
   const DType used = leela::effective_dtype(wanted, first);
   std::string line = fmt::format("computing in {} on {}", name_of(used), describe(first));
   if (first.kind == Device::Kind::kCpu) {
-    line += fmt::format(" with {} thread{}", thread_count(), thread_count() == 1 ? "" : "s");
+    line += " with " + leela::count_of(thread_count(), "thread");
   } else if (used == DType::kF32) {
     line += strict_f32 ? " with strict f32 matmuls" : " with TF32 matmuls allowed";
   }

@@ -21,7 +21,7 @@ struct DeviceFlags {
       std::string("auto, cpu, cuda, cuda:N or cuda:N,M (default: auto, ") +
           (leela::kAutoTakesGpu ? "a GPU if there is one)" : "which is the CPU)")};
   Switch strict_f32{command, "--strict-f32",
-                    "Multiply f32 in full on a GPU, as a CPU does, and not in TF32"};
+                    "Turn TF32 off on a GPU, so that f32 is as exact as on a CPU"};
 
   leela::DeviceChoice choice() const { return device.value_or(leela::DeviceChoice()); }
   /// Returns the first device, ready to use.
@@ -49,9 +49,9 @@ struct ConfigFlags {
   Command& command;
   Text file{command, "--config", "FILE", "The run's config: textproto or YAML", alias("--cfg")};
   Flag set{command, "--set", "PATH=VALUE", "Change a field of the config; repeatable", kRepeatable};
-  Text data{command, "--data", "DIR", "The folder of games, in place of the config's"};
+  Text data{command, "--data", "DIR", "The folder of games; it replaces the config's"};
   Integer batch_size{command, "--batch-size", integer(1, 1 << 20),
-                     "Replace the config's training batch size"};
+                     "Positions in a batch; it replaces the config's"};
   Choice encoding{command, "--encoding", encoding_name(),
                   "The config's encoding, as in windows-1251 (default: Unicode or Windows-1252)"};
 

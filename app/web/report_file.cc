@@ -1,7 +1,6 @@
 #include "tabiya/app/web/report_file.h"
 
 #include <algorithm>
-#include <cerrno>
 #include <fstream>
 #include <utility>
 
@@ -9,6 +8,7 @@
 #include "tabiya/app/web/pages.h"
 #include "tabiya/leela/recipes/report/report_data.h"
 #include "tabiya/leela/run/outputs.h"
+#include "tabiya/leela/util/command_text.h"
 #include "tabiya/leela/util/shell.h"
 
 namespace tabiya::app {
@@ -42,7 +42,7 @@ Report ReportUpdater::finish() {
   is_training_ = false;
   if (!write(/*is_live=*/false)) return {};
   const std::string file = folder_ / leela::kReportName;
-  return {"Report: " + file + '\n', {{"report", file}}};
+  return {"Report: " + leela::short_path(file) + '\n', {{"report", file}}};
 }
 
 bool ReportUpdater::write(bool is_live) {
@@ -57,9 +57,8 @@ bool ReportUpdater::write(bool is_live) {
 }
 
 Report play_report(const std::filesystem::path& folder) {
-  // After `make demo` the program is not in PATH, so this names it as it was started.
   const std::string command =
-      leela::shell_word(program_invocation_name) + " play " +
+      leela::program_word() + " play " +
       leela::shell_word(folder.native().starts_with('-') ? "." / folder : folder);
   return {"To play it in your browser:\n  " + command + '\n', {{"play_command", command}}};
 }

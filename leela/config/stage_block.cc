@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <limits>
 
+#include "tabiya/leela/util/plural.h"
+
 namespace tabiya::leela {
 namespace {
 
@@ -126,9 +128,9 @@ StageBlock read_splitter(const schema::ChunkSourceSplitterConfig& config, const 
         .refuse("is missing", R"(add one for each share, as in output { name: "test" })");
   } else if (config.weight_size() != config.output_size()) {
     (at / "weight")
-        .refuse(
-            fmt::format("{} weights do not fit {} outputs", weights.size(), config.output_size()),
-            "give one weight for each output");
+        .refuse(fmt::format("got {} for {}", count_of(weights.size(), "weight"),
+                            count_of(config.output_size(), "output")),
+                "give one weight for each output");
   } else if (const uint64_t largest = std::ranges::max(weights);
              largest == 0 || largest > kLargestShare) {
     (at / "weight")

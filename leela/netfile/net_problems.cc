@@ -1,5 +1,5 @@
 // What the net format and lc0's backends require of a net. lc0 checks little of it, so we do.
-// docs/nets.md has the same table, and says which rows were run.
+// ModelConfig's comment lists the same limits, and ARCHITECTURE.md says which of them were run.
 
 #include "tabiya/leela/netfile/net_problems.h"
 

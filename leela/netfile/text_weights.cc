@@ -8,6 +8,7 @@
 
 #include "tabiya/leela/netfile/layers.h"
 #include "tabiya/leela/netfile/net_reading.h"
+#include "tabiya/leela/util/plural.h"
 #include "tabiya/leela/util/text.h"
 
 namespace tabiya::leela {
@@ -91,9 +92,8 @@ pblczero::Net parse_text_weights(std::string_view text, const std::string& name)
   const int64_t each = std::ssize(text_fields(version, 1)) - fixed;
   if (lines < fixed || (lines - fixed) % each != 0 || (lines - fixed) / each > kMaxBlocks) {
     refuse_damaged(
-        name,
-        fmt::format("the text has {} layers, not {} and {} for each block, so it may be cut short",
-                    lines, fixed, each));
+        name, fmt::format("the text has {}, not {} and {} for each block, so it may be cut short",
+                          count_of(lines, "layer"), fixed, each));
   }
 
   pblczero::Net net;

@@ -11,6 +11,7 @@
 #include "tabiya/leela/play/epd.h"
 #include "tabiya/leela/play/words.h"
 #include "tabiya/leela/util/nearest.h"
+#include "tabiya/leela/util/plural.h"
 #include "tabiya/leela/util/text_reader.h"
 
 namespace tabiya::leela {
@@ -100,7 +101,7 @@ Puzzle csv_puzzle(std::string_view row, const Columns& columns) {
     position = position.after(puzzle.line.back());
   }
   if (!puzzle.line.empty() && puzzle.line.size() % 2 == 0) return puzzle;
-  throw chess::Error(fmt::format("the puzzle has {} moves", puzzle.line.size()),
+  throw chess::Error("the puzzle has " + count_of(puzzle.line.size(), "move"),
                      "start with the opponent's move and end with the solver's, as Lichess does");
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// People's games in the order of their dates, with the newest kept out of training. docs/formats.md
+// People's games in the order of their dates, with the newest kept out of training. ARCHITECTURE.md
 // has the folder's layout.
 
 #include <cstdint>

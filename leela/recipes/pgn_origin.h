@@ -1,6 +1,6 @@
 #pragma once
 
-// The file .origin records what the games of a folder were converted from. docs/formats.md has the
+// The file .origin records what the games of a folder were converted from. ARCHITECTURE.md has the
 // format. The loader skips it, like every hidden file.
 
 #include <cstdint>

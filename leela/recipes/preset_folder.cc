@@ -21,6 +21,7 @@
 #include "tabiya/leela/tools/played_games.h"
 #include "tabiya/leela/util/duration.h"
 #include "tabiya/leela/util/folders.h"
+#include "tabiya/leela/util/plural.h"
 #include "tabiya/leela/util/shell.h"
 #include "tabiya/leela/util/text.h"
 #include "tabiya/leela/util/usage_error.h"
@@ -224,8 +225,9 @@ void PresetFolder::plan_run() {
         "training data");
   }
   if (request_.seconds) plan.steps = timed_steps(plan);
-  listener_.notice(fmt::format("planned {} steps of {} positions on {} game{}", plan.steps,
-                               plan.batch_size, plan.games, plan.games == 1 ? "" : "s"));
+  listener_.notice(fmt::format("planned {} of {} on {}", count_of(plan.steps, "step"),
+                               count_of(plan.batch_size, "position"),
+                               count_of(plan.games, "game")));
   text_ = preset_config_text(plan, overrides);
   changes_.push_back("wrote the config " + file_.string());
   parse();

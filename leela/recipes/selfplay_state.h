@@ -1,7 +1,7 @@
 #pragma once
 
 // What a self-play run keeps beside its checkpoints, and what it concludes from that.
-// docs/formats.md has the file's format.
+// ARCHITECTURE.md lists the file among the stored formats.
 
 #include <filesystem>
 #include <optional>

@@ -14,7 +14,7 @@
 namespace tabiya::leela {
 
 /// A run's identity, and the files that it has written outside its folder, each by its name and
-/// checksum. docs/formats.md has the format. It needs no lock, and any thread may call it.
+/// checksum. ARCHITECTURE.md has the format. It needs no lock, and any thread may call it.
 class RunLedger {
  public:
   static constexpr std::string_view kFileName = ".tabiya-outputs";

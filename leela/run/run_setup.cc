@@ -13,6 +13,7 @@
 #include "tabiya/leela/run/ranks/leader.h"
 #include "tabiya/leela/run/run_outputs.h"
 #include "tabiya/leela/train/batch_file.h"
+#include "tabiya/leela/util/plural.h"
 
 namespace tabiya::leela {
 namespace {
@@ -20,8 +21,8 @@ namespace {
 std::string games_found(const Config& config, const Loader& loader, int ranks) {
   const LoaderCounts counts = loader.counts("");
   const bool reads_on = config.loader.stage_before<ExtractorSpec>("") != nullptr;
-  const std::string found = fmt::format("found {}{} game{}", reads_on ? "at least " : "",
-                                        counts.games, counts.games == 1 ? "" : "s");
+  const std::string found =
+      fmt::format("found {}{}", reads_on ? "at least " : "", count_of(counts.games, "game"));
   const std::string whose = ranks > 1 ? " (rank 0's part)" : "";
   return counts.own_games == counts.games ? found + " to train on" + whose
                                           : fmt::format("{}{}, of which about {} are for training",

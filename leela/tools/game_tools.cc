@@ -20,6 +20,7 @@
 #include "tabiya/leela/loader/selection.h"
 #include "tabiya/leela/loader/splitter.h"
 #include "tabiya/leela/records/replay.h"
+#include "tabiya/leela/util/plural.h"
 #include "tabiya/leela/util/stopwatch.h"
 #include "tabiya/leela/util/usage_error.h"
 
@@ -160,7 +161,7 @@ PolicySubstitutions read_substitutions(GameWalk& walk, RunListener& listener) {
     };
   }});
   walk.require_a_game();
-  listener.notice(fmt::format("substituting the policies of {} games", walk.games()));
+  listener.notice("substituting the policies of " + count_of(walk.games(), "game"));
   return substitutions;
 }
 
@@ -368,14 +369,13 @@ int64_t rescore_games(GameWalk& walk, OutputOwner& outputs, const fs::path& fold
   loose.commit();
   if (games_with_gaps > 0) {
     listener.warning(
-        fmt::format("{} games have lost placeholders, so a rescorer cannot replay them\n"
+        fmt::format("placeholders were dropped from {}, which a rescorer can no longer replay\n"
                     "  fix: train on them without a chunk_rescorer stage",
-                    games_with_gaps));
+                    count_of(games_with_gaps, "game")));
   }
   if (deblundered_games > 0) {
-    listener.notice(
-        fmt::format("{} games were deblundered before, and keep their results and plies left",
-                    deblundered_games));
+    listener.notice(fmt::format("the results and plies left stay in {} deblundered before",
+                                count_of(deblundered_games, "game")));
   }
   return v7_games;
 }

@@ -4,6 +4,7 @@
 
 #include <utility>
 
+#include "tabiya/leela/util/plural.h"
 #include "tabiya/leela/util/usage_error.h"
 
 namespace tabiya::leela {
@@ -91,7 +92,7 @@ std::string skip_reasons(const ImportCounts& counts) {
 void require_converted(const ImportSpec& spec, const ImportCounts& counts, RunListener& listener) {
   if (!counts.failures.empty()) {
     if (counts.games_written > 0)
-      listener.notice(fmt::format("{} games could be read", counts.games_written));
+      listener.notice(count_of(counts.games_written, "game") + " could be read");
     throw Error(fmt::to_string(fmt::join(counts.failures, "\n")));
   }
   const std::string name = spec.files.size() > 1     ? "the files"

@@ -7,6 +7,7 @@
 #include <numeric>
 
 #include "tabiya/engine/base/error.h"
+#include "tabiya/leela/util/plural.h"
 
 namespace tabiya::leela {
 
@@ -73,7 +74,7 @@ DeviceChoice DeviceChoice::for_rank(int rank, int ranks) const {
   // Slurm may show each rank only its own.
   if (chosen.size() <= 1) return *this;
   if (std::ssize(chosen) >= ranks) return {Kind::kCuda, {chosen[rank]}};
-  throw Error(fmt::format("this host has {} ranks for {} GPUs", ranks, chosen.size()),
+  throw Error(fmt::format("this host has {} ranks for {}", ranks, count_of(chosen.size(), "GPU")),
               "start one rank for each GPU");
 }
 

@@ -10,7 +10,7 @@
 namespace tabiya::leela {
 
 /// Whether `auto` takes a usable GPU. Turn it on once the CUDA backend has passed its checks on
-/// one; docs/gpu.md lists the pages to change then.
+/// one; CONTRIBUTING.md lists the pages to change then.
 inline constexpr bool kAutoTakesGpu = false;
 
 /// The devices that a user asks for.

@@ -160,7 +160,7 @@ TEST_F(FineTuningOutputs, APauseDoesNotShortenThePlan) {
   std::this_thread::sleep_for(2s);
   tuning.signal(SIGCONT);
   tuning.await("planned ");
-  EXPECT_THAT(tuning.err(), Not(HasSubstr("planned 1 steps")));
+  EXPECT_THAT(tuning.err(), Not(HasSubstr("planned 1 step ")));
 }
 
 /// A command that reads its games from a pipe, and so waits with its output locked.

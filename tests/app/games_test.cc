@@ -80,9 +80,19 @@ TEST_F(Games, APresetHoldsOutGamesAndEndsWithTheCommandsThatPlay) {
   EXPECT_THAT(outcome.out,
               ContainsRegex("Step 0  held-out loss .*policy/.*% right.*value/.*\nStep 3"));
   EXPECT_THAT(outcome.out, HasSubstr("/it'\\''s {a} \"run\"/nets/tiny-00000003.pb.gz'\n"));
+  EXPECT_THAT(outcome.out, HasSubstr("\nNet: it's {a} \"run\"/nets/tiny-00000003.pb.gz\n"));
+  EXPECT_THAT(outcome.out, Not(HasSubstr("checkpoints")));
   EXPECT_THAT(outcome.out, EndsWith("tabiya play 'it'\\''s {a} \"run\"'\n"));
   EXPECT_THAT(run({"eval", "--config", "it's {a} \"run\"/config.textproto"}).out,
               HasSubstr("positions of held-out games"));
+}
+
+TEST_F(Games, SuggestedCommandsNameTheProgramAsItWasStarted) {
+  const Outcome outcome = run(preset("run") + Words{"--steps", "1"});
+  const std::string program = TABIYA_PROGRAM;
+  EXPECT_THAT(outcome.out, HasSubstr("  " + program + " uci --net "));
+  EXPECT_THAT(outcome.out, HasSubstr("  " + program + " train --preset "));
+  EXPECT_THAT(bytes_of("run/report.html"), HasSubstr(program + " play "));
 }
 
 TEST_F(Games, AFinishedPresetTrainsOnOnlyWithANewDecayAndKeepsEdits) {

@@ -216,8 +216,7 @@ class OutputsTest : public ProgramTest {
   /// Those of the overview, and upstream's names, which are links beside the program.
   Words all_commands() const {
     Words commands;
-    const std::string overview = help_of("");
-    std::istringstream lines(overview.substr(0, overview.find("Example:")));
+    std::istringstream lines(help_of(""));
     const std::regex entry(R"(  ([a-z][a-z0-9-]*(?: [a-z][a-z0-9-]*)?) +[A-Z].*)");
     for (std::string line; std::getline(lines, line);) {
       if (std::smatch parts; std::regex_match(line, parts, entry)) commands.push_back(parts[1]);

@@ -19,6 +19,16 @@ TEST_F(Usage, EveryCommandIsListedAndHasAnExample) {
   EXPECT_TRUE(json_of({"--version"}).contains("version"));
 }
 
+TEST_F(Usage, CommandsAreGroupedByTaskAndFlagsByTopic) {
+  EXPECT_THAT(run({"--help"}).out,
+              ::testing::ContainsRegex("\nTrain a net:\n  demo .*\n\nPlay.*:\n  play "));
+  EXPECT_THAT(run({"data", "--help"}).out,
+              AllOf(HasSubstr("\n  data pack "), Not(HasSubstr("Train a net:"))));
+  EXPECT_THAT(run({"train", "--help"}).out,
+              ::testing::ContainsRegex("--preset .*\nGames in PGN:\n +--player "));
+  EXPECT_THAT(run({"match", "--help"}).out, Not(HasSubstr("Self-play")));
+}
+
 TEST_F(Usage, ASlipGetsTheNearestName) {
   EXPECT_THAT(refusal(2, {"trian"}), HasSubstr("did you mean train?"));
   EXPECT_THAT(refusal(2, train + Words{"--step", "1"}), HasSubstr("did you mean --steps?"));

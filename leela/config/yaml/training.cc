@@ -5,6 +5,7 @@
 
 #include "tabiya/leela/config/edit.h"
 #include "tabiya/leela/config/yaml/translation.h"
+#include "tabiya/leela/util/plural.h"
 
 namespace tabiya::leela {
 namespace {
@@ -19,7 +20,7 @@ void translate_rates(const Translation& to, int64_t total_steps) {
   const int rates = std::min(training.lr_values_size(), training.lr_boundaries_size() + 1);
   if (rates <= reached) {
     return to.key("training.lr_values")
-        .refuse(fmt::format("{} rates do not fit {} boundaries", rates, reached),
+        .refuse(fmt::format("the boundaries need {}, not {}", count_of(reached + 1, "rate"), rates),
                 "give one more rate than there are lr_boundaries below total_steps");
   }
   if (training.lr_values_size() > rates) {

@@ -17,6 +17,8 @@
 #include "tabiya/leela/recipes/dated_games.h"
 #include "tabiya/leela/recipes/report/config_differences.h"
 #include "tabiya/leela/recipes/report/verdict.h"
+#include "tabiya/leela/util/command_text.h"
+#include "tabiya/leela/util/plural.h"
 #include "tabiya/leela/util/shell.h"
 
 namespace tabiya::leela {
@@ -113,9 +115,9 @@ Rows model_rows(const ModelSpec& model) {
   for (const auto& head : model.policy_heads) heads.push_back("policy/" + head.name);
   for (const auto& head : model.value_heads) heads.push_back("value/" + head.name);
   for (const auto& head : model.movesleft_heads) heads.push_back("movesleft/" + head.name);
-  return {{"Body", fmt::format("{}, {} blocks of width {}",
-                               model.tower() != nullptr ? "ResNet" : "Transformer", model.depth(),
-                               model.width())},
+  return {{"Body",
+           fmt::format("{}, {} of width {}", model.tower() != nullptr ? "ResNet" : "Transformer",
+                       count_of(model.depth(), "block"), model.width())},
           {"Parameters", grouped(count_parameters(parameter_outline(model)))},
           {"Heads", fmt::to_string(fmt::join(heads, ", "))},
           {"Precision", std::string(name_of(model.compute_dtype))}};
@@ -224,9 +226,10 @@ json report_data(const std::vector<StoredRun>& runs, bool is_live) {
   Verdict verdict = {.status = fmt::format("{} runs", runs.size()),
                      .text = comparison_of(facts, names)};
   if (facts[0].has_net && facts[1].has_net) {
-    verdict.commands.push_back({fmt::format("Match {} against {}", names[0], names[1]),
-                                fmt::format("tabiya match {} {}", shell_word(runs[0].net().value()),
-                                            shell_word(runs[1].net().value()))});
+    verdict.commands.push_back(
+        {fmt::format("Match {} against {}", names[0], names[1]),
+         fmt::format("{} match {} {}", program_word(/*from_any_folder=*/true),
+                     shell_word(runs[0].net().value()), shell_word(runs[1].net().value()))});
   }
   data["verdict"] = verdict;
   data["differences"] = config_differences(compared);

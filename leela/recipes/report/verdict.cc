@@ -8,6 +8,7 @@
 #include "tabiya/leela/recipes/dated_games.h"
 #include "tabiya/leela/recipes/preset.h"
 #include "tabiya/leela/recipes/selfplay_folder.h"
+#include "tabiya/leela/util/command_text.h"
 #include "tabiya/leela/util/shell.h"
 
 namespace tabiya::leela {
@@ -171,16 +172,16 @@ void add_figures(const RunFacts& facts, const MainCurve& main, Verdict& verdict)
   }
 }
 
-/// The command that goes on with the run, if that can be told from its files.
-std::optional<std::string> train_command(const RunFacts& facts) {
+/// The arguments that go on with the run, if that can be told from its files.
+std::optional<std::string> train_arguments(const RunFacts& facts) {
   const StoredRun& run = facts.run;
   if (!run.is_preset) {
     if (run.path == run.folder) return std::nullopt;
-    return "tabiya train --config " + shell_word(run.path);
+    return "train --config " + shell_word(run.path);
   }
   const Config& config = run.config;
   if (has_selfplay_run(run.folder)) {
-    return fmt::format("tabiya train --from {} --selfplay --out {} --time 1h",
+    return fmt::format("train --from {} --selfplay --out {} --time 1h",
                        shell_word(config.training.initial_weights), shell_word(run.folder));
   }
   const StageSpec* files =
@@ -189,7 +190,7 @@ std::optional<std::string> train_command(const RunFacts& facts) {
       config.name == kFineTuning || std::ranges::count(preset_names(), config.name) > 0;
   if (files == nullptr || !is_known) return std::nullopt;
   return fmt::format(
-      "tabiya train {} --data {} --out {}",
+      "train {} --data {} --out {}",
       config.name == kFineTuning ? "--from " + shell_word(config.training.initial_weights)
                                  : "--preset " + shell_word(config.name),
       shell_word(std::get<ProviderSpec>(files->kind).directory), shell_word(run.folder));
@@ -205,6 +206,7 @@ std::string grouped(int64_t count) {
 
 Verdict verdict_of(const RunFacts& facts) {
   Verdict verdict;
+  const std::string program = program_word(/*from_any_folder=*/true) + ' ';
   const std::optional<int64_t> end = end_of(facts.run.config.training.schedule);
   const bool is_trained = end && facts.step >= *end;
   const bool awaits_blend = is_trained && facts.run.is_preset && !facts.personal &&
@@ -222,9 +224,10 @@ Verdict verdict_of(const RunFacts& facts) {
         "The weights have diverged, and were not exported. The learning rate is probably too high.";
     verdict.is_warning = true;
     if (facts.run.is_preset || facts.run.path != facts.run.folder) {
-      verdict.commands.push_back({"Find a learning rate that works",
-                                  "tabiya tune-lr --config " + shell_word(facts.run.config.source) +
-                                      " --start-lr 1e-5 --num-steps 700"});
+      verdict.commands.push_back(
+          {"Find a learning rate that works", program + "tune-lr --config " +
+                                                  shell_word(facts.run.config.source) +
+                                                  " --start-lr 1e-5 --num-steps 700"});
     }
   } else if (const PhaseResult* all = whole_games(facts)) {
     judge_personal(*all, facts.personal->trained_share == 0, verdict);
@@ -239,11 +242,11 @@ Verdict verdict_of(const RunFacts& facts) {
   add_figures(facts, main, verdict);
 
   if (facts.has_net)
-    verdict.commands.push_back({"Play the net", "tabiya play " + shell_word(facts.run.path)});
-  const std::optional<std::string> train = train_command(facts);
+    verdict.commands.push_back({"Play the net", program + "play " + shell_word(facts.run.path)});
+  const std::optional<std::string> train = train_arguments(facts);
   if (train && !facts.is_live && !is_finished && !facts.has_diverged) {
     verdict.commands.insert(end ? verdict.commands.begin() : verdict.commands.end(),
-                            {end ? "Finish the run" : "Train further", *train});
+                            {end ? "Finish the run" : "Train further", program + *train});
   }
   return verdict;
 }

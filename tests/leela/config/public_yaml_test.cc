@@ -85,7 +85,7 @@ TEST(YamlRates, FollowTheCountOfBoundariesThatTheStepHasReached) {
       return std::ranges::count_if(boundaries, [&](int at) { return at <= step % kTotalSteps; });
     };
     if (reached(kTotalSteps - 1) >= std::ssize(rates)) {
-      EXPECT_THAT(error_of(text), HasSubstr("rates do not fit"));
+      EXPECT_THAT(error_of(text), HasSubstr("the boundaries need"));
       continue;
     }
     const Config config = parse(text);

@@ -55,7 +55,7 @@ TEST(YamlConfig, NamesEachMistakeWithItsLine) {
       {"se_ratio: 2", "se_ratio: 2\n  policy: atention", "did you mean attention?"},
       {"  test_steps: 3\n", "", "training.test_steps: is missing"},
       {"test_steps: 3", "test_steps: 0", "c:10:3: training.test_steps:"},
-      {"0.02, ", "", "c:13:3: training.lr_values: 1 rates do not fit 1 boundaries"},
+      {"0.02, ", "", "c:13:3: training.lr_values: the boundaries need 2 rates, not 1"},
       {"  path", "\tpath", "c:19:"},
       {"gpu: 0", "gpu: first", "c:2:1: gpu: \"first\" names no GPU"}};
   for (const auto& [from, to, expected] : cases)

@@ -229,7 +229,7 @@ TEST_F(NetFile, RefusesForeignFiles) {
   EXPECT_FILE_ERROR(load_bytes(""), "net.pb.gz: the file is empty");
   EXPECT_FILE_ERROR(load_bytes("<!DOCTYPE html>"), "net.pb.gz: not an lc0 net");
   EXPECT_FILE_ERROR(load_bytes(gzip("\6\0\0\0\1\0\0\0"s)), "not an lc0 net");
-  EXPECT_FILE_ERROR(load_bytes(gzip("2\n0.5 0.25\n")), "the text has 1 layers");
+  EXPECT_FILE_ERROR(load_bytes(gzip("2\n0.5 0.25\n")), "the text has 1 layer,");
   message.set_magic(1);
   expect_refused("magic");
 }

@@ -67,7 +67,7 @@ TEST_F(Puzzles, ALineMayEndInANulByte) {
 
 TEST_F(Puzzles, ABadOneIsNamedByItsLine) {
   EXPECT_FILE_ERROR(read(row + "two," + fen + ",h8h7 a1a8,900"), "puzzles:2: h8h7 is illegal");
-  EXPECT_FILE_ERROR(read(row + "two," + fen + ",h8g8,900"), "puzzles:2: the puzzle has 1 moves");
+  EXPECT_FILE_ERROR(read(row + "two," + fen + ",h8g8,900"), "puzzles:2: the puzzle has 1 move");
   EXPECT_FILE_ERROR(read("one," + fen + ",h8g8 a1a8,hard"), "puzzles:1: the rating");
   EXPECT_FILE_ERROR(read(fen), "puzzles:1: the position has no move to find");
   EXPECT_FILE_ERROR(read("[Event \"?\"]\n1. e4 *"), "does not start with a puzzle");
