@@ -1,5 +1,5 @@
 # Shortcuts over CMake. Each target first installs the packages that it needs, and no others.
-# docs/contributing.md describes them.
+# CONTRIBUTING.md describes them.
 
 JOBS ?= $(shell scripts/jobs)
 CMAKE_ARGS ?=
@@ -41,8 +41,8 @@ TEST_PYTHON := build/venv/test/bin/python -B
 THREADED_TESTS = Queue.*:Cpu/QueueOn.*:Cpu/RequestOn.*:SharedModel.*:Threads.*:WorkStealing.*
 
 .PHONY: build demo install test sanitize sanitize-threads bench bench-engine bench-kernels bundle
-.PHONY: bench-loader bench-pgn fuzz soak lint lint-python format clean deb wheel test-arm config-reference
-.PHONY: bench-deflate bench-inference test-bundle lint-pages
+.PHONY: bench-loader bench-pgn fuzz soak lint lint-python format clean deb wheel test-arm references
+.PHONY: bench-deflate bench-inference test-bundle lint-pages config-reference
 # The targets share one build folder, and Ninja does the parallel work.
 .NOTPARALLEL:
 
@@ -200,9 +200,12 @@ format:
 	$(LINT_TOOLS)/ruff format --quiet
 	scripts/sources | xargs -d '\n' clang-format-19 -i
 
-config-reference:
+references config-reference:
 	@scripts/setup build python
 	@scripts/venv test
+	$(CONFIGURE) release $(WITHOUT_TESTS)
+	$(COMPILE) --target tabiya
+	$(TEST_PYTHON) scripts/command_reference.py $(RELEASE)/bin/tabiya >docs/commands.md
 	$(TEST_PYTHON) scripts/config_reference.py >docs/config-reference.md
 
 clean:

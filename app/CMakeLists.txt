@@ -86,7 +86,9 @@ if(TABIYA_INSTALL)
     install(FILES ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/${name} TYPE BIN ${program})
   endforeach()
   install(FILES ${PROJECT_SOURCE_DIR}/LICENSE TYPE DOC RENAME copyright ${program})
-  install(FILES ${PROJECT_SOURCE_DIR}/README.md TYPE DOC ${program})
+  foreach(page README CHANGELOG CONTRIBUTING ARCHITECTURE)
+    install(FILES ${PROJECT_SOURCE_DIR}/${page}.md TYPE DOC ${program})
+  endforeach()
   install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs ${PROJECT_SOURCE_DIR}/configs TYPE DOC ${program})
 
   # Installs what the program prints when it is given these words.

@@ -13,7 +13,7 @@ set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_COMPONENTS_ALL program)
 set(CPACK_DEBIAN_PROGRAM_PACKAGE_NAME tabiya)
 set(CPACK_DEBIAN_PROGRAM_DESCRIPTION
-  "Games go in, and a net comes out. It reads the configs, games and nets of\nlczero-training unchanged.")
+  "Games go in, and a net comes out. It reads the configs, games and nets of\nlczero-training.")
 # These are loaded or run on demand.
 set(CPACK_DEBIAN_PROGRAM_PACKAGE_RECOMMENDS "libfathom1, libgaviotatb1")
 set(CPACK_DEBIAN_PROGRAM_PACKAGE_SUGGESTS "tabiya-mpi, tabiya-cuda, graphviz, gnuplot-nox")

@@ -13,6 +13,8 @@ from google.protobuf.descriptor_pb2 import (
     FileDescriptorSet,
 )
 
+from markdown_text import prose
+
 LEELA = Path(__file__).resolve().parents[1] / "leela"
 SECTIONS = {
     "proto/config.proto": "The file, the model, metrics and exports",
@@ -26,7 +28,7 @@ INTRODUCTION = """\
 Every field of a config, starting from [RootConfig](#rootconfig). An absent field is 0, false or \
 empty unless it shows a default. For a guide, see [Configure a run](config.md).
 
-`make config-reference` generates this page from the comments in `leela/proto/`.
+`make references` generates this page from the comments in `leela/proto/`.
 """
 
 Place = tuple[int, ...]
@@ -36,14 +38,6 @@ def read_schemas() -> dict[str, FileDescriptorProto]:
     command = ["protoc", "--include_source_info", "--descriptor_set_out=/dev/stdout", *SECTIONS]
     described = subprocess.run(command, cwd=LEELA, check=True, stdout=subprocess.PIPE).stdout
     return {file.name: file for file in FileDescriptorSet.FromString(described).file}
-
-
-def prose(comment: str) -> str:
-    """Gives each paragraph and list item one line, which Markdown shows as it was written."""
-    lines = "\n".join(line.strip() for line in comment.strip().splitlines())
-    parts = re.sub(r"(?<!\n)\n(?!\n|- )", " ", lines).split("`")
-    parts[::2] = [re.sub(r"[<*|]|(?<=\])\(", r"\\\g<0>", part) for part in parts[::2]]
-    return "`".join(parts)
 
 
 def type_of(field: FieldDescriptorProto) -> str:
@@ -64,7 +58,9 @@ class Schema:
         }
 
     def lines(self) -> Iterator[str]:
-        yield self.comments[(FileDescriptorProto.SYNTAX_FIELD_NUMBER,)]
+        for at in self.file.source_code_info.location:
+            if tuple(at.path) == (self.file.SYNTAX_FIELD_NUMBER,):
+                yield prose("\n".join(at.leading_detached_comments))
         for i, message in enumerate(self.file.message_type):
             yield from self.message(message, "", (self.file.MESSAGE_TYPE_FIELD_NUMBER, i))
         for i, enum in enumerate(self.file.enum_type):

@@ -1,4 +1,4 @@
-// Replays the calls of training steps on a GPU, and checks and times each. See docs/gpu-tuning.md.
+// Replays the calls of training steps on a GPU, and checks and times each. See bench/gpu-tuning.md.
 
 #include <fmt/core.h>
 

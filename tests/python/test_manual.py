@@ -1,4 +1,4 @@
-"""Runs the commands and the Python that the manual prints, on small files of the names it uses."""
+"""Checks the manual's pages, and runs their commands and Python on small files of the same names."""
 
 import importlib.util
 import os
@@ -17,15 +17,24 @@ from pathlib import Path
 from support import DEMO_GAMES, ENVIRONMENT, ROOT, SHARED, TINY, run
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+GENERATED = {
+    "commands.md": ("scripts/command_reference.py", "tabiya"),
+    "config-reference.md": ("scripts/config_reference.py",),
+}
+OTHER_PAGES = [
+    *(page for page in sorted(ROOT.glob("*.md")) if page not in PAGES),
+    *sorted((ROOT / "bench").glob("*.md")),
+]
+MAX_WORDS = 18_000
 
 # These would run for minutes or for ever. Each is stopped as a user would, once it has begun.
-ENDLESS = re.compile(r"tabiya (train|demo|daemon|tui|play)\b")
+ENDLESS = re.compile(r"tabiya (train|demo|daemon|tui|play|selfplay)\b|tabiya match .*--nodes 100")
 HAS_BEGUN = re.compile(
-    rb"starting a new run|resuming the run|TRAINING|WAITING|playing with|: playing,|games played"
+    rb"starting a new run|resuming the run|TRAINING|WAITING|playing with|: playing,|games? played"
 )
 
 # There is no such device or file here, so only their flags are checked.
-UNRUNNABLE = re.compile("--device cuda|--orbax|NET" + ("" if SHARED.is_dir() else "|--syzygy"))
+UNRUNNABLE = re.compile("--device cuda|--orbax|NET|man -l" + ("" if SHARED.is_dir() else "|--syzygy"))
 
 RUN_CHANGES = {
     '"data/"': '"games"',
@@ -34,7 +43,7 @@ RUN_CHANGES = {
     "embedding_size: 64": "embedding_size: 8",
     "d_model: 64": "d_model: 8",
     "dff: 128": "dff: 8",
-    "  metric {": '  metric { name: "swa" period: 10 npz_filename: "fixed.npz" }\n  metric {',
+    "  metric {": '  metric { name: "validation" period: 10 npz_filename: "fixed.npz" }\n  metric {',
 }
 YAML = """
 name: example
@@ -48,7 +57,7 @@ model: {filters: 4, residual_blocks: 1, se_ratio: 2}
 GAME = """[White "NAME"]
 [WhiteElo "2100"]
 [BlackElo "2100"]
-[TimeControl "900+0"]
+[TimeControl "300+0"]
 
 1. {} e6 2. Nf3 d5 1-0
 
@@ -56,9 +65,18 @@ GAME = """[White "NAME"]
 
 
 def blocks(language):
-    for page in PAGES:
+    for page in PAGES + OTHER_PAGES:
         for block in re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.M | re.S):
             yield page.name, block
+
+
+def prose_of(page):
+    return re.sub(r"```.*?```", "", page.read_text(), flags=re.S)
+
+
+def anchors_of(page):
+    headings = re.findall(r"^#+ (.*)", prose_of(page).lower(), re.M)
+    return [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings]
 
 
 def commands_of(block):
@@ -88,14 +106,19 @@ def make_files(folder):
     for name in ("my-games.pgn", "lichess.pgn.zst"):
         (folder / name).write_text(pgn)
 
-    (folder / "puzzles.csv").write_text("one,7k/8/6K1/8/8/8/8/R7 b - - 0 1,h8g8 a1a8,900\n")
+    for name in ("puzzles.csv", "lichess_db_puzzle.csv.zst"):
+        (folder / name).write_text("one,7k/8/6K1/8/8/8/8/R7 b - - 0 1,h8g8 a1a8,900\n")
+    tabiya("data", "pack", "games", "--output", "tars")
 
     config = ("--config", "run.textproto")
     tabiya("data", "sample", *config, "--num-batches", "1", "--output", "fixed.npz")
     tabiya("train", *config, "--steps", "1")
     tabiya("export", *config, "--output", "net.pb.gz")
-    for name in ("a", "b", "old", "new"):
+    for name in ("a", "b", "old", "new", "maia-1100"):
         shutil.copy(folder / "net.pb.gz", folder / f"{name}.pb.gz")
+    for name in ("small", "large"):
+        preset = ("--preset", "tiny", "--batch-size", "4", "--steps", "1")
+        tabiya("train", *preset, "--data", "games", "--out", name)
     tabiya("train", "--config", "example.yaml", "--output", "maia-1900.pb.gz")
     for name in ("networks/example", "leelalogs"):
         shutil.rmtree(folder / name)
@@ -169,18 +192,38 @@ class Manual(unittest.TestCase):
                     self.skipTest("PyTorch is not installed")
                 run(sys.executable, "-c", block, cwd=self.copy_of_files())
 
-    def test_links_lead_somewhere(self):
-        for page in PAGES:
-            prose = re.sub(r"```.*?```", "", page.read_text(), flags=re.S)
-            for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose):
-                linked = page.parent / target if target else page
-                self.assertTrue(linked.exists(), f"{page.name}: {target}")
-                if anchor:
-                    headings = re.findall(r"^#+ (.*)", linked.read_text().lower(), re.M)
-                    anchors = [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings]
-                    self.assertIn(anchor, anchors, f"{page.name}: {target}")
 
-    def test_the_config_reference_is_that_of_the_schemas(self):
-        made = run(sys.executable, "scripts/config_reference.py", cwd=ROOT).stdout
-        stored = (ROOT / "docs/config-reference.md").read_text()
-        self.assertEqual(stored, made, "run make config-reference")
+class Pages(unittest.TestCase):
+    def test_links_lead_somewhere(self):
+        for page in PAGES + OTHER_PAGES:
+            for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose_of(page)):
+                with self.subTest(f"{page.name}: {target}#{anchor}"):
+                    linked = page.parent / target if target else page
+                    self.assertTrue(linked.exists())
+                    if anchor:
+                        self.assertIn(anchor, anchors_of(linked))
+
+    def test_the_readme_lists_every_page(self):
+        readme = PAGES[0].read_text()
+        self.assertEqual([page for page in PAGES[1:] if f"(docs/{page.name})" not in readme], [])
+
+    def test_pages_that_the_code_names_exist(self):
+        folders = ("app", "bench", "chess", "cmake", "engine", "leela", "python", "scripts", "tests")
+        named = run("grep", "-rhoIE", r"\b(docs|bench)/[a-z-]+\.md", *folders, cwd=ROOT).stdout
+        self.assertEqual([name for name in set(named.split()) if not (ROOT / name).exists()], [])
+
+    def test_the_manual_is_short(self):
+        written = [page for page in PAGES if page.name not in GENERATED]
+        self.assertLess(sum(len(page.read_text().split()) for page in written), MAX_WORDS)
+
+    def test_the_references_are_current(self):
+        for name, script in GENERATED.items():
+            made = run(sys.executable, "-B", *script, cwd=ROOT).stdout
+            self.assertEqual((ROOT / "docs" / name).read_text(), made, "run make references")
+
+    def test_the_reference_has_every_uci_option(self):
+        shown = run("tabiya", "uci", cwd=ROOT, input="uci\nquit\n").stdout
+        options = re.findall(r"^option name (.*?) type", shown, re.M)
+        self.assertIn("WeightsFile", options)
+        reference = (ROOT / "docs/commands.md").read_text()
+        self.assertEqual([name for name in options if f"`{name}`" not in reference], [])

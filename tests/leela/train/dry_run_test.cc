@@ -20,7 +20,7 @@ struct Budget {
   double peak_mebibytes;
 };
 
-// A change that lowers a count lowers its figure here and in docs/gpu-tuning.md.
+// A change that lowers a count lowers its figure here and in bench/gpu-tuning.md.
 TEST(DryRun, TheBenchmarkStepsKeepTheirCounts) {
   for (const Budget& budget :
        {Budget{"bt4", 1024, 850, 184, 31'155}, Budget{"medium", 2048, 599, 66.5, 10'892},
