@@ -50,12 +50,21 @@ def section(command: Command, shared: list[str]) -> Iterator[str]:
         yield from (prose(command["details"]), "")
 
 
+def common_rows(commands: list[Command]) -> list[str]:
+    """Has at most one row for a flag's name: that of its most frequent help."""
+    uses = Counter((flag["name"], row_of(flag)) for each in commands for flag in each["flags"])
+    rows: dict[str, str] = {}
+    for (name, row), count in uses.most_common():
+        if name.startswith("--") and count >= MIN_COMMANDS_TO_SHARE:
+            rows.setdefault(name, row)
+    return sorted(rows.values())
+
+
 def page(program: str) -> str:
     shown = subprocess.run([program, "man-page", "--json"], check=True, stdout=subprocess.PIPE)
     manual = json.loads(shown.stdout)
     commands = manual["commands"]
-    uses = Counter(row_of(flag) for command in commands for flag in command["flags"])
-    shared = [row for row, count in uses.items() if count >= MIN_COMMANDS_TO_SHARE and "`--" in row]
+    shared = common_rows(commands)
     lines = [INTRODUCTION, *contents(commands), ""]
     lines += ["## Every command", "", prose(manual["details"]), ""]
     lines += ["## Common flags", "", *table(shared)]

@@ -57,7 +57,7 @@ Report check_disk(const leela::Config& config, double steps_per_day) {
         size_text(free)));
   }
   return {
-      fmt::format("disk        {} kept, and {} more a day at {:.2g} steps a day; {} is free\n",
+      fmt::format("disk        {} kept, and {} more a day at {:.0f} steps a day; {} is free\n",
                   size_text(disk.kept), size_text(disk.per_day), steps_per_day, size_text(free)),
       {{"disk_bytes", static_cast<int64_t>(disk.kept)},
        {"disk_bytes_per_day", static_cast<int64_t>(disk.per_day)},

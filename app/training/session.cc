@@ -220,10 +220,12 @@ Report TrainingCommand::run_preset(leela::PresetRequest& request) {
     const bool imitates = leela::PgnOrigin::exists_in(request.data);
     const double temperature =
         is_personal ? tuned->personal->temperature : leela::kDefaultHumanTemperature;
+    // A GUI starts its engine in a folder of its own.
+    const std::string weights = shell_word(std::filesystem::absolute(net));
     const std::string command =
-        "lc0 --weights=" + shell_word(net) + (imitates ? leela::lc0_human_flags(temperature) : "");
+        "lc0 --weights=" + weights + (imitates ? leela::lc0_human_flags(temperature) : "");
     const std::string ours = leela::program_word(/*from_any_folder=*/true) + " uci --net " +
-                             shell_word(net) + (imitates ? " --human" : "");
+                             weights + (imitates ? " --human" : "");
     report.text += fmt::format(
         "To play {}, give a chess GUI this engine:\n  {}\nOr lc0{}:\n  {}\n",
         imitates ? "like the games" : "it", ours,

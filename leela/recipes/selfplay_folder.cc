@@ -16,6 +16,7 @@
 #include "tabiya/leela/recipes/selfplay_config.h"
 #include "tabiya/leela/run/run_setup.h"
 #include "tabiya/leela/util/checksum.h"
+#include "tabiya/leela/util/command_text.h"
 #include "tabiya/leela/util/folders.h"
 
 namespace tabiya::leela {
@@ -132,7 +133,7 @@ void SelfPlayFolder::begin(RunListener& listener) {
   if (!first_net_.empty()) outputs_.write(net_of(0), std::exchange(first_net_, ""));
   if (!new_config_.empty()) {
     outputs_.write(config_.source, std::exchange(new_config_, ""));
-    listener.notice("wrote the config " + config_.source);
+    listener.notice("wrote the config " + short_path(config_.source));
   }
   thin_out_nets();
 }

@@ -8,6 +8,7 @@
 #include "tabiya/leela/netfile/weights_file.h"
 #include "tabiya/leela/run/changes.h"
 #include "tabiya/leela/run/run_outputs.h"
+#include "tabiya/leela/util/command_text.h"
 
 namespace tabiya::leela {
 namespace {
@@ -33,7 +34,7 @@ NamedTensors first_parameters(const Config& config, uint64_t seed, RunListener& 
   LoadedNet loaded = load_weights(file, config.model);
   for (const std::string& warning : training_warnings(loaded, config.model, file))
     listener.warning(warning);
-  listener.notice("the first weights are those of " + file);
+  listener.notice("the first weights are those of " + short_path(file));
   return std::move(loaded.net.parameters);
 }
 
@@ -46,7 +47,7 @@ ResumeState begin_run(const Config& config, const RunOptions& options, Checkpoin
   outputs.claim_nets(step);
   outputs.lock_nets();
   if (!saved) {
-    listener.notice("starting a new run in " + folder);
+    listener.notice("starting a new run in " + short_path(folder));
     return {{.state = {.parameters = first_parameters(config, options.seed, listener)},
              .seed = options.seed}};
   }
@@ -57,7 +58,7 @@ ResumeState begin_run(const Config& config, const RunOptions& options, Checkpoin
     listener.notice(fmt::format("moved the checkpoints after step {} to {}", step,
                                 writer.move_to_trash(step + 1).string()));
   }
-  listener.notice(fmt::format("resuming the run in {} at step {}", folder, step));
+  listener.notice(fmt::format("resuming the run in {} at step {}", short_path(folder), step));
   take_up_changes(config, *saved, listener);
   if (options.seed != saved->seed) {
     listener.notice(fmt::format("the run keeps the seed that it began with, {}", saved->seed));
