@@ -12,8 +12,9 @@ from markdown_text import prose
 INTRODUCTION = """\
 # Command reference
 
-This page has every command and flag. `tabiya COMMAND --help` shows the flags too, and `man tabiya` \
-has the same text. `make references` generates it from the program and `app/cli/help.txt`.
+This page has every command and flag. `tabiya COMMAND --help` shows the flags too, and \
+`man tabiya` has the same text. `make references` generates it from the program and \
+`app/cli/help.txt`.
 """
 # A flag that has the same help in so many commands is described once.
 MIN_COMMANDS_TO_SHARE = 5

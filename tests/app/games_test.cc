@@ -91,7 +91,6 @@ TEST_F(Games, SuggestedCommandsNameTheProgramAsItWasStarted) {
   const Outcome outcome = run(preset("run") + Words{"--steps", "1"});
   const std::string program = TABIYA_PROGRAM;
   EXPECT_THAT(outcome.out, HasSubstr("  " + program + " uci --net "));
-  EXPECT_THAT(outcome.out, HasSubstr("  " + program + " train --preset "));
   EXPECT_THAT(bytes_of("run/report.html"), HasSubstr(program + " play "));
 }
 

@@ -1,4 +1,4 @@
-"""Checks the manual's pages, and runs their commands and Python on small files of the same names."""
+"""Checks the manual's pages, and runs their examples on small files of the same names."""
 
 import importlib.util
 import os
@@ -28,13 +28,26 @@ OTHER_PAGES = [
 MAX_WORDS = 18_000
 
 # These would run for minutes or for ever. Each is stopped as a user would, once it has begun.
-ENDLESS = re.compile(r"tabiya (train|demo|daemon|tui|play|selfplay)\b|tabiya match .*--nodes 100")
+ENDLESS = re.compile(r"tabiya (train|demo|daemon|tui|play|selfplay)\b")
 HAS_BEGUN = re.compile(
     rb"starting a new run|resuming the run|TRAINING|WAITING|playing with|: playing,|games? played"
 )
 
 # There is no such device or file here, so only their flags are checked.
-UNRUNNABLE = re.compile("--device cuda|--orbax|NET|man -l" + ("" if SHARED.is_dir() else "|--syzygy"))
+UNRUNNABLE = re.compile(
+    "--device cuda|--orbax|NET|man -l" + ("" if SHARED.is_dir() else "|--syzygy")
+)
+
+# A match cannot be stopped before it has a result, so it is made short.
+LONG_MATCH, SHORT_MATCH = "--nodes 100 --games 200", "--nodes 2 --games 2"
+
+# These commands read folders under names that other examples write to.
+RENAMES = {
+    "tabiya play demo-run": {"small": "demo-run"},
+    "tabiya report run other-run": {"small": "run", "large": "other-run"},
+    "tabiya data unpack packs": {"tars": "packs", "games": "unused"},
+    "tabiya data sample --config configs/": {"games": "data"},
+}
 
 RUN_CHANGES = {
     '"data/"': '"games"',
@@ -43,7 +56,7 @@ RUN_CHANGES = {
     "embedding_size: 64": "embedding_size: 8",
     "d_model: 64": "d_model: 8",
     "dff: 128": "dff: 8",
-    "  metric {": '  metric { name: "validation" period: 10 npz_filename: "fixed.npz" }\n  metric {',
+    "metric {": 'metric { name: "validation" period: 10 npz_filename: "fixed.npz" } metric {',
 }
 YAML = """
 name: example
@@ -163,9 +176,13 @@ class Manual(unittest.TestCase):
         if "tabiya init" in block:
             for name in ("checkpoints", "networks", "tensorboard"):
                 shutil.rmtree(folder / name)
-        for command in commands_of(block):
+        for start, names in RENAMES.items():
+            if block.startswith(start):
+                for old, new in names.items():
+                    (folder / old).rename(folder / new)
+        for command in commands_of(block.replace(LONG_MATCH, SHORT_MATCH)):
             if UNRUNNABLE.search(command):
-                if command.startswith("tabiya ") and "||" not in command:
+                if command.startswith("tabiya ") and "|" not in command:
                     run("bash", "-c", command + " --help", cwd=folder)
             elif ENDLESS.match(command):
                 status, shown = interrupt(command, folder)
@@ -208,7 +225,17 @@ class Pages(unittest.TestCase):
         self.assertEqual([page for page in PAGES[1:] if f"(docs/{page.name})" not in readme], [])
 
     def test_pages_that_the_code_names_exist(self):
-        folders = ("app", "bench", "chess", "cmake", "engine", "leela", "python", "scripts", "tests")
+        folders = (
+            "app",
+            "bench",
+            "chess",
+            "cmake",
+            "engine",
+            "leela",
+            "python",
+            "scripts",
+            "tests",
+        )
         named = run("grep", "-rhoIE", r"\b(docs|bench)/[a-z-]+\.md", *folders, cwd=ROOT).stdout
         self.assertEqual([name for name in set(named.split()) if not (ROOT / name).exists()], [])
 

@@ -27,7 +27,7 @@ TEST(MoveText, AMoveMayBeTypedInAnyLetterCase) {
     EXPECT_EQ(san_of_typed(kStartingFen, typed), "e4") << typed;
   for (const char* typed : {"B4", "B2B4"}) EXPECT_EQ(san_of_typed(kStartingFen, typed), "b4");
   EXPECT_EQ(san_of_typed(kPawnOrBishopTakes, "A7A8Q"), "a8=Q+");
-  EXPECT_EQ(san_of_typed(kPawnOrBishopTakes, "o-o"), "O-O");
+  EXPECT_EQ(san_of_typed("4k3/8/8/8/8/8/8/4K2R w K - 0 1", "o-o"), "O-O");
   EXPECT_EQ(san_of_typed(kPawnOrBishopTakes, "be2"), "Be2");
 }
 
