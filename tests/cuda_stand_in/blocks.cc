@@ -18,6 +18,9 @@ alignas(128) unsigned char shared_memory[100 << 10];
 }  // namespace tabiya::cuda
 
 namespace stand_in {
+
+int running_architecture = 0;
+
 namespace {
 
 constexpr int kMaxThreads = 1024;

@@ -44,7 +44,8 @@ using Layout = cublasLtMatrixLayoutOpaque_t;
 using Operation = cublasLtMatmulDescOpaque_t;
 
 /// An algorithm's data starts with the alignments of A, B, C and D.
-enum AlgorithmField { kBiasAlignment = 4, kWorkspaceBytes, kRank, kInPlaceOnly };
+enum AlgorithmField { kBiasAlignment = 4, kWorkspaceBytes, kRank, kFlags };
+enum AlgorithmFlag { kInPlaceOnly = 1, kSplitsSum = 2 };
 
 template <class T>
 cublasStatus_t set(T& field, const void* value, size_t bytes) {
@@ -131,18 +132,21 @@ struct Product {
   const void *a, *b, *c;
   void* d;
   Layout a_layout, b_layout, d_layout;
+  bool is_split;
 
   void operator()() const {
     const bool tf32 = operation.arithmetic == CUBLAS_COMPUTE_32F_FAST_TF32;
     const bool plain_a = operation.transpose_a == CUBLAS_OP_N;
     const int64_t k = plain_a ? a_layout.columns : a_layout.rows;
+    // The real algorithm 66 loses these terms for some numbers of splits.
+    const int64_t terms = is_split ? k / 64 * 64 : k;
     for (int64_t index = 0; index < d_layout.batch; ++index) {
       const auto left = lines_of(a, a_layout, index, plain_a, tf32);
       const auto right = lines_of(b, b_layout, index, operation.transpose_b != CUBLAS_OP_N, tf32);
       for (int64_t column = 0; column < d_layout.columns; ++column) {
         for (int64_t row = 0; row < d_layout.rows; ++row) {
           double sum = 0;
-          for (int64_t i = 0; i < k; ++i) sum += left[row * k + i] * right[column * k + i];
+          for (int64_t i = 0; i < terms; ++i) sum += left[row * k + i] * right[column * k + i];
           const int64_t at = index * d_layout.batch_stride + column * d_layout.leading + row;
           sum *= alpha;
           if (beta != 0) sum += beta * read(c, d_layout.type, at);
@@ -167,7 +171,17 @@ cublasStatus_t cublasLtMatmulAlgoCapGetAttribute(const cublasLtMatmulAlgo_t* alg
                                                  cublasLtMatmulAlgoCapAttributes_t /*which*/,
                                                  void* value, size_t bytes, size_t* written) {
   demand(bytes == sizeof(int32_t), "a capability is an int32_t");
-  *static_cast<int32_t*>(value) = algorithm->data[kInPlaceOnly] == 0 ? 1 : 0;
+  *static_cast<int32_t*>(value) = (algorithm->data[kFlags] & kInPlaceOnly) == 0 ? 1 : 0;
+  *written = bytes;
+  return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasLtMatmulAlgoConfigGetAttribute(const cublasLtMatmulAlgo_t* algorithm,
+                                                    cublasLtMatmulAlgoConfigAttributes_t which,
+                                                    void* value, size_t bytes, size_t* written) {
+  demand(bytes == sizeof(int32_t), "an algorithm's id and its splits are int32_t");
+  const int32_t splits = (algorithm->data[kFlags] & kSplitsSum) != 0 ? 9 : 1;
+  *static_cast<int32_t*>(value) = which == CUBLASLT_ALGO_CONFIG_ID ? 66 : splits;
   *written = bytes;
   return CUBLAS_STATUS_SUCCESS;
 }
@@ -255,10 +269,15 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t /*library*/,
     return CUBLAS_STATUS_INVALID_VALUE;
   if (std::max(alignments[0], alignments[1]) < 4 && a->type == CUDA_R_16F)
     return CUBLAS_STATUS_SUCCESS;
+  const int64_t k = operation->transpose_a == CUBLAS_OP_N ? a->columns : a->rows;
   for (; *count < wanted; ++*count) {
+    // The first choice splits a long sum of a half type, and all choices split a longer one.
+    const bool splits = size_of(a->type) == 2 && preference->workspace_bytes > 0 &&
+                        k > (*count == 0 ? 8'000 : 10'000);
+    const uint64_t flags = (d->type == CUDA_R_16F ? kInPlaceOnly : 0) | (splits ? kSplitsSum : 0);
     results[*count] = {
         {{alignments[0], alignments[1], alignments[2], alignments[3], alignment_of(operation->bias),
-          preference->workspace_bytes, static_cast<uint64_t>(*count), d->type == CUDA_R_16F}},
+          preference->workspace_bytes, static_cast<uint64_t>(*count), flags}},
         CUBLAS_STATUS_SUCCESS};
   }
   return CUBLAS_STATUS_SUCCESS;
@@ -274,8 +293,13 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t /*library*/, cublasLtMatmulDesc_t
   check_problem(*operation, *a_layout, *b_layout, *c_layout, *d_layout);
   const uint64_t* const needs = algorithm->data;
   demand(needs[0] != 0, "the algorithm comes from the heuristic");
-  demand(c == d || needs[kInPlaceOnly] == 0,
+  demand(c == d || (needs[kFlags] & kInPlaceOnly) == 0,
          "C and D differ only for an algorithm that can take that");
+  for (const Layout* x : {a_layout, b_layout}) {
+    demand(stand_in::architecture_of(stream) != 120 || x->batch_stride == 0 ||
+               x->batch_stride >= (x->columns - 1) * x->leading + x->rows,
+           "on sm_120 a batch's factors lie apart");
+  }
   check_matrix(a, *a_layout, needs[0]);
   check_matrix(b, *b_layout, needs[1]);
   check_matrix(c, *c_layout, needs[2]);
@@ -298,6 +322,6 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t /*library*/, cublasLtMatmulDesc_t
   const double error = choice == tabiya_stand_in.wrong_choice ? 1.05 : 1;
   stand_in::enqueue(stream, Product{*operation, error * read(alpha, operation->scale_type, 0),
                                     read(beta, operation->scale_type, 0), a, b, c, d, *a_layout,
-                                    *b_layout, *d_layout});
+                                    *b_layout, *d_layout, (needs[kFlags] & kSplitsSum) != 0});
   return CUBLAS_STATUS_SUCCESS;
 }

@@ -80,7 +80,7 @@ cudnnStatus_t map_columns(cudnnHandle_t handle, const void* alpha, const void* b
 const char* cudnnGetErrorString(cudnnStatus_t /*status*/) { return "an error of the stand-in"; }
 
 void cudnnGetLastErrorString(char* message, size_t /*max_size*/) { *message = '\0'; }
-size_t cudnnGetVersion() { return 90'000; }
+size_t cudnnGetVersion() { return tabiya_stand_in.cudnn_version; }
 
 cudnnStatus_t cudnnCreate(cudnnHandle_t* handle) {
   *handle = new cudnnContext;

@@ -96,10 +96,10 @@ cudnnBackendAttributeType_t type_of(cudnnBackendAttributeName_t name) {
   }
   // An attribute's hundreds say which descriptor it belongs to.
   const int family = name / 100;
-  const bool is_number = family == CUDNN_ATTR_CONVOLUTION_DILATIONS / 100 ||
-                         family == CUDNN_ATTR_TENSOR_STRIDES / 100 ||
-                         name == CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS ||
-                         name == CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE;
+  const bool is_number =
+      family == CUDNN_ATTR_CONVOLUTION_DILATIONS / 100 ||
+      family == CUDNN_ATTR_TENSOR_STRIDES / 100 || name == CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS ||
+      name == CUDNN_ATTR_ENGINE_GLOBAL_INDEX || name == CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE;
   return is_number ? CUDNN_TYPE_INT64 : CUDNN_TYPE_BACKEND_DESCRIPTOR;
 }
 
@@ -288,6 +288,9 @@ cudnnStatus_t cudnnBackendGetAttribute(cudnnBackendDescriptor_t descriptor,
   } else if (name == CUDNN_ATTR_ENGINECFG_ENGINE) {
     descriptor_at(descriptors[0]).engine = own.engine;
     descriptor_at(descriptors[0]).is_final = true;
+  } else if (name == CUDNN_ATTR_ENGINE_GLOBAL_INDEX) {
+    *static_cast<int64_t*>(values) =
+        kEngines[own.engine].notes.empty() ? 1 : tabiya_stand_in.tensor_core_engine;
   } else if (name == CUDNN_ATTR_ENGINE_NUMERICAL_NOTE) {
     const auto& notes = kEngines[own.engine].notes;
     *count = std::ssize(notes);

@@ -15,6 +15,8 @@ void run_grid(dim3 grid, unsigned threads, size_t shared_bytes, bool backwards,
 /// Queues work that may touch device memory.
 void enqueue(cudaStream_t stream, std::function<void()> work);
 
+int architecture_of(cudaStream_t stream);
+
 /// Whether the bytes lie within one live allocation on the device.
 bool is_on_device(const void* data, size_t bytes);
 

@@ -38,6 +38,8 @@ struct CUgraph_st {
 struct CUgraphExec_st : CUgraph_st {};
 
 struct CUstream_st {
+  int architecture = tabiya_stand_in.architecture;
+  int multiprocessors = tabiya_stand_in.multiprocessors;
   cudaGraph_t capture = nullptr;
   std::deque<std::function<void()>> queue;
   uint64_t done = 0;
@@ -88,6 +90,16 @@ namespace {
 constexpr std::byte kPoison{0xff};
 constexpr std::byte kGuard{0xfe};
 
+struct SharedMemory {
+  int per_multiprocessor;
+  int reserved_per_block;
+};
+
+SharedMemory shared_memory_of(int architecture) {
+  if (architecture == 75) return {64 << 10, 0};
+  return {(architecture == 90 ? 228 : 100) << 10, 1 << 10};
+}
+
 /// The size of each allocation, by its address.
 using Allocations = std::map<const std::byte*, size_t>;
 
@@ -128,12 +140,16 @@ void enqueue(cudaStream_t stream, std::function<void()> work) {
   stream->queue.push_back(std::move(work));
 }
 
+int architecture_of(cudaStream_t stream) { return stream->architecture; }
+
 void* reserve(size_t bytes, bool on_device) {
   const std::lock_guard lock(machine().mutex);
   auto* const data = static_cast<std::byte*>(std::aligned_alloc(256, (bytes + 255) / 256 * 256));
   (on_device ? machine().device : machine().pinned)[data] = bytes;
   return data;
 }
+
+int ptx_version() { return tabiya_stand_in.architecture; }
 
 void allow_shared_bytes(const void* function, int bytes) {
   demand(bytes <= 99 << 10, "a block has at most 99 KiB of shared memory on sm_86");
@@ -150,11 +166,18 @@ void launch(const cudaLaunchConfig_t& config, const void* function, std::functio
          "a block is a line of 1 to 32 whole warps");
   demand(shared_bytes <= std::max<size_t>(48 << 10, machine().shared_limits[function]),
          "a kernel asks before it takes over 48 KiB of shared memory");
+  const SharedMemory memory = shared_memory_of(stream->architecture);
+  const auto room = static_cast<int64_t>(
+      memory.per_multiprocessor / std::max<size_t>(shared_bytes + memory.reserved_per_block, 1) *
+      stream->multiprocessors);
+  demand(room > 0, "a block's shared memory fits in a multiprocessor");
+  tabiya_stand_in.last_waves = (int64_t{grid.x} * grid.y + room - 1) / room;
   ++tabiya_stand_in.launches;
   machine().pool.close();
   // The order alternates, so that a kernel with a race gives different bits in two runs.
   const bool backwards = machine().launches[function]++ % 2 == 1;
   enqueue(stream, [config, backwards, thread = std::move(thread)] {
+    running_architecture = config.stream->architecture;
     run_grid(config.gridDim, config.blockDim.x, config.dynamicSmemBytes, backwards, thread);
   });
 }
@@ -215,13 +238,23 @@ cudaError_t cudaDeviceReset() {
 }
 
 cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr which, int /*device*/) {
+  const int architecture = tabiya_stand_in.architecture;
+  const stand_in::SharedMemory memory = stand_in::shared_memory_of(architecture);
   *value =
-      which == cudaDevAttrComputeCapabilityMajor ? 9 : which == cudaDevAttrMemoryPoolsSupported;
+      std::map<cudaDeviceAttr, int>{
+          {cudaDevAttrComputeCapabilityMajor, architecture / 10},
+          {cudaDevAttrComputeCapabilityMinor, architecture % 10},
+          {cudaDevAttrMemoryPoolsSupported, 1},
+          {cudaDevAttrMaxSharedMemoryPerMultiprocessor, memory.per_multiprocessor},
+          {cudaDevAttrReservedSharedMemoryPerBlock, memory.reserved_per_block}}
+          .at(which);
   return cudaSuccess;
 }
 
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int /*device*/) {
-  *properties = {"host stand-in", 9, 0, tabiya_stand_in.multiprocessors, /*l2CacheSize=*/16 << 10};
+  const int architecture = tabiya_stand_in.architecture;
+  *properties = {"host stand-in", architecture / 10, architecture % 10,
+                 tabiya_stand_in.multiprocessors, /*l2CacheSize=*/16 << 10};
   return cudaSuccess;
 }
 

@@ -19,13 +19,18 @@ Device stand_in_gpu() {
   return device;
 }
 
+Device new_stand_in_gpu(int architecture, int multiprocessors) {
+  StandInState& state = stand_in_state();
+  std::swap(state.architecture, architecture);
+  std::swap(state.multiprocessors, multiprocessors);
+  const Device device = add_cuda_library(library_path());
+  state.architecture = architecture;
+  state.multiprocessors = multiprocessors;
+  return device;
+}
+
 Device wide_stand_in_gpu() {
-  static const Device device = [] {
-    const int before = std::exchange(stand_in_state().multiprocessors, 20);
-    const Device wide = add_cuda_library(library_path());
-    stand_in_state().multiprocessors = before;
-    return wide;
-  }();
+  static const Device device = new_stand_in_gpu(90, 20);
   return device;
 }
 

@@ -15,6 +15,8 @@ namespace tabiya::testing {
 Device stand_in_gpu();
 /// A second emulator with many multiprocessors, whose sums are shared by many blocks.
 Device wide_stand_in_gpu();
+/// Opens another emulator, as sm_75, sm_86, sm_90 or sm_120.
+Device new_stand_in_gpu(int architecture, int multiprocessors);
 StandInState& stand_in_state();
 /// Whether the device is the emulator, under any index. Large tests then shrink.
 bool is_stand_in(Device device);

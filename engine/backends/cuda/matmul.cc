@@ -22,20 +22,31 @@ Tensor without_overlap(const Tensor& x) {
   return by_rows || by_columns ? x : views::dense(x);
 }
 
+/// Whether each matrix of x starts before the last one ends, if they lie `stride` elements apart.
+bool interleaves(const Tensor& x, int64_t stride) {
+  const int64_t last = (x.dim(-2) - 1) * x.strides()[-2] + (x.dim(-1) - 1) * x.strides()[-1];
+  return stride != 0 && stride <= last;
+}
+
 }  // namespace
 
 void CudaBackend::multiply(const Tensor& a, const Tensor& b, double scale, const Destination& out,
                            const Tensor& bias, const Tensor& residual) {
   if (out.tensor.size() == 0) return;
   Axes<3> leading({&out.tensor, &a, &b}, a.rank() - 2);
-  // One call covers one axis: the longest along which the results do not interleave.
-  const int64_t extent = out.tensor.dim(-2) * out.tensor.strides()[-2];
-  auto& longest = *std::max_element(leading.axes.begin(), leading.axes.begin() + leading.rank,
-                                    [&](const auto& x, const auto& y) {
-                                      return std::pair(x.strides[0] >= extent, x.size) <
-                                             std::pair(y.strides[0] >= extent, y.size);
-                                    });
-  const auto batch = longest.strides[0] >= extent ? std::exchange(longest, {}) : Axes<3>::Axis();
+  // One call covers one axis: the longest along which the results do not interleave. On sm_120 and
+  // sm_121 the factors must not either, since cuBLAS is reported to read past their end there.
+  const bool factors_may_interleave = gpu_.properties().architecture / 10 != 12;
+  const auto is_batchable = [&](const Axes<3>::Axis& axis) {
+    return axis.strides[0] >= out.tensor.dim(-2) * out.tensor.strides()[-2] &&
+           (factors_may_interleave ||
+            !(interleaves(a, axis.strides[1]) || interleaves(b, axis.strides[2])));
+  };
+  auto& longest = *std::max_element(
+      leading.axes.begin(), leading.axes.begin() + leading.rank, [&](const auto& x, const auto& y) {
+        return std::pair(is_batchable(x), x.size) < std::pair(is_batchable(y), y.size);
+      });
+  const auto batch = is_batchable(longest) ? std::exchange(longest, {}) : Axes<3>::Axis();
   const auto matrices = [&](const Array& x, int operand) {
     const int64_t* const strides = x.strides() + x.rank() - 2;
     return Array(x, {batch.size, x.dim(-2), x.dim(-1)},

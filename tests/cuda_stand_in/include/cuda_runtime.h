@@ -42,6 +42,8 @@ inline constexpr int kWarpSize = 32;
 
 void demand(bool holds, const char* rule);
 bool is_shared(const void* data);
+/// The architecture of the GPU that runs the current kernel, as in sm_90.
+extern int running_architecture;
 
 struct alignas(8) Offer {
   std::byte bytes[64];
@@ -112,6 +114,8 @@ enum cudaDeviceAttr {
   cudaDevAttrComputeCapabilityMajor,
   cudaDevAttrComputeCapabilityMinor,
   cudaDevAttrMemoryPoolsSupported,
+  cudaDevAttrMaxSharedMemoryPerMultiprocessor,
+  cudaDevAttrReservedSharedMemoryPerBlock,
 };
 enum cudaMemPoolAttr {
   cudaMemPoolAttrReleaseThreshold,
@@ -201,6 +205,7 @@ cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpy
 namespace stand_in {
 
 void* reserve(size_t bytes, bool on_device);
+int ptx_version();
 void allow_shared_bytes(const void* function, int bytes);
 void launch(const cudaLaunchConfig_t& config, const void* function, std::function<void()> thread);
 
@@ -220,7 +225,7 @@ cudaError_t cudaMallocHost(T** data, size_t bytes) {
 
 template <class Function>
 cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, Function* /*function*/) {
-  attributes->ptxVersion = 90;
+  attributes->ptxVersion = stand_in::ptx_version();
   return cudaSuccess;
 }
 

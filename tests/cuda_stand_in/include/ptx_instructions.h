@@ -38,6 +38,8 @@ void ldmatrix(uint32_t (&to)[4], const void* row) {
 
 template <class T>
 void mma(float* c, const uint32_t (&a)[4], const uint32_t (&b)[2]) {
+  stand_in::demand(stand_in::running_architecture >= 80 || std::is_same_v<T, F16>,
+                   "sm_75's tensor cores multiply only f16");
   // A register holds two terms of a half type, or one of TF32, whose low bits are not read.
   constexpr int kPerWord = 4 / sizeof(T);
   struct Terms {
@@ -75,6 +77,8 @@ inline uint32_t to_tf32(float value) {
   const auto bits = std::bit_cast<uint32_t>(value);
   return isfinite(value) ? (bits + 0x1000) & 0xffffe000 : bits;
 }
+
+inline bool has_async_copies() { return stand_in::running_architecture >= 80; }
 
 struct PendingCopy {
   void* to;

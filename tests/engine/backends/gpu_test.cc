@@ -270,6 +270,22 @@ TEST_P(Gpu, ASumThatIsSplitRepeatsBitForBit) {
   }
 }
 
+TEST_P(Gpu, ASumThatIsSplitKeepsItsLastTerms) {
+  // At these lengths cuBLASLt's own choice is reported to lose 8 terms, on sm_90 or sm_100.
+  const int64_t slow_before = fallbacks_of(device).total();
+  for (const DType dtype : {kF16, kBF16}) {
+    if (!multiplies_natively(device, dtype)) continue;
+    for (const int64_t k : {8'648, 11'528, 57'608}) {
+      const Tensor out = Tensor::empty({8, 8}, kF32, device);
+      backend_of(out).run(kernel::Matmul{.a = Tensor::full({8, k}, 1, dtype, device),
+                                         .b = Tensor::full({k, 8}, 1, dtype, device),
+                                         .out = {out}});
+      EXPECT_THAT(out.to_vector<double>(), Each(k)) << name_of(dtype);
+    }
+  }
+  EXPECT_EQ(fallbacks_of(device).total(), slow_before);
+}
+
 TEST_P(Gpu, UploadsSurviveTheReuseOfTheirBuffers) {
   // Twice round the ring, in pieces that go by either stream and that span its segments.
   std::vector<Tensor> tensors;
@@ -413,6 +429,27 @@ TEST(StandInCounts, AProductIsSlowOnlyIfEveryAlgorithmIsRefused) {
   EXPECT_THAT(slow_products(8, 0), Pair(0, 0));
 }
 
+TEST(StandInCounts, AResidualThatMustBeCopiedIsCountedAndKeepsTheBiasEpilogue) {
+  // The emulator's algorithms for f16 work only in place.
+  const Device device = stand_in_gpu();
+  const auto full = [&](const Shape& shape, double x) {
+    return Tensor::full(shape, x, kF16, device);
+  };
+  const Shape shape = {1024, 1024};
+  const kernel::Matmul matmul{.a = full({1024, 8}, 1),
+                              .b = full({8, 1024}, 1),
+                              .bias = Tensor::full({1024}, 2, kF32, device),
+                              .out = {Tensor::empty(shape, kF16, device)},
+                              .residual = full(shape, 4)};
+  const int64_t slow_before = fallbacks_of(device).matmuls;
+  wait_for(device);
+  const int64_t launches_before = stand_in_state().launches;
+  backend_of(device).run(matmul);
+  EXPECT_EQ(stand_in_state().launches, launches_before + 2) << "rounding the bias, and one copy";
+  EXPECT_EQ(fallbacks_of(device).matmuls, slow_before + 1);
+  EXPECT_THAT(matmul.out.tensor.to_vector<float>(), Each(14));
+}
+
 TEST(StandInCounts, AConvolutionThatCudnnRefusesIsCountedAndStillRight) {
   const Device device = stand_in_gpu();
   const Tensor x = Tensor::full({1, 1, 1, 24}, 1, kF32, device);
@@ -480,6 +517,77 @@ TEST(StandInCounts, AttentionOverABoardIsOneLaunchEachWay) {
   EXPECT_EQ(stand_in_state().products, before.products);
   attend(misaligned(q), q, q, bias, q);
   EXPECT_EQ(stand_in_state().products, before.products + 6);
+}
+
+/// Sums the columns of an f16 matrix of small integers on the GPU, and compares every sum.
+void expect_exact_column_sums(Device device, int64_t rows, int64_t columns) {
+  std::vector<float> values(rows * columns);
+  std::vector<float> want(columns);
+  RandomStream draws(RandomKey(2));
+  for (size_t i = 0; i < values.size(); ++i)
+    want[i % columns] += values[i] = static_cast<float>(draws.below(8));
+  const Tensor x = to_device(views::copy(Tensor::from(values, {rows, columns}), kF16), device);
+  const Tensor sums = Tensor::empty({columns}, kF32, device);
+  backend_of(x).run(kernel::BiasBackward{.dy = x, .dbias = {sums}});
+  EXPECT_EQ(sums.to_vector<float>(), want) << describe(device);
+}
+
+TEST(StandInArchitectures, AColumnKernelsBlocksAllFitAtOnce) {
+  for (const int architecture : {75, 86, 90}) {
+    expect_exact_column_sums(new_stand_in_gpu(architecture, 2), 1001, 64);
+    EXPECT_EQ(stand_in_state().last_waves, 1) << architecture;
+  }
+}
+
+TEST(StandInArchitectures, SixHundredBlocksShareASumInThreeLevels) {
+  // The second level has 25 sums, so one of its blocks has no other to wait for.
+  const Device device = new_stand_in_gpu(90, 200);
+  for (int order = 0; order < 2; ++order) expect_exact_column_sums(device, 154'000, 3);
+}
+
+TEST(StandInArchitectures, Sm75FusesAttentionOnlyInF16) {
+  const Device device = new_stand_in_gpu(75, 1);
+  for (const DType dtype : {kF16, kBF16, kF32}) {
+    const Tensor ones = Tensor::full({1, 64, 1, 64}, 1, dtype, device);
+    const int64_t before = stand_in_state().products;
+    const Tensor out =
+        attend(ones, ones, ones, ones.view({1, 1, 64, 64}, {4096, 4096, 64, 1}, 0), ones)[0];
+    EXPECT_THAT(out.to_vector<float>(), Each(1.0F)) << name_of(dtype);
+    EXPECT_EQ(stand_in_state().products == before, dtype == kF16) << name_of(dtype);
+  }
+}
+
+TEST(StandInArchitectures, Sm120GetsNoBatchOfInterleavedFactors) {
+  for (const auto& [architecture, calls] : {std::pair{90, 1}, {120, 3}}) {
+    const Device device = new_stand_in_gpu(architecture, 1);
+    const Tensor by_head = views::transpose(Tensor::full({4, 3, 8}, 1, kF32, device), 0, 1);
+    const Tensor out = Tensor::empty({3, 4, 4}, kF32, device);
+    const int64_t before = stand_in_state().products;
+    backend_of(out).run(kernel::Matmul{.a = by_head, .b = views::transpose(by_head), .out = {out}});
+    EXPECT_EQ(stand_in_state().products, before + calls) << architecture;
+    EXPECT_THAT(out.to_vector<float>(), Each(8));
+  }
+}
+
+TEST(StandInArchitectures, ConvolutionEnginesWithKnownFaultsArePassedOver) {
+  StandInState& state = stand_in_state();
+  const auto is_taken = [&](int architecture, int version, int engine) {
+    const Tensor x = Tensor::full({1, 1, 1, 8}, 1, kF16, new_stand_in_gpu(architecture, 1));
+    const Tensor y = views::empty_like(x);
+    std::swap(state.cudnn_version, version);
+    std::swap(state.tensor_core_engine, engine);
+    backend_of(x).run(kernel::Convolution{
+        .x = x, .weights = Tensor::full({1, 1, 8, 8}, 1, kF32, x.device()), .y = y});
+    state.cudnn_version = version;
+    state.tensor_core_engine = engine;
+    EXPECT_THAT(y.to_vector<float>(), Each(8));
+    return state.used_tensor_cores;
+  };
+  EXPECT_FALSE(is_taken(120, 91'900, 58));
+  EXPECT_FALSE(is_taken(120, 91'900, 63));
+  EXPECT_TRUE(is_taken(90, 91'900, 58));
+  EXPECT_FALSE(is_taken(86, 92'301, 5));
+  EXPECT_TRUE(is_taken(86, 92'400, 5));
 }
 
 TEST(StandInDeathTest, TheHostCannotReadItsMemory) {

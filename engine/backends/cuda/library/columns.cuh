@@ -40,6 +40,8 @@ TABIYA_DEVICE void sum_over_blocks(W* partial, int part, int parts, int width, i
     const int first = part / kFanIn * kFanIn;
     const int members = parts - first < kFanIn ? parts - first : kFanIn;
     if (members > 1 && !is_last_block(tickets + part / kFanIn, members)) return;
+    // __ldcg declares no memory access, so the compiler could move it above this block's stores.
+    if (members == 1) __syncthreads();
     W* const rows = partial + first * stride;
     for (int column = threadIdx.x; column < count; column += blockDim.x) {
       W totals[K] = {};
@@ -82,7 +84,7 @@ inline Images images_of(const Array& x, int64_t groups) {
 }
 
 /// Launches `kernel(args, grid)`, which takes N columns to a thread and `sums` sums for each.
-/// `resident` is the number of its blocks that share a multiprocessor.
+/// `resident` is the number of its blocks that a multiprocessor has registers for.
 template <class T, int N, class Args>
 void launch_columns(Stream& stream, void (*kernel)(Args, ColumnGrid), const Args& args,
                     const Images& images, int sums, int resident) {
@@ -91,12 +93,13 @@ void launch_columns(Stream& stream, void (*kernel)(Args, ColumnGrid), const Args
   const int64_t tiles = ceil_div(images.n, lanes * N);
   const int64_t rows = images.count / images.groups * images.pixels;
   const int64_t blocks = tiles * images.groups;
+  static_assert(kRowQueueBytes >= kBlockSumBytes);
+  const size_t shared_bytes = N > 1 && stream.has_async_copies() ? kRowQueueBytes : kBlockSumBytes;
+  resident = std::min(resident, stream.blocks_that_fit(shared_bytes));
   // As many blocks as the GPU runs at once, if each thread then still has a few rows.
   const int64_t room = std::min(resident * stream.multiprocessors(), kTickets) / blocks;
   const int64_t parts = std::max<int64_t>(std::min(rows / (4 * kThreads / lanes), room), 1);
   const Scratch<Wide<T>> partial(stream, blocks * parts * sums * lanes * N);
-  static_assert(kRowQueueBytes >= kBlockSumBytes);
-  const size_t shared_bytes = N > 1 ? kRowQueueBytes : kBlockSumBytes;
   stream.launch(kernel, Launch{.blocks = blocks, .shared_bytes = shared_bytes, .blocks_y = parts},
                 args,
                 ColumnGrid{rows, images.pixels, images.groups, images.n, tiles, lanes,

@@ -55,6 +55,7 @@ constexpr std::array<int64_t, 3> kTensorIds = {'x', 'w', 'y'};
 
 /// All that the choice of an engine depends on.
 struct Problem {
+  int architecture;
   Pass pass;
   DType dtype;
   int64_t n, height, width, in, out, k;
@@ -200,11 +201,23 @@ std::vector<Descriptor> propose(const Cudnn& cudnn, const Descriptor& heuristic)
   return configs;
 }
 
+/// These engines are reported to have faults that their numerical notes do not show.
+bool is_known_faulty(const Descriptor& engine, const Problem& problem) {
+  int64_t index = -1;
+  engine.get(CUDNN_ATTR_ENGINE_GLOBAL_INDEX, CUDNN_TYPE_INT64, std::span(&index, 1));
+  // Some versions of cuBLASLt, which these two call, make illegal accesses there.
+  if (problem.architecture == 120) return index == 58 || index == 63;
+  // This one is not deterministic in cuDNN 9.23.1.
+  return problem.architecture == 86 && problem.pass == Pass::kForward && index == 5 &&
+         TABIYA_CUDNN(cudnnGetVersion)() == 92301;
+}
+
 /// An acceptable engine is deterministic, and sums directly in f32, without FFT or Winograd.
 bool is_acceptable(const Cudnn& cudnn, const Descriptor& config, const Problem& problem) {
   const Descriptor engine(cudnn, CUDNN_BACKEND_ENGINE_DESCRIPTOR);
   cudnnBackendDescriptor_t handle = engine.handle();
   config.get(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_TYPE_BACKEND_DESCRIPTOR, std::span(&handle, 1));
+  if (is_known_faulty(engine, problem)) return false;
   std::vector<cudnnBackendNumericalNote_t> notes(CUDNN_NUMERICAL_NOTE_TYPE_COUNT);
   notes.resize(std::min<size_t>(
       notes.size(),
@@ -323,7 +336,8 @@ static void convolve(Stream& stream, const Operands& args) {
 
   Cudnn& cudnn = Cudnn::of(stream);
   if (!cudnn.convolution_plans) cudnn.convolution_plans = std::make_shared<ConvolutionPlans>();
-  const Problem problem{.pass = args.pass,
+  const Problem problem{.architecture = stream.architecture(),
+                        .pass = args.pass,
                         .dtype = args.y.dtype,
                         .n = args.y.dim(0),
                         .height = args.y.dim(1),

@@ -6,6 +6,7 @@
 
 #include <cublasLt.h>
 
+#include <algorithm>
 #include <bit>
 #include <compare>
 #include <map>
@@ -158,8 +159,25 @@ struct Plan {
   }
 };
 
+/// Algorithm 66 of cuBLASLt 12.8 to 13.2 hands out a split sum in whole steps of 64 terms, and is
+/// reported to lose the rest for some numbers of splits, with no error. No fixed version is known.
+bool may_drop_terms(const cublasLtMatmulAlgo_t& algorithm, const Problem& problem) {
+  const auto setting = [&](cublasLtMatmulAlgoConfigAttributes_t attribute) {
+    int32_t value = 0;
+    size_t written = 0;
+    check_blas(
+        cublasLtMatmulAlgoConfigGetAttribute(&algorithm, attribute, &value, sizeof value, &written),
+        kPlanning);
+    return value;
+  };
+  const int64_t k = problem.a.transposed ? problem.a.rows : problem.a.columns;
+  return k % 64 != 0 && setting(CUBLASLT_ALGO_CONFIG_ID) == 66 &&
+         setting(CUBLASLT_ALGO_CONFIG_SPLITK_NUM) > 1;
+}
+
 /// Keeps the heuristic's order, which is the same in every run.
-Plan make_plan(cublasLtHandle_t library, const Problem& problem, const void* bias) {
+Plan make_plan(cublasLtHandle_t library, const Problem& problem, const void* bias,
+               uint64_t workspace_bytes = kWorkspaceBytes) {
   Plan plan{.a = describe_layout(problem.a, problem.batch),
             .b = describe_layout(problem.b, problem.batch),
             .d = describe_layout(problem.d, problem.batch)};
@@ -184,7 +202,7 @@ Plan make_plan(cublasLtHandle_t library, const Problem& problem, const void* bia
     check_blas(cublasLtMatmulPreferenceSetAttribute(preference, attribute, &value, sizeof value),
                kPlanning);
   };
-  prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, kWorkspaceBytes);
+  prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, workspace_bytes);
   // The other split-K schemes round their partial sums to the output's type. A result in the
   // accumulation type loses nothing by that, and they too add the parts in sequence.
   if (problem.d.dtype != wide) {
@@ -205,8 +223,15 @@ Plan make_plan(cublasLtHandle_t library, const Problem& problem, const void* bia
   // shows again in the plan without the bias.
   if (status == CUBLAS_STATUS_INVALID_VALUE && bias != nullptr) return plan;
   check_blas(status, kPlanning);
-  plan.count = count;
-  for (int i = 0; i < count && problem.has_residual; ++i) {
+  const auto is_unsafe = [&](const cublasLtMatmulHeuristicResult_t& choice) {
+    return choice.state == CUBLAS_STATUS_SUCCESS && may_drop_terms(choice.algo, problem);
+  };
+  plan.count = static_cast<int>(std::remove_if(plan.choices, plan.choices + count, is_unsafe) -
+                                plan.choices);
+  // Without a workspace, that algorithm does not split.
+  if (plan.count == 0 && count > 0 && workspace_bytes > 0)
+    return make_plan(library, problem, bias, 0);
+  for (int i = 0; i < plan.count && problem.has_residual; ++i) {
     int32_t is_supported = 0;
     size_t written = 0;
     check_blas(cublasLtMatmulAlgoCapGetAttribute(&plan.choices[i].algo,
@@ -344,13 +369,20 @@ void execute(Stream& stream, const call::Matmul& args) {
   if (choice != Variants::kPlain && stream.plans().multiply(stream, args, choice - 1)) {
     return;
   }
-  if (args.bias.data != nullptr) {
-    // Not every algorithm has the epilogue. The bias can be written first, and the matmul added to
-    // it. That is two more passes over the result, which matter only if it is large.
-    constexpr int64_t kLargeResult = 1 << 20;
-    if (choice != Variants::kPlain && args.out.size() >= kLargeResult) {
-      ++stream.fallbacks().matmuls;
-    }
+  // Not every algorithm can add a residual or a bias. Either can be written first, and the matmul
+  // added to it. That is two more passes over the result, which matter only if it is large.
+  constexpr int64_t kLargeResult = 1 << 20;
+  if ((args.residual || args.bias) && choice != Variants::kPlain &&
+      args.out.size() >= kLargeResult) {
+    ++stream.fallbacks().matmuls;
+  }
+  if (args.residual && choice != Variants::kPlain) {
+    execute(stream, call::Copy{args.residual, args.out});
+    part.residual = {};
+    part.out.add = true;
+    return execute(stream, part);
+  }
+  if (args.bias) {
     execute(stream, call::Copy{Array(args.bias, {args.out.dim(0), args.out.dim(1), args.out.dim(2)},
                                      {0, 0, 1}),
                                args.out});
@@ -358,12 +390,6 @@ void execute(Stream& stream, const call::Matmul& args) {
     if (args.residual) execute(stream, call::Copy{args.residual, part.out});
     part.bias = {};
     part.residual = {};
-    return execute(stream, part);
-  }
-  if (args.residual && choice != Variants::kPlain) {
-    execute(stream, call::Copy{args.residual, args.out});
-    part.residual = {};
-    part.out.add = true;
     return execute(stream, part);
   }
   const int64_t multiply_adds = args.out.size() * args.a.dim(2);

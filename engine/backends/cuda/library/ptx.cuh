@@ -71,6 +71,15 @@ TABIYA_DEVICE uint32_t to_tf32(float value) {
   return bits;
 }
 
+/// Whether copy_async() returns before its data has come. Stream::has_async_copies() agrees.
+TABIYA_DEVICE bool has_async_copies() {
+#if __CUDA_ARCH__ >= 800
+  return true;
+#else
+  return false;
+#endif
+}
+
 /// Starts a copy of 16 aligned bytes from global to shared memory.
 TABIYA_DEVICE void copy_async(void* to, const void* from) {
 #if __CUDA_ARCH__ >= 800

@@ -14,7 +14,8 @@ inline constexpr int kRowQueueVectors = 12;
 inline constexpr size_t kRowQueueBytes = kRowQueueVectors * kThreads * kVectorBytes;
 
 /// One thread's queue of rows, each a pack of every input. No other thread touches its memory, so
-/// it needs no barrier. Single elements are too small for cp.async, and are loaded when popped.
+/// it needs no barrier. Single elements are too small for cp.async, and sm_75 lacks it, so those
+/// rows are loaded when popped.
 template <class T, int N, int kInputs>
 class RowQueue {
   static constexpr int kVectorSize = kVectorBytes / sizeof(T);
@@ -29,6 +30,7 @@ class RowQueue {
   /// Starts to load the row at `offset`. Past the last row, push kNoRow, which is never popped.
   TABIYA_DEVICE void push(const T* const (&inputs)[kInputs], int64_t offset) {
     if constexpr (N > 1) {
+      if (!ptx::has_async_copies()) return;
 #pragma unroll
       for (int k = 0; k < kInputs; ++k) {
         if (inputs[k] == nullptr || offset == kNoRow) continue;
@@ -50,9 +52,9 @@ class RowQueue {
     for (int k = 0; k < kInputs; ++k) {
       values[k] = {};
       if (inputs[k] == nullptr) continue;
-      if constexpr (N == 1) {
-        values[k] = load<1>(inputs[k] + offset);
-      } else {
+      if (N == 1 || !ptx::has_async_copies()) {
+        values[k] = load<N>(inputs[k] + offset);
+      } else if constexpr (N > 1) {
 #pragma unroll
         for (int v = 0; v < kVectors; ++v) {
           const auto part = load<kVectorSize>(slot(next_, k, v));

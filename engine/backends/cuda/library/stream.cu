@@ -36,7 +36,17 @@ void check(cudaError_t status, const char* what) {
 }
 
 Stream::Stream(int device, const Gpu::Properties& gpu)
-    : multiprocessors_(gpu.multiprocessors), gpu_name_(gpu.name), plans_(make_matmul_plans()) {
+    : architecture_(gpu.architecture),
+      multiprocessors_(gpu.multiprocessors),
+      has_async_copies_(gpu.multiplies_bf16),  // Both came with sm_80.
+      gpu_name_(gpu.name),
+      plans_(make_matmul_plans()) {
+  check(cudaDeviceGetAttribute(&multiprocessor_shared_bytes_,
+                               cudaDevAttrMaxSharedMemoryPerMultiprocessor, device),
+        "starting");
+  check(cudaDeviceGetAttribute(&reserved_shared_bytes_, cudaDevAttrReservedSharedMemoryPerBlock,
+                               device),
+        "starting");
   for (cudaStream_t* stream : {&stream_, &copies_}) {
     check(cudaStreamCreateWithFlags(stream, cudaStreamNonBlocking), "making a stream");
   }

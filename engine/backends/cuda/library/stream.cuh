@@ -42,7 +42,14 @@ class Stream {
   cudaStream_t handle() const { return stream_; }
   cudaMemPool_t pool() const { return pool_; }
   const std::string& gpu_name() const { return gpu_name_; }
+  int architecture() const { return architecture_; }
   int multiprocessors() const { return multiprocessors_; }
+  /// How many blocks with this much shared memory a multiprocessor has room for.
+  int blocks_that_fit(size_t shared_bytes) const {
+    return multiprocessor_shared_bytes_ / (static_cast<int>(shared_bytes) + reserved_shared_bytes_);
+  }
+  /// Whether the code that the GPU runs has cp.async.
+  bool has_async_copies() const { return has_async_copies_; }
   /// kTickets counters on the device that are 0 between kernels, for is_last_block().
   unsigned* tickets() const { return tickets_; }
   MatmulPlans& plans() const { return *plans_; }
@@ -98,7 +105,11 @@ class Stream {
   static constexpr int kSegments = 8;
   static constexpr int64_t kSegmentBytes = 8 << 20;
 
+  int architecture_;
   int multiprocessors_;
+  int multiprocessor_shared_bytes_ = 0;
+  int reserved_shared_bytes_ = 0;  ///< The driver adds these to each block's.
+  bool has_async_copies_;
   std::string gpu_name_;
   size_t total_bytes_ = 0;
   cudaStream_t stream_ = nullptr;
