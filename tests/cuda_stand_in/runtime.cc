@@ -399,8 +399,17 @@ cudaError_t cudaFreeAsync(void* data, cudaStream_t stream) {
 cudaError_t cudaHostRegister(void* data, size_t bytes, unsigned /*flags*/) {
   const std::lock_guard lock(machine().mutex);
   demand(!stand_in::lies_in(machine().pinned, data, 1), "memory is pinned only once");
+  if (tabiya_stand_in.refuses_to_pin) return cudaErrorMemoryAllocation;
   machine().pinned[static_cast<std::byte*>(data)] = bytes;
   tabiya_stand_in.registered_bytes += static_cast<int64_t>(bytes);
+  return cudaSuccess;
+}
+
+cudaError_t cudaHostUnregister(void* data) {
+  const std::lock_guard lock(machine().mutex);
+  const auto allocation = machine().pinned.extract(static_cast<std::byte*>(data));
+  demand(!allocation.empty(), "only the start of pinned memory is unpinned");
+  tabiya_stand_in.registered_bytes -= static_cast<int64_t>(allocation.mapped());
   return cudaSuccess;
 }
 
@@ -424,7 +433,11 @@ cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpy
     tabiya_stand_in.uploaded_bytes += static_cast<int64_t>(bytes);
   }
   if (kind == cudaMemcpyDeviceToHost) ++tabiya_stand_in.downloads;
-  enqueue(stream, [=] { std::memcpy(to, from, bytes); });
+  enqueue(stream, [=] {
+    demand(kind != cudaMemcpyHostToDevice || stand_in::lies_in(machine().pinned, from, bytes),
+           "memory stays pinned until its upload has ended");
+    std::memcpy(to, from, bytes);
+  });
   return cudaSuccess;
 }
 

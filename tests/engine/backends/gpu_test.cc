@@ -590,6 +590,45 @@ TEST(StandInArchitectures, ConvolutionEnginesWithKnownFaultsArePassedOver) {
   EXPECT_TRUE(is_taken(86, 92'400, 5));
 }
 
+/// Each test has a GPU of its own, and so an empty pool of pinned blocks.
+class StandInPinning : public ::testing::Test {
+ protected:
+  static constexpr int64_t kSmall = 64 << 10;
+  static constexpr int64_t kLarge = 256 << 10;
+
+  Tensor for_upload(int64_t bytes, uint8_t value) const {
+    const TensorsForUpload pinned(device);
+    return Tensor::from(std::vector<uint8_t>(bytes, value), {bytes});
+  }
+  int64_t pinned_bytes() const { return stand_in_state().registered_bytes - before_; }
+
+  Device device = new_stand_in_gpu(90, 1);
+
+ private:
+  int64_t before_ = stand_in_state().registered_bytes;
+};
+
+TEST_F(StandInPinning, ASizeThatFallsOutOfUseIsFreedAfterItsUpload) {
+  const Tensor uploaded = to_device(for_upload(kLarge, 7), device);
+  for_upload(kSmall, 0);
+  EXPECT_EQ(pinned_bytes(), kLarge + kSmall);
+  for (int i = 0; i < 300; ++i) for_upload(kSmall, 0);
+  EXPECT_EQ(pinned_bytes(), kSmall);
+  EXPECT_THAT(uploaded.to_vector<uint8_t>(), Each(7));
+}
+
+TEST_F(StandInPinning, ARefusedBlockIsUploadedThroughTheRing) {
+  stand_in_state().refuses_to_pin = true;
+  const Tensor first = to_device(for_upload(kLarge, 1), device);
+  const Tensor host = for_upload(kLarge, 2);
+  stand_in_state().refuses_to_pin = false;
+  const Tensor second = to_device(host, device);
+  EXPECT_EQ(pinned_bytes(), 0);
+  EXPECT_NE(stand_in_state().last_upload, host.data());
+  EXPECT_THAT(first.to_vector<uint8_t>(), Each(1));
+  EXPECT_THAT(second.to_vector<uint8_t>(), Each(2));
+}
+
 TEST(StandInDeathTest, TheHostCannotReadItsMemory) {
   GTEST_FLAG_SET(death_test_style, "threadsafe");
   const Tensor x = Tensor::zeros({1}, kU8, stand_in_gpu());

@@ -266,6 +266,7 @@ class OpenGpu final : public Gpu {
   void reset() override {
     // After a fault this call may report the fault, but still selects the device.
     cudaSetDevice(device_);
+    stream_.pinned().close();
     // A reset leaves a pool's memory alone. After a fault, that can be freed only after the reset.
     stream_.destroy_pool();
     check(cudaDeviceReset(), "being reset");

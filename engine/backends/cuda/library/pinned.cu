@@ -3,6 +3,7 @@
 #include <bit>
 #include <cstdlib>
 #include <new>
+#include <utility>
 
 #include "tabiya/engine/backends/cuda/library/stream.cuh"
 
@@ -14,7 +15,11 @@ std::byte* PinnedPool::take(int64_t bytes) {
   constexpr uint64_t kPageBytes = 64 << 10;
   const uint64_t capacity = std::bit_ceil(std::max<uint64_t>(bytes, kPageBytes));
   std::unique_lock lock(mutex_);
-  if (std::deque<std::byte*>& idle = idle_[capacity]; !idle.empty()) {
+  idle_[capacity].last_request = ++requests_;
+  for (auto& [size, idle] : idle_) {
+    if (requests_ - idle.last_request >= kMaxIdleRequests) free_all(idle);
+  }
+  if (std::deque<std::byte*>& idle = idle_[capacity].blocks; !idle.empty()) {
     std::byte* const data = idle.front();
     idle.pop_front();
     const cudaEvent_t read = blocks_.at(data).read;
@@ -41,7 +46,9 @@ std::byte* PinnedPool::take(int64_t bytes) {
 
 void PinnedPool::give_back(std::byte* data) noexcept {
   const std::lock_guard lock(mutex_);
-  idle_[blocks_.at(data).capacity].push_back(data);
+  Idle& idle = idle_[blocks_.at(data).capacity];
+  idle.blocks.push_back(data);
+  if (is_closed_) free_all(idle);
 }
 
 cudaEvent_t PinnedPool::event_for(const std::byte* data) {
@@ -50,6 +57,29 @@ cudaEvent_t PinnedPool::event_for(const std::byte* data) {
   if (after == blocks_.begin()) return nullptr;
   const auto& [start, block] = *std::prev(after);
   return data < start + block.capacity ? block.read : nullptr;
+}
+
+void PinnedPool::close() {
+  const std::lock_guard lock(mutex_);
+  is_closed_ = true;
+  for (auto& [data, block] : blocks_) unpin(data, block);
+  for (auto& [size, idle] : idle_) free_all(idle);
+}
+
+void PinnedPool::unpin(std::byte* data, Block& block) {
+  const cudaEvent_t read = std::exchange(block.read, nullptr);
+  if (read == nullptr) return;
+  // These fail only after a fault, which ends all copies, and which the next call reports.
+  if (cudaEventSynchronize(read) == cudaSuccess) cudaEventDestroy(read);
+  cudaHostUnregister(data);
+}
+
+void PinnedPool::free_all(Idle& idle) {
+  for (; !idle.blocks.empty(); idle.blocks.pop_front()) {
+    std::byte* const data = idle.blocks.front();
+    unpin(data, blocks_.extract(data).mapped());
+    std::free(data);
+  }
 }
 
 }  // namespace tabiya::cuda

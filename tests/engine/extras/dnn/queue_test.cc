@@ -6,6 +6,7 @@
 #include <future>
 #include <thread>
 
+#include "tabiya/engine/backends/backend.h"
 #include "tabiya/engine/ops/arithmetic.h"
 #include "tabiya/engine/ops/layout.h"
 #include "tests/support/each_device.h"
@@ -163,10 +164,19 @@ TEST(StandInQueue, ReportsEachFailureOfAGpuAndRecovers) {
   state.total_bytes = bytes;
   EXPECT_TRUE(status(softmax).ok());
 
+  const int64_t pinned_before = state.registered_bytes;
+  const Tensor pinned = [&] {
+    const TensorsForUpload for_upload(gpu);
+    return Tensor::full({1 << 20}, 5);
+  }();
+  ASSERT_GT(state.registered_bytes, pinned_before);
+
   state.faulted = true;
   EXPECT_EQ(status(softmax).code, kDeviceLost);
   EXPECT_EQ(status(softmax).code, kDeviceLost);
   reopen(gpu);
+  EXPECT_LE(state.registered_bytes, pinned_before) << "a reset leaves no block pinned";
+  EXPECT_EQ(pinned.to_vector<float>().back(), 5);
   EXPECT_EQ(memory_of(gpu)->free, memory_of(gpu)->total);
   EXPECT_EQ(status(softmax).code, kStaleBuffer);
   EXPECT_THROW(softmax.y.to_vector<float>(), DeviceError);
