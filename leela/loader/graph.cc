@@ -263,6 +263,10 @@ std::vector<AnchorReply> Graph::control(const AnchorRequest& request) {
     if (spec_.stages[stage].is<PoolSpec>()) games(stage);
   }
   poll();
+  return ask_pools(request);
+}
+
+std::vector<AnchorReply> Graph::ask_pools(const AnchorRequest& request) {
   std::vector<AnchorReply> replies;
   for (const auto& [stage, pool] : pools_) {
     replies.push_back(pool->control(request));

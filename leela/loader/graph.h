@@ -42,6 +42,8 @@ class Graph {
   /// Whether a stage has met a change in its folder, and waits for poll().
   bool has_news() const;
   std::vector<AnchorReply> control(const AnchorRequest& request);
+  /// Like control(), for the pools that exist, and without a look at the folders.
+  std::vector<AnchorReply> ask_pools(const AnchorRequest& request);
   const MetricsHistory& metrics();
 
  private:

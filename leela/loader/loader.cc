@@ -41,6 +41,7 @@ struct Loader::Parts {
   Graph stages;
   std::map<std::string, Stream> streams;  ///< By alias.
   std::optional<RunStream> run_stream;
+  std::vector<AnchorReply> pools_before_prefetch;
 };
 
 Loader::Loader(const LoaderSpec& spec, const LoaderOptions& options)
@@ -63,7 +64,9 @@ BatchSource& Loader::run_stream() {
   for (const auto& [alias, port] : parts_->graph().spec().outputs) {
     streams[alias] = &parts_->stream(alias);
   }
-  return parts_->run_stream.emplace(std::move(streams), parts_->prefetcher);
+  return parts_->run_stream.emplace(std::move(streams), parts_->prefetcher, [parts = parts_.get()] {
+    parts->pools_before_prefetch = parts->stages.ask_pools({});
+  });
 }
 
 void Loader::cancel_prefetch() { parts_->prefetcher.cancel(); }
@@ -91,6 +94,9 @@ LoaderCounts Loader::counts(const std::string& alias) const {
 double Loader::new_positions() { return parts_->stream("").new_positions(); }
 
 std::vector<AnchorReply> Loader::control(const AnchorRequest& request) {
+  // The daemon asks after each step, and must not wait there for the next batch.
+  if (parts_->prefetcher.is_started() && !request.reset && !request.anchor)
+    return parts_->pools_before_prefetch;
   return parts_->graph().control(request);
 }
 

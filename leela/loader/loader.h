@@ -57,7 +57,7 @@ struct LoaderCounts {
 };
 
 /// A pool counts the games that have come since its anchor, which is a file's name. An empty
-/// request only asks.
+/// request only asks, and during a prefetch it is answered at once, as of when that began.
 struct AnchorRequest {
   /// Moves the anchor to the newest name and zeroes the count. The reply has the previous count.
   bool reset = false;

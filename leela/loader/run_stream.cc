@@ -24,8 +24,9 @@ Batch RunStream::next() {
 }
 
 bool RunStream::prefetch(Device device) {
-  if (!prefetcher_.is_started())
-    prefetcher_.start([stream = streams_.at("")] { return stream->try_next(); }, device);
+  if (prefetcher_.is_started()) return true;
+  before_prefetch_();
+  prefetcher_.start([stream = streams_.at("")] { return stream->try_next(); }, device);
   return true;
 }
 

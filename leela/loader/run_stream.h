@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <string>
 
@@ -18,8 +19,12 @@ bool is_anchor_state(const std::string& bytes);
 class RunStream final : public BatchSource {
  public:
   /// `streams` holds all outputs, keyed by alias. They and `prefetcher` must outlive this object.
-  RunStream(std::map<std::string, Stream*> streams, Prefetcher& prefetcher)
-      : streams_(std::move(streams)), prefetcher_(prefetcher) {}
+  /// `before_prefetch` is called just before the stages pass to the other thread.
+  RunStream(std::map<std::string, Stream*> streams, Prefetcher& prefetcher,
+            std::function<void()> before_prefetch)
+      : streams_(std::move(streams)),
+        prefetcher_(prefetcher),
+        before_prefetch_(std::move(before_prefetch)) {}
 
   Batch next() override;
   bool prefetch(Device device) override;
@@ -32,6 +37,7 @@ class RunStream final : public BatchSource {
  private:
   std::map<std::string, Stream*> streams_;
   Prefetcher& prefetcher_;
+  std::function<void()> before_prefetch_;
 };
 
 }  // namespace tabiya::leela

@@ -166,6 +166,28 @@ TEST_F(LoaderPrefetch, MessagesComeOnTheCallersThread) {
   EXPECT_THAT(threads, Each(std::this_thread::get_id()));
 }
 
+TEST_F(LoaderPrefetch, TheCountOfNewGamesDoesNotWaitForADraw) {
+  write_games(0, 3, 1);
+  write("bad.gz", "no game");
+  int messages = 0;
+  options.notice = options.warning = [&](const std::string&) { ++messages; };
+  Loader loader = open({.batch = 8});
+  BatchSource& source = loader.run_stream();
+  const auto count = [&] { return loader.control({}).at(0).games_since_anchor; };
+  const int64_t before = count();
+  ASSERT_GT(before, 0);
+  messages = 0;
+  source.prefetch({});
+  EXPECT_EQ(count(), before);
+  EXPECT_EQ(messages, 0) << "a wait for the draw would deliver its message about the bad file";
+  source.next();
+  EXPECT_GT(messages, 0);
+
+  loader.control({.reset = true});
+  source.prefetch({});
+  EXPECT_EQ(count(), 0);
+}
+
 TEST_F(LoaderPrefetch, ADeadlineOrAStopEndsAWaitForGamesAndLosesNoBatch) {
   write_games(0, 300, 1);
   Loader plain = open({.batch = 100});
