@@ -171,6 +171,20 @@ TEST_F(Ranks, ASignalToAnyRankSavesAndAHangIsNamed) {
   EXPECT_THAT(hung.err, ContainsRegex("error: rank 1 on .* has not answered for 2 s"));
 }
 
+TEST_F(Ranks, TheTimeLimitEndsAWaitForGames) {
+  // Each rank has more games than it reads ahead, and a few steps use those up.
+  add_games(0, 400);
+  const Words sizes = {"--batch-size", "64",
+                       "--set=data_loader.stage[2].shuffling_chunk_pool.chunk_pool_size=400"};
+  start(ranks(2, on_games + sizes + Words{"--time", "5s", "--json"}));
+  job->await("train loss");
+  fs::rename(dir / "data", dir / "away");
+  const Outcome ended = job->finish();
+  ASSERT_EQ(ended.status, 0) << ended.err;
+  EXPECT_THAT(ended.err, HasSubstr("stopped while waiting for data"));
+  EXPECT_EQ(json_of(Words{"describe"} + config)["step"], nlohmann::json::parse(ended.out)["step"]);
+}
+
 TEST_F(Ranks, RefuseWhatDiffersOrCannotBeShared) {
   const auto refusal_of = [&](const Words& second) {
     const Outcome outcome = run_isolated(

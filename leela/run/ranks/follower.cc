@@ -97,9 +97,7 @@ class Follower {
         trainer_->seed_dropout(seed_);
         return trainer_->sum_with(all_reduce_.get());
       case Order::DRAW:
-        batch_ = data_.batches->next();
-        reply.set_positions(static_cast<double>(batch_.size()));
-        return reply.set_games(games({}));
+        return draw(order, reply);
       case Order::TELL_PLACE:
         return reply.set_text(data_.batches->state());
       case Order::TELL_WEIGHTS:
@@ -132,6 +130,18 @@ class Follower {
       entry.set_name(name);
       entry.set_value(value);
     }
+  }
+
+  void draw(const Order& order, Reply& reply) {
+    auto deadline = BatchSource::Deadline::max();
+    if (order.has_seconds_left()) {
+      deadline =
+          std::chrono::steady_clock::now() + std::chrono::duration<double>(order.seconds_left());
+    }
+    data_.batches->set_deadline(deadline);
+    batch_ = data_.batches->next();
+    reply.set_positions(static_cast<double>(batch_.size()));
+    reply.set_games(games({}));
   }
 
   /// A pool that does not feed training is rank 0's alone, and has counted all games there.

@@ -17,6 +17,7 @@
 namespace tabiya::leela {
 namespace {
 
+using Clock = std::chrono::steady_clock;
 using schema::Order;
 using schema::Reply;
 
@@ -44,6 +45,10 @@ std::vector<Reply> Leader::ask(Order order, const std::function<void()>& own) co
   std::exception_ptr failure;
   try {
     if (own) own();
+  } catch (const Interrupted&) {
+    failure = std::current_exception();
+    // The others give up at the deadline by themselves, and the job goes on to its normal end.
+    if (Clock::now() < deadline_) group_.stop_all();
   } catch (...) {
     failure = std::current_exception();
     group_.stop_all();  // They may be waiting for games.
@@ -51,15 +56,17 @@ std::vector<Reply> Leader::ask(Order order, const std::function<void()>& own) co
   // The other ranks have no use for these. Until now a prefetch may have been adding to them.
   if (ledger_ != nullptr) ledger_->take_new_trained();
   const std::vector<std::string> all = group_.gather("");
-  if (failure) std::rethrow_exception(failure);
   std::vector<Reply> replies(all.size() - 1);
   for (int rank = 1; rank < size(); ++rank) {
     Reply& reply = replies[rank - 1];
     if (!reply.ParseFromString(all[rank]))
       reply.set_error("it runs another version of this program");
     for (const GameHash game : reply.trained_games()) ledger_->add_trained(game);
-    if (reply.has_error()) throw Error(group_.name_of(rank) + ": " + reply.error());
+    if (reply.has_error() && !failure)
+      failure = std::make_exception_ptr(Error(group_.name_of(rank) + ": " + reply.error()));
   }
+  // A checkpoint may follow a failure, so its ledger must first have the games of all ranks.
+  if (failure) std::rethrow_exception(failure);
   if (std::ranges::any_of(replies, &Reply::interrupted)) throw Interrupted();
   return replies;
 }
@@ -103,8 +110,11 @@ void Leader::play(const std::string& games, const std::function<void()>& play_ow
 }
 
 Batch Leader::next() {
+  Order order = order_to(Order::DRAW);
+  if (deadline_ < Deadline::max())
+    order.set_seconds_left(std::chrono::duration<double>(deadline_ - Clock::now()).count());
   Batch batch;
-  const std::vector<Reply> replies = ask(order_to(Order::DRAW), [&] { batch = own_->next(); });
+  const std::vector<Reply> replies = ask(order, [&] { batch = own_->next(); });
   sizes_ = {batch.size()};
   for (const Reply& reply : replies) sizes_.push_back(static_cast<int64_t>(reply.positions()));
   add_up_games(replies);

@@ -40,8 +40,9 @@ class Leader final : public Ranks, public BatchSource {
   /// They close their data, so compare() and open() must follow.
   void play(const std::string& games, const std::function<void()>& play_own);
 
-  /// It has no deadline: a rank that gave up its part would leave the others' parts untrained.
+  /// If a rank gives up its part, at a stop or at the deadline, the others pass over theirs.
   Batch next() override;
+  void set_deadline(Deadline deadline) override { own_->set_deadline(deadline_ = deadline); }
   /// The others start with the next begin_step().
   bool prefetch(Device device) override { return prefetches_ = own_->prefetch(device); }
   std::string state() const override;
@@ -68,6 +69,7 @@ class Leader final : public Ranks, public BatchSource {
 
   distributed::Group& group_;
   BatchSource* own_ = nullptr;
+  Deadline deadline_ = Deadline::max();
   bool is_shared_ = false;
   GameLedger* ledger_ = nullptr;
   std::unique_ptr<distributed::AllReduce> all_reduce_;
