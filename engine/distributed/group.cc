@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <array>
+#include <cstdlib>
 #include <sstream>
 #include <utility>
 
@@ -39,6 +40,8 @@ std::string host_name() {
 bool has_mpi() { return find_library() != nullptr; }
 
 Group::Group(Options options) : options_(std::move(options)) {
+  // NCCL's sums in an NVSwitch are not deterministic. This is set before MPI starts its threads.
+  setenv("NCCL_NVLS_ENABLE", "0", /*replace=*/0);
   const Launch launch = find_launch();
   const std::string started =
       launch.size ? fmt::format("{} ranks were started", *launch.size)

@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cstdlib>
 #include <string>
 #include <thread>
 
@@ -66,6 +67,8 @@ ncclResult_t ncclGetUniqueId(ncclUniqueId* id) {
 ncclResult_t ncclCommInitRank(ncclComm_t* ranks, int size, ncclUniqueId id, int rank) {
   stand_in::demand(rank >= 0 && rank < size && size <= ncclComm::kMaxRanks,
                    "there are 1 to 4 ranks");
+  stand_in::demand(size == 1 || std::getenv("NCCL_NVLS_ENABLE") != nullptr,
+                   "sums in an NVSwitch, which do not repeat, are not left on by default");
   const int file = open(id.internal, O_RDWR | O_CLOEXEC);
   void* const memory =
       mmap(nullptr, sizeof(ncclComm::Shared), PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
