@@ -33,6 +33,7 @@ class Progress : public SaveLog {
 
   /// Call it just before training.
   void start(const End& end);
+  void move_end(int64_t step) { end_.step = step; }
   /// Prints the last metrics on a permanent line.
   void finish();
 

@@ -22,6 +22,12 @@ struct RunCommand : ConfigCommand {
   Switch single_process{*this, "--single-process",
                         "Train alone, though a launcher has started other processes"};
 
+  RunCommand() {
+    config_flags.learning_rate.emplace(
+        *this, "--lr", number("RATE", 1e-9, 10),
+        "Scale the schedule so that this is its highest learning rate");
+  }
+
   std::optional<std::string> batch_file;  ///< Set it before on_all_ranks().
   leela::RankJob job;                     ///< It is valid within on_all_ranks().
 

@@ -11,6 +11,7 @@
 #include "tabiya/app/web/report_file.h"
 #include "tabiya/leela/netfile/weights_file.h"
 #include "tabiya/leela/play/human.h"
+#include "tabiya/leela/run/pacer.h"
 #include "tabiya/leela/run/validation.h"
 #include "tabiya/leela/util/command_text.h"
 #include "tabiya/leela/util/plural.h"
@@ -112,6 +113,12 @@ TrainingCommand::Result TrainingCommand::train(const leela::Config& config,
   };
   const auto* timed = std::get_if<leela::ForDuration>(&goal);
   progress.start({last_step, timed != nullptr ? std::optional(timed->time.count()) : std::nullopt});
+  if (options.pacer) {
+    options.pacer->on_new_end = [&](int64_t step) {
+      progress.move_end(step);
+      monitor.follow(config, run, step);
+    };
+  }
   profile.start(run.device());
   const leela::TrainSummary summary = run.train(goal);
   progress.finish();

@@ -89,7 +89,10 @@ leela::ConfigOverrides ConfigFlags::overrides() const {
   return {.assignments = set.given,
           .data_directory = data,
           .batch_size = batch_size,
-          .encoding = encoding.value_or("")};
+          .encoding = encoding.value_or(""),
+          .learning_rate = learning_rate && *learning_rate
+                               ? std::optional(static_cast<float>(**learning_rate))
+                               : std::nullopt};
 }
 
 leela::Config ConfigFlags::read(leela::ModelSection model) const {

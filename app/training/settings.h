@@ -55,12 +55,15 @@ struct ConfigFlags {
   Choice encoding{command, "--encoding", encoding_name(),
                   "The config's encoding, as in windows-1251 (default: Unicode or Windows-1252)"};
 
+  std::optional<Number> learning_rate;  ///< Only the commands that make a run have it.
+
   leela::ConfigOverrides overrides() const;
   /// Returns the file's config with the overrides, and shows its warnings.
   leela::Config read(leela::ModelSection model = leela::ModelSection::kRequired) const;
   /// Returns the overriding flags as they were given, for the commands that errors suggest.
   std::string shell_text() const {
-    return set.shell_text() + data.shell_text() + batch_size.shell_text() + encoding.shell_text();
+    return set.shell_text() + data.shell_text() + batch_size.shell_text() + encoding.shell_text() +
+           (learning_rate ? learning_rate->shell_text() : "");
   }
 };
 

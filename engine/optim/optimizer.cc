@@ -54,8 +54,13 @@ void Optimizer::join_group(const UpdateRule& rule, const Tensor& weight) {
           leaf.name, weight);
   std::visit([&](const auto& settings) { settings.check(leaf.options.weight_decay); }, rule);
   while (leaf.slots.size() < slots_of(rule).size()) leaf.slots.push_back(zero_slot(weight));
-  auto group = std::ranges::find(groups_, rule, &Group::rule);
-  if (group == groups_.end()) group = groups_.insert(group, Group{rule});
+  const float factor = leaf.options.rate_factor;
+  require(std::isfinite(factor) && factor > 0,
+          "Optimizer: the rate_factor of {} must be positive, found {}", leaf.name, factor);
+  auto group = std::ranges::find_if(groups_, [&](const Group& known) {
+    return known.rule == rule && known.rate_factor == factor;
+  });
+  if (group == groups_.end()) group = groups_.insert(group, Group{rule, factor});
   group->leaves.push_back(leaves_.size() - 1);
 }
 
@@ -141,7 +146,7 @@ GradientSummary Optimizer::update_leaves(const std::vector<Tensor*>& params,
     for (const Tensor* weight : params) weights.push_back(*weight);
     return sum_gradients(weights, buffers, loss_scale);
   }();
-  const RuleStep shared = {rate, summary.clip, summary.skipped, writable(count_)};
+  writable(count_);
 
   std::vector<const Group*> fused;
   for (const Group& group : groups_) {
@@ -150,7 +155,8 @@ GradientSummary Optimizer::update_leaves(const std::vector<Tensor*>& params,
           if constexpr (requires(kernel::Update update) { rule.configure(update); }) {
             fused.push_back(&group);
           } else {
-            rule.step(writable_leaves(group, params, buffers[0]), shared);
+            rule.step(writable_leaves(group, params, buffers[0]),
+                      {rate * group.rate_factor, summary.clip, summary.skipped, count_});
           }
         },
         group.rule);
@@ -179,13 +185,14 @@ GradientSummary Optimizer::update_leaves(const std::vector<Tensor*>& params,
            .second_moment = slot(1),
            .average = is_last && !averages.empty() ? writable(*averages[i]) : Tensor()});
     }
-    kernel::Update update{.average_share = share,
-                          .gradients = buffers[0].writable_flat(),
-                          .parameters = parameters,
-                          .rate = Tensor::full({}, rate, DType::kF32, count_.device()),
-                          .clip = summary.clip,
-                          .skip = summary.skipped,
-                          .count = is_last ? count_ : views::copy(count_, DType::kI64)};
+    kernel::Update update{
+        .average_share = share,
+        .gradients = buffers[0].writable_flat(),
+        .parameters = parameters,
+        .rate = Tensor::full({}, rate * group->rate_factor, DType::kF32, count_.device()),
+        .clip = summary.clip,
+        .skip = summary.skipped,
+        .count = is_last ? count_ : views::copy(count_, DType::kI64)};
     std::visit(
         [&](const auto& rule) {
           if constexpr (requires { rule.configure(update); }) rule.configure(update);

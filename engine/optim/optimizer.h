@@ -24,6 +24,8 @@ struct LeafOptions {
   float l2 = 0;
   /// The rule for this leaf, if it takes the leaf's shape, in place of the optimizer's own.
   std::optional<UpdateRule> rule;
+  /// Multiplies the learning rate, and so the weight decay too.
+  float rate_factor = 1;
 };
 
 /// All that an optimizer remembers.
@@ -116,9 +118,10 @@ class Optimizer {
     LeafOptions options;
     std::vector<Tensor> slots;  ///< In the order of its rule's slots(). A frozen leaf has none.
   };
-  /// The leaves that one rule updates.
+  /// The leaves that one rule updates at one learning rate.
   struct Group {
     UpdateRule rule;
+    float rate_factor = 1;
     std::vector<size_t> leaves;
   };
 

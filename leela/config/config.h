@@ -96,7 +96,8 @@ struct ConfigOverrides {
   std::vector<std::string> assignments;  ///< Each as PATH=VALUE.
   std::optional<std::string> data_directory;
   std::optional<int64_t> batch_size;
-  std::string encoding;  ///< The file's encoding, as TextDecoder takes it.
+  std::string encoding;                ///< The file's encoding, as TextDecoder takes it.
+  std::optional<float> learning_rate;  ///< The schedule is scaled to this peak.
 };
 
 /// Only a command that uses just the loader can do without a model. Config::model is then empty.

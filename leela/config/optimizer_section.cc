@@ -44,6 +44,17 @@ RuleGroupSpec read_muon(const schema::OptimizerConfig& config, const Paths& path
   return {selector, rule};
 }
 
+RateGroupSpec read_rate_group(const schema::LrGroupConfig& config, const Paths& paths,
+                              const Field& at) {
+  if (config.lr_factor() <= 0) {
+    (at / "lr_factor")
+        .refuse("is missing or not positive", "set it, or keep weights fixed with freeze_selector");
+  }
+  const Selector selector = read_selector(config.selector(), paths, at / "selector");
+  check_selects_some(selector, paths, "selector", at);
+  return {selector, config.lr_factor()};
+}
+
 }  // namespace
 
 OptimizerSpec read_optimizer(const schema::OptimizerConfig& config, const Paths& paths,
@@ -69,6 +80,10 @@ OptimizerSpec read_optimizer(const schema::OptimizerConfig& config, const Paths&
     at.refuse("names no optimizer", "add one of: nadamw, nadam, sgd");
   }
   if (config.has_muon()) optimizer.groups.push_back(read_muon(config, paths, at / "muon"));
+  for (int i = 0; i < config.lr_group_size(); ++i) {
+    optimizer.rate_groups.push_back(
+        read_rate_group(config.lr_group(i), paths, (at / "lr_group")[i]));
+  }
   optimizer.frozen = read_selector(config.freeze_selector(), paths, at / "freeze_selector");
   const auto frozen = [&](const std::string& path) { return optimizer.frozen.selects(path); };
   if (paths && std::ranges::all_of(*paths, frozen)) {

@@ -155,6 +155,19 @@ void set_batch_size(int64_t size, schema::RootConfig& root, const Field& at) {
   stage.mutable_tensor_generator()->set_batch_size(static_cast<uint64_t>(size));
 }
 
+void set_peak_rate(float rate, schema::RootConfig& root, const Field& at) {
+  float peak = 0;
+  for (const schema::LrSchedule& rule : root.training().lr_schedule()) {
+    for (const float value : rule.lr()) peak = std::max(peak, value);
+  }
+  if (peak == 0) {
+    return at.refuse("has no positive rate for --lr to scale", "add lr_schedule { lr: 0.001 }");
+  }
+  for (schema::LrSchedule& rule : *root.mutable_training()->mutable_lr_schedule()) {
+    for (float& value : *rule.mutable_lr()) value = static_cast<float>(double{value} * rate / peak);
+  }
+}
+
 }  // namespace
 
 void assign(const std::string& assignment, pb::Message& root, Field at, const std::string& flag) {
@@ -181,6 +194,8 @@ void apply_overrides(const ConfigOverrides& overrides, schema::RootConfig& root,
     assign(assignment, root, at, "--set " + in_quotes(assignment));
   if (overrides.data_directory) set_directory(*overrides.data_directory, root, at / "data_loader");
   if (overrides.batch_size) set_batch_size(*overrides.batch_size, root, at / "data_loader");
+  if (overrides.learning_rate)
+    set_peak_rate(*overrides.learning_rate, root, at / "training.lr_schedule");
 }
 
 }  // namespace tabiya::leela

@@ -7,6 +7,7 @@
 
 #include "tabiya/engine/optim/loss_scale.h"
 #include "tabiya/leela/config/sections.h"
+#include "tabiya/leela/model/board_init.h"
 #include "tabiya/leela/model/parameters.h"
 
 namespace tabiya::leela {
@@ -124,6 +125,11 @@ TrainingSpec read_training(const schema::TrainingConfig& config, const schema::M
   if (config.has_teacher()) training.teacher = read_teacher(config.teacher(), at / "teacher");
   training.initial_weights = config.initial_weights();
   (at / "initial_weights").check_path(training.initial_weights);
+  training.board_aware_init = config.board_aware_init();
+  if (training.board_aware_init && model != nullptr && !has_board_aware_init(*model)) {
+    (at / "board_aware_init")
+        .refuse("does not work with the TensorFlow trainer's transformer", "remove it");
+  }
   if (config.all_reduce_in_bf16()) training.all_reduce_dtype = DType::kBF16;
   if (config.has_swa()) training.swa = read_swa(config.swa(), at / "swa");
   return training;

@@ -9,6 +9,7 @@
 #include <numeric>
 #include <stdexcept>
 #include <string_view>
+#include <utility>
 
 #include "tabiya/leela/config/edit.h"
 #include "tabiya/leela/config/sections.h"
@@ -63,6 +64,13 @@ void add_decay(double peak, int64_t from, int64_t to, schema::TrainingConfig& tr
   }
 }
 
+/// Returns `text` with the only rule of `training` after its last one, if it has any.
+std::optional<std::string> with_rule_of(const schema::TrainingConfig& training,
+                                        const std::string& text) {
+  const FieldValue rule = {training, training.GetDescriptor()->FindFieldByName("lr_schedule"), 0};
+  return with_last_rule(text, "lr_schedule " + rule.text());
+}
+
 void include(const std::vector<std::string>& patterns, schema::WeightsSelector& selector) {
   for (const std::string& pattern : patterns) {
     schema::WeightsSelectorRule& rule = *selector.add_rule();
@@ -77,6 +85,7 @@ struct Regularization {
   double peak = 0;
   double weight_decay = 0.01;
   std::vector<std::string> decayed = {"**/kernel"};
+  std::vector<std::string> frozen;
 };
 
 Regularization regularization_of(const PresetPlan& plan, double peak) {
@@ -87,11 +96,12 @@ Regularization regularization_of(const PresetPlan& plan, double peak) {
   // The decay is set so that the weights forget a position before it comes again.
   if (passes <= 3) return {peak, std::clamp(1.25 / (peak * steps_per_pass), 0.01, 4.0)};
   // Only the layers that see the whole board at once can tell one game from another, so only they
-  // decay, and much faster.
-  const double lower = peak * std::clamp(4 / passes, 0.25, 1.0);
+  // decay, and much faster. That would erase the first one's counts of attacks, so it is frozen.
+  const double lower = plan.learning_rate ? peak : peak * std::clamp(4 / passes, 0.25, 1.0);
   return {lower,
           std::max(0.01, std::min(20 / steps_per_pass, 0.06) / lower),
-          {"**/preprocess/kernel", "**/dense1/kernel"}};
+          {"**/dense1/kernel"},
+          {"**/preprocess/kernel"}};
 }
 
 /// The more moves of a player there are, the further a personal net may move from its base. The
@@ -121,6 +131,8 @@ void add_base_as_teacher(const PresetPlan& plan, schema::TeacherConfig& teacher)
 
 Regularization regularization_of(const PresetPlan& plan) {
   const double batch = std::sqrt(std::min(static_cast<double>(plan.batch_size) / kUsualBatch, 1.0));
+  if (const std::optional<float> rate = plan.learning_rate)
+    return plan.start ? Regularization{*rate} : regularization_of(plan, *rate);
   if (plan.dated) return {PersonalRecipe(plan).rate * batch};
   if (plan.start) return {kFineTuningRate * batch};
   return regularization_of(plan, peak_of(base_config(plan.name).training.schedule) * batch);
@@ -186,6 +198,7 @@ void add_training(const PresetPlan& plan, const ModelSpec& model,
       std::max((plan.steps + epochs - 1) / epochs, plan.start ? kMinFineTuningEpoch : kMinEpoch);
   training.mutable_schedule()->set_steps_per_network(static_cast<int32_t>(epoch));
   if (plan.start) training.set_initial_weights(plan.start->net.string());
+  training.set_board_aware_init(!plan.start);
   if (plan.teacher) training.mutable_teacher()->set_net(plan.teacher->string());
   if (plan.dated && !plan.teacher) add_base_as_teacher(plan, *training.mutable_teacher());
   add_decay(regularization.peak, 0, plan.steps, training);
@@ -200,6 +213,8 @@ void add_training(const PresetPlan& plan, const ModelSpec& model,
   nadamw.set_epsilon(1e-7F);
   nadamw.set_weight_decay(rounded(regularization.weight_decay));
   include(regularization.decayed, *nadamw.mutable_decay_selector());
+  if (!regularization.frozen.empty())
+    include(regularization.frozen, *training.mutable_optimizer()->mutable_freeze_selector());
   if (const std::vector<std::string> patterns = muon_patterns(plan, model); !patterns.empty()) {
     training.mutable_optimizer()->mutable_muon()->set_lr_factor(1.5);
     include(patterns, *training.mutable_optimizer()->mutable_muon()->mutable_selector());
@@ -366,7 +381,9 @@ Config preset_config(const PresetPlan& plan, const ConfigOverrides& overrides) {
   metric.mutable_training_batch();
   root.mutable_export_()->add_destination_filename(as_template(plan.out / "nets" / plan.name) +
                                                    "-{step:08d}.pb.gz");
-  return config_from_message(root, plan.out / kPresetConfigName, overrides);
+  ConfigOverrides all = overrides;
+  all.learning_rate = plan.learning_rate;  // It is not rounded, and wins over a --set.
+  return config_from_message(root, plan.out / kPresetConfigName, all);
 }
 
 std::string preset_config_text(const PresetPlan& plan, const ConfigOverrides& overrides) {
@@ -422,8 +439,36 @@ std::optional<std::string> with_further_decay(const std::string& text, const Rat
                                               int64_t from, int64_t to) {
   schema::TrainingConfig training;
   add_decay(peak_of(schedule), from, to, training);
-  const FieldValue rule = {training, training.GetDescriptor()->FindFieldByName("lr_schedule"), 0};
-  return with_last_rule(text, "lr_schedule " + rule.text());
+  return with_rule_of(training, text);
+}
+
+bool is_piecewise_linear(const RateSchedule& schedule) {
+  return schedule.warmup_steps == 0 &&
+         std::ranges::all_of(schedule.rules, [](const RateSchedule::Rule& rule) {
+           return std::ranges::count(rule.transitions, RateSchedule::Transition::kLinear) ==
+                  std::ssize(rule.durations);
+         });
+}
+
+std::string with_moved_end(const std::string& text, const RateSchedule& schedule, int64_t from,
+                           int64_t to) {
+  const double stretch =
+      static_cast<double>(to - from) / static_cast<double>(*end_of(schedule) - from);
+  schema::TrainingConfig training;
+  schema::LrSchedule& rest = *training.add_lr_schedule();
+  rest.set_starting_step(static_cast<int32_t>(from));
+  rest.add_lr(schedule.at(from));
+  int64_t old_corner = schedule.rules.back().starting_step;
+  int64_t corner = from;
+  for (const int64_t duration : schedule.rules.back().durations) {
+    old_corner += duration;
+    if (old_corner <= from) continue;
+    const int64_t next = from + std::llround(stretch * static_cast<double>(old_corner - from));
+    rest.add_duration_steps(next - std::exchange(corner, next));
+    rest.add_lr(schedule.at(old_corner));
+    rest.add_transition(schema::LrSchedule::LINEAR);
+  }
+  return with_rule_of(training, text).value();
 }
 
 }  // namespace tabiya::leela

@@ -50,6 +50,7 @@ struct PresetPlan {
   int64_t steps = 1;
   std::optional<std::filesystem::path> teacher;  ///< Its outputs replace the games' targets.
   bool has_teachers_games = false;  ///< The games' search values are a teacher's outputs already.
+  std::optional<float> learning_rate;  ///< The peak, in place of the preset's own.
 
   int64_t positions() const { return games * positions_per_game; }
 };
@@ -80,5 +81,12 @@ RateSchedule decay_schedule(double peak, int64_t steps);
 /// text has no rule.
 std::optional<std::string> with_further_decay(const std::string& text, const RateSchedule& schedule,
                                               int64_t from, int64_t to);
+
+/// Whether the schedule has only linear transitions, as the presets' have.
+bool is_piecewise_linear(const RateSchedule& schedule);
+/// Returns `text`, whose schedule is such a one and ends after step `from`, with one more line: a
+/// last rule that stretches or shrinks the rest of the schedule to end at `to`.
+std::string with_moved_end(const std::string& text, const RateSchedule& schedule, int64_t from,
+                           int64_t to);
 
 }  // namespace tabiya::leela

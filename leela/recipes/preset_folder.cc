@@ -16,6 +16,7 @@
 #include "tabiya/leela/recipes/base_net.h"
 #include "tabiya/leela/recipes/fine_tuning.h"
 #include "tabiya/leela/recipes/preset_fit.h"
+#include "tabiya/leela/run/pacer.h"
 #include "tabiya/leela/run/run_outputs.h"
 #include "tabiya/leela/tools/packs.h"
 #include "tabiya/leela/tools/played_games.h"
@@ -123,13 +124,13 @@ std::optional<std::string> PresetFolder::read() const {
   return decode_text(read_file(file_, kMaxConfigBytes));
 }
 
-void PresetFolder::parse() {
-  config_ = parse_config(text_, file_, overrides_);
-  if (!DatedGames::of(config_.loader) || !DatedGames::in(request_.data)) return;
+Config PresetFolder::parsed(const std::string& text) const {
+  Config config = parse_config(text, file_, overrides_);
+  if (!DatedGames::of(config.loader) || !DatedGames::in(request_.data)) return config;
   // --data would also drop the glob that keeps the newest games from training.
   ConfigOverrides overrides = overrides_;
   overrides.data_directory.reset();
-  config_ = parse_config(text_, file_, overrides);
+  return parse_config(text, file_, overrides);
 }
 
 void PresetFolder::check_belongs() const {
@@ -181,18 +182,24 @@ PresetPlan PresetFolder::new_plan(std::optional<int64_t> batch_size) const {
   if (request_.from) plan.dated = DatedGames::in(request_.data);
   plan.has_teachers_games = request_.teacher && holds_games_of(request_.data, *request_.teacher);
   if (!plan.has_teachers_games) plan.teacher = request_.teacher;
+  plan.learning_rate = request_.overrides.learning_rate;
   plan.batch_size =
       batch_size.value_or(preset_batch_size(plan, thread_count() * request_.job.ranks()));
   return plan;
 }
 
+double PresetFolder::training_seconds() const {
+  // A personal net is measured and trained further once the run has ended.
+  const bool is_personal = request_.from && DatedGames::in(request_.data);
+  return *request_.seconds / (is_personal ? 1.15 + kFinalTrainingShare : 1);
+}
+
 /// The plan is stored, so it must not rest on a timing that Ctrl-Z or SIGSTOP has spoilt.
-int64_t PresetFolder::timed_steps(const PresetPlan& plan) const {
+int64_t PresetFolder::timed_steps(const PresetPlan& plan) {
   // A tool that limits the processor's use pauses all the time, and then the timing is true.
   constexpr int kMaxTimings = 3;
   listener_.notice("timing some steps, to fit the run into " + format_duration(*request_.seconds));
-  // A personal net is measured and trained further once the run has ended.
-  const double seconds = *request_.seconds / (plan.dated ? 1.15 + kFinalTrainingShare : 1);
+  const double seconds = training_seconds();
   // As in the run, --data wins over a --set.
   const Config config = preset_config(
       plan, {.assignments = request_.overrides.assignments, .data_directory = request_.data});
@@ -201,6 +208,7 @@ int64_t PresetFolder::timed_steps(const PresetPlan& plan) const {
   for (int timing = 1; timing < kMaxTimings; ++timing) {
     if (request_.was_paused == nullptr || !request_.was_paused->exchange(false)) break;
     listener_.notice("timing the steps again, since the program was paused");
+    seconds_lost_ = request_.seconds_used();
     steps = steps_within(seconds, 0, config, games, request_.device);
   }
   return std::min(steps, request_.max_steps.value_or(steps));
@@ -224,7 +232,7 @@ void PresetFolder::plan_run() {
         "there are too few games to hold some out, so all are trained on, and every figure is on "
         "training data");
   }
-  if (request_.seconds) plan.steps = timed_steps(plan);
+  if (request_.seconds) timed_end_ = plan.steps = timed_steps(plan);
   listener_.notice(fmt::format("planned {} of {} on {}", count_of(plan.steps, "step"),
                                count_of(plan.batch_size, "position"),
                                count_of(plan.games, "game")));
@@ -233,13 +241,43 @@ void PresetFolder::plan_run() {
   parse();
 }
 
-Goal PresetFolder::goal(RunOptions& options) const {
+Goal PresetFolder::goal(RunOptions& options) {
   // An edited schedule may have no end.
   const auto last = request_.steps ? request_.steps : end_of(config_.training.schedule);
   const std::chrono::duration<double> time(request_.seconds.value_or(0));
   if (!last) return request_.seconds ? Goal(ForDuration{time}) : Goal();
   if (request_.seconds && stored_) options.time_limit = time;
+  // A schedule from --set is the user's own.
+  const RateSchedule& schedule = config_.training.schedule;
+  if (last == timed_end_ && schedule.rules.size() == 1 && is_piecewise_linear(schedule)) {
+    options.pacer = std::make_shared<Pacer>(
+        Pacer::Options{.seconds = training_seconds(),
+                       .clock = [this] { return request_.seconds_used() - seconds_lost_; },
+                       .max_steps = request_.max_steps.value_or(kMaxPresetSteps),
+                       .was_paused = request_.was_paused,
+                       .reschedule = std::bind_front(&PresetFolder::move_end, this)});
+  }
   return UntilStep{*last};
+}
+
+const Config* PresetFolder::move_end(int64_t from, int64_t to) {
+  try {
+    if (read() != text_) throw Error(file_.string() + ": has been edited");
+    const std::string text = with_moved_end(text_, config_.training.schedule, from, to);
+    const Config moved = parsed(text);
+    outputs_.claim_for_update(file_);
+    outputs_.write(file_, text);
+    text_ = text;
+    // The run refers to other parts of the config, so those stay in place.
+    config_.text = moved.text;
+    config_.training.schedule = moved.training.schedule;
+  } catch (const Error& error) {
+    listener_.warning(std::string("the run keeps its last step, and may not end on time: ") +
+                      error.what());
+    return nullptr;
+  }
+  listener_.notice(fmt::format("the speed has changed, so the run now ends at step {}", to));
+  return &config_;
 }
 
 /// Other commands read the file, and must find the games that the run trains on.
@@ -299,7 +337,11 @@ int64_t PresetFolder::last_planned_step() const {
 
 void PresetFolder::add_decay(int64_t last_step) {
   const int64_t from = last_planned_step();
-  auto text = with_further_decay(text_, config_.training.schedule, from, last_step);
+  // The new rule gets the file's own peak, since --lr scales all rules alike.
+  ConfigOverrides unscaled = overrides_;
+  unscaled.learning_rate.reset();
+  const RateSchedule schedule = parse_config(text_, file_, unscaled).training.schedule;
+  auto text = with_further_decay(text_, schedule, from, last_step);
   if (!text) {
     throw Error(fmt::format("{}: the learning rate is 0 from step {} on", config_.source,
                             *end_of(config_.training.schedule)),

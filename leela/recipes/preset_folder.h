@@ -53,20 +53,24 @@ class PresetFolder {
 
   const Config& config() const { return config_; }
   /// Returns how far the request trains. An older run that has a last step gets the request's
-  /// seconds as a time limit in `options`.
-  Goal goal(RunOptions& options) const;
+  /// seconds as a time limit in `options`. A new one gets a pacer, which changes this folder's
+  /// config.
+  Goal goal(RunOptions& options);
 
   /// Writes and reports the changes, if there are any. The caller holds the run's lock.
   void store() const;
 
  private:
   std::optional<std::string> read() const;
-  void parse();
+  Config parsed(const std::string& text) const;
+  void parse() { config_ = parsed(text_); }
   void check_belongs() const;
   void check_outputs() const;
   std::optional<DirectoryEdit> with_requested_data() const;
   PresetPlan new_plan(std::optional<int64_t> batch_size) const;
-  int64_t timed_steps(const PresetPlan& plan) const;
+  double training_seconds() const;
+  int64_t timed_steps(const PresetPlan& plan);
+  const Config* move_end(int64_t from, int64_t to);
   void plan_run();
   void follow_data();
   void follow_new_games();
@@ -84,6 +88,8 @@ class PresetFolder {
   ConfigOverrides overrides_;
   Config config_;
   std::vector<std::string> changes_;
+  std::optional<int64_t> timed_end_;  ///< The last step that this call has fitted to the time.
+  double seconds_lost_ = 0;           ///< The time before a timing that a pause made it repeat.
 };
 
 /// Returns the flag's path as a config will name it. It is a UsageError if none can.

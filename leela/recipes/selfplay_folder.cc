@@ -79,7 +79,7 @@ void SelfPlayFolder::plan(const PresetRequest& request) {
     config_ = load_config(file, overrides);
     return;
   }
-  if (!overrides.assignments.empty())
+  if (!overrides.assignments.empty() || overrides.learning_rate)
     new_config_ =
         editable_text(with_absolute_paths(parse_config(new_config_, file, overrides).text));
   config_ = parse_config(new_config_, file);

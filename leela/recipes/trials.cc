@@ -6,7 +6,6 @@
 #include <cmath>
 #include <utility>
 
-#include "tabiya/leela/model/parameters.h"
 #include "tabiya/leela/run/changes.h"
 #include "tabiya/leela/run/metrics/measures.h"
 #include "tabiya/leela/run/resume.h"
@@ -76,7 +75,7 @@ void overfit(Config config, const OverfitOptions& options,
   config.training.swa.reset();
   config.model.compute_dtype = effective_dtype(config.model.compute_dtype, options.device);
   Trainer trainer(config.model, config.training,
-                  {.parameters = initial_parameters(config.model, options.seed)}, options.device);
+                  {.parameters = random_parameters(config, options.seed)}, options.device);
   trainer.seed_dropout(options.seed);
   for (int64_t i = 0; i < options.steps_per_batch * (options.second ? 2 : 1); ++i) {
     OverfitStep step = {.is_on_second = i >= options.steps_per_batch};

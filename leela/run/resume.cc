@@ -4,6 +4,7 @@
 
 #include <utility>
 
+#include "tabiya/leela/model/board_init.h"
 #include "tabiya/leela/model/parameters.h"
 #include "tabiya/leela/netfile/weights_file.h"
 #include "tabiya/leela/run/changes.h"
@@ -28,9 +29,14 @@ void take_up_changes(const Config& config, Checkpoint& saved, RunListener& liste
 
 }  // namespace
 
+NamedTensors random_parameters(const Config& config, uint64_t seed) {
+  return config.training.board_aware_init ? board_aware_parameters(config.model, seed)
+                                          : initial_parameters(config.model, seed);
+}
+
 NamedTensors first_parameters(const Config& config, uint64_t seed, RunListener& listener) {
   const std::string& file = config.training.initial_weights;
-  if (file.empty()) return initial_parameters(config.model, seed);
+  if (file.empty()) return random_parameters(config, seed);
   LoadedNet loaded = load_weights(file, config.model);
   for (const std::string& warning : training_warnings(loaded, config.model, file))
     listener.warning(warning);

@@ -19,6 +19,8 @@ ResumeState begin_run(const Config& config, const RunOptions& options, Checkpoin
 /// step.
 void fit_moments(const Config& config, Checkpoint& saved, RunListener& listener);
 
+/// Returns random weights, which are board-aware if the config says so.
+NamedTensors random_parameters(const Config& config, uint64_t seed);
 /// Returns the weights of training.initial_weights, or else random ones.
 NamedTensors first_parameters(const Config& config, uint64_t seed, RunListener& listener);
 

@@ -17,6 +17,7 @@
 #include "tabiya/leela/run/export.h"
 #include "tabiya/leela/run/gate.h"
 #include "tabiya/leela/run/health.h"
+#include "tabiya/leela/run/pacer.h"
 #include "tabiya/leela/run/ranks/share.h"
 #include "tabiya/leela/run/recorder.h"
 #include "tabiya/leela/run/resume.h"
@@ -185,7 +186,7 @@ class Run::Driver {
   /// Whether the goal was met.
   bool advance(const Goal& goal) {
     const Stopwatch watch;
-    const std::optional<int64_t> last = last_step(goal);
+    std::optional<int64_t> last = last_step(goal);
     const auto met_at = [&](int64_t count) {
       return last ? count >= *last : watch.elapsed() >= std::get<ForDuration>(goal).time;
     };
@@ -204,7 +205,8 @@ class Run::Driver {
         save_if_due();
         const bool begins_epoch = step_in_epoch() == 0 && !saves_.last_was_skipped();
         if (!std::exchange(has_begun_, true) || begins_epoch) metrics_.begin(state());
-        take_steps(ends_at);
+        take_steps([&](int64_t count) { return ends_at(count) || pacer_is_due(); });
+        if (pacer_is_due() && !ends_at(step())) last = keep_pace(*last);
       }
     } catch (const Interrupted&) {
       listener_.notice("stopped while waiting for data");
@@ -213,6 +215,19 @@ class Run::Driver {
       throw;
     }
     return met_at(step());
+  }
+
+  bool pacer_is_due() const { return options_.pacer != nullptr && options_.pacer->is_due(); }
+
+  /// Returns the step at which the run now ends.
+  int64_t keep_pace(int64_t last) {
+    const Config* revised = options_.pacer->revise(step(), last);
+    if (revised == nullptr) return last;
+    config_.text = revised->text;
+    config_.training.schedule = revised->training.schedule;
+    ranks_.reschedule(config_.text);
+    trainer_->set_schedule(config_.training.schedule);
+    return *end_of(config_.training.schedule);
   }
 
   void restore_source(const std::string& state) {

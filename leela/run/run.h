@@ -20,6 +20,7 @@
 namespace tabiya::leela {
 
 class GameLedger;
+class Pacer;
 class RunOutputs;
 class Validation;
 
@@ -74,6 +75,8 @@ struct RunOptions {
   std::string config_flags;
   /// The files that the caller will write with Run::write_net(). They are checked at the start.
   std::vector<std::filesystem::path> other_nets;
+  /// If present, it may move the end of the schedule, which must be the goal, and the goal with it.
+  std::shared_ptr<Pacer> pacer;
 };
 
 /// What one call of Run::train() did.

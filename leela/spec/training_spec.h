@@ -43,7 +43,7 @@ struct HeadLossSpec {
   bool mask_illegal_moves = false;
   bool kl_divergence = false;
   bool reverse_kl = false;  ///< It needs `mask_illegal_moves`.
-  float temperature = 1;  ///< Positive.
+  float temperature = 1;    ///< Positive.
   std::optional<OptimisticSpec> optimistic;
   bool opponent_reply = false;
 };
@@ -71,6 +71,11 @@ struct RuleGroupSpec {
   UpdateRule rule;
 };
 
+struct RateGroupSpec {
+  Selector selector;
+  float factor = 1;
+};
+
 struct OptimizerSpec {
   UpdateRule rule;  ///< For the parameters that no group takes.
   float weight_decay = 0;
@@ -79,6 +84,7 @@ struct OptimizerSpec {
   float max_grad_norm = 0;            ///< 0 for no clipping.
   std::vector<RuleGroupSpec> groups;  ///< The first that selects a parameter decides.
   bool lookahead = false;
+  std::vector<RateGroupSpec> rate_groups;  ///< The first that selects a parameter decides.
 
   /// Returns the names of all the tensors that it keeps for some parameter.
   std::set<std::string> slots() const;
@@ -129,6 +135,7 @@ struct TrainingSpec {
   std::optional<TeacherSpec> teacher;
   DType all_reduce_dtype = DType::kF32;
   std::string initial_weights;  ///< A file, or empty for random ones.
+  bool board_aware_init = false;
 };
 
 }  // namespace tabiya::leela

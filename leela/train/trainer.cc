@@ -49,6 +49,9 @@ Optimizer make_optimizer(const OptimizerSpec& spec, const Penalties& penalties,
     for (const RuleGroupSpec& group : spec.groups) {
       if (!options.rule && group.selector.selects(path)) options.rule = group.rule;
     }
+    const auto rated = std::ranges::find_if(
+        spec.rate_groups, [&](const RateGroupSpec& group) { return group.selector.selects(path); });
+    if (rated != spec.rate_groups.end()) options.rate_factor = rated->factor;
     return options;
   };
   return {{.rule = spec.rule, .max_grad_norm = spec.max_grad_norm, .leaf_options = leaf_options},
@@ -161,6 +164,7 @@ Trainer::Trainer(Trainer&&) noexcept = default;
 Trainer::~Trainer() = default;
 
 void Trainer::sum_with(distributed::AllReduce* ranks) { parts_->ranks = ranks; }
+void Trainer::set_schedule(const RateSchedule& schedule) { parts_->spec.schedule = schedule; }
 void Trainer::seed_dropout(uint64_t seed) {
   parts_->dropout_key = RandomKey(seed).split("dropout");
 }

@@ -59,6 +59,8 @@ class Trainer {
   void sum_with(distributed::AllReduce* ranks);
   /// Dropout's masks depend on this seed and on the step.
   void seed_dropout(uint64_t seed);
+  /// Replaces the learning rates of the updates that have not been made yet.
+  void set_schedule(const RateSchedule& schedule);
 
   /// Computes the batch's gradient, finishes the previous step if that is unfinished, and updates
   /// the weights. Only finishing waits for the device. An update's learning rate and averaging

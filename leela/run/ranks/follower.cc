@@ -96,6 +96,10 @@ class Follower {
                          own_.device);
         trainer_->seed_dropout(seed_);
         return trainer_->sum_with(all_reduce_.get());
+      case Order::RESCHEDULE:
+        own_.config.training.schedule =
+            parse_config(order.text(), "rank 0's config").training.schedule;
+        return trainer_.value().set_schedule(own_.config.training.schedule);
       case Order::DRAW:
         return draw(order, reply);
       case Order::TELL_PLACE:

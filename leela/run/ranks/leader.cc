@@ -174,6 +174,10 @@ RankSlice Leader::begin_step(bool with_accuracies) {
   return {.first = 0, .total = std::reduce(sizes_.begin(), sizes_.end())};
 }
 
+void Leader::reschedule(const std::string& config_text) {
+  ask(order_to(Order::RESCHEDULE, config_text));
+}
+
 void Leader::keep_alike(const TrainingState& state, RunListener& listener) {
   std::string own;
   const std::vector<Reply> replies =

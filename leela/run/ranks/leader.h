@@ -53,6 +53,7 @@ class Leader final : public Ranks, public BatchSource {
   void end_step() override { is_in_step_ = false; }
   /// While they are in a step, the other ranks cannot be told to end.
   bool is_in_step() const { return is_in_step_; }
+  void reschedule(const std::string& config_text) override;
   void keep_alike(const TrainingState& state, RunListener& listener) override;
 
   int64_t count_games(const std::string& pool) override;

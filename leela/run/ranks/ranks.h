@@ -29,6 +29,8 @@ class Ranks {
   /// comes after this rank's update.
   virtual RankSlice begin_step(bool /*with_accuracies*/) { return {}; }
   virtual void end_step() {}
+  /// From the next step on they follow the learning rates of this config.
+  virtual void reschedule(const std::string& /*config_text*/) {}
   /// Ranks on different processors may round differently. If they have, they get this state again,
   /// with a warning.
   virtual void keep_alike(const TrainingState& /*state*/, RunListener& /*listener*/) {}

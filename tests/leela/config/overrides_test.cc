@@ -69,6 +69,17 @@ TEST(ConfigOverrides, ErrorsNameTheFlag) {
   EXPECT_THAT(error_of(model, {.batch_size = 8}), HasSubstr("which --batch-size needs"));
 }
 
+TEST(ConfigOverrides, LrScalesEveryRuleToThatPeak) {
+  const std::string rules =
+      "training.lr_schedule=[{ lr: [0, 0.5] }, { starting_step: 9 lr: 0.25 }]";
+  const RateSchedule schedule =
+      parse(kText, {.assignments = {rules}, .learning_rate = 0.003F}).training.schedule;
+  EXPECT_EQ(schedule.rules.at(0).rates, (std::vector{0.0F, 0.003F}));
+  EXPECT_EQ(schedule.rules.at(1).rates, std::vector{0.0015F});
+  EXPECT_THAT(error_of(kText, {.assignments = {"training.lr_schedule=[]"}, .learning_rate = 1}),
+              HasSubstr("no positive rate for --lr"));
+}
+
 TEST(ConfigOverrides, DataAndBatchSizeChangeOnlyTheTrainingStream) {
   const std::string text = edited("data_loader {", R"(data_loader {
     stage { name: "f" file_path_provider { directory: "held-out" } }

@@ -1,6 +1,7 @@
 #include "tabiya/leela/recipes/preset_folder.h"
 
 #include "tabiya/leela/recipes/trials.h"
+#include "tabiya/leela/run/pacer.h"
 #include "tabiya/leela/tools/run_tools.h"
 #include "tabiya/leela/train/devices.h"
 #include "tabiya/leela/util/duration.h"
@@ -37,6 +38,60 @@ TEST_F(PresetFolderTest, ALongerRunKeepsTheFileAndAddsADecay) {
   EXPECT_TRUE(run_testing::bytes_of(file).ends_with("# Mine.\n"));
   EXPECT_EQ(check_run(longer, heard), std::nullopt);
   EXPECT_THROW(stored(30, "medium"), Error);
+}
+
+TEST_F(PresetFolderTest, LrSetsThePeakOfANewRunAndOfALongerOne) {
+  write_games(0, 2, 4);
+  const auto schedule_with = [&](int64_t steps, float rate) {
+    OutputOwner outputs(OutputOwner::Existing::kRefuse);
+    PresetFolder preset({.name = "tiny",
+                         .data = folder,
+                         .out = dir / "out",
+                         .steps = steps,
+                         .batch_size = 4,
+                         .overrides = {.learning_rate = rate}},
+                        outputs, heard);
+    preset.prepare();
+    preset.store();
+    return preset.config().training.schedule;
+  };
+  EXPECT_EQ(peak_of(schedule_with(10, 0.001234F)), 0.001234F);
+  EXPECT_EQ(peak_of(stored(10).training.schedule), 0.001234F);
+  EXPECT_NEAR(peak_of({{schedule_with(30, 0.0001F).rules.at(1)}}), 0.0001, 1e-6);
+}
+
+TEST_F(PresetFolderTest, ATimedRunStoresEachMoveOfItsEndUnlessItsFileIsEdited) {
+  write_games(0, 2, 4);
+  double now = 0;
+  OutputOwner outputs(OutputOwner::Existing::kRefuse);
+  PresetFolder preset({.name = "tiny",
+                       .data = folder,
+                       .out = dir / "out",
+                       .seconds = 3,
+                       .max_steps = 20,
+                       .batch_size = 4,
+                       .seconds_used = [&] { return now; }},
+                      outputs, heard);
+  preset.prepare();
+  preset.store();
+  RunOptions run;
+  preset.goal(run);
+  const std::filesystem::path file = dir / "out" / kPresetConfigName;
+  const int64_t planned = *end_of(preset.config().training.schedule);
+  if (planned < 4) GTEST_SKIP() << "this machine is too busy to plan a few steps";
+  run.pacer->revise(1, planned);
+  now = 2;
+  const Config* moved = run.pacer->revise(2, planned);
+  ASSERT_NE(moved, nullptr);
+  EXPECT_EQ(end_of(moved->training.schedule), 3);
+  EXPECT_EQ(load_config(file).text, moved->text);
+
+  const std::string edited = run_testing::bytes_of(file) + "# Mine.\n";
+  write_file(file, edited);
+  now = 4;
+  EXPECT_EQ(run.pacer->revise(3, 10), nullptr);
+  EXPECT_EQ(run_testing::bytes_of(file), edited);
+  EXPECT_THAT(heard.warnings.back(), ::testing::HasSubstr("has been edited"));
 }
 
 TEST(Trials, TimingAndOverfittingTakeTheStepsAskedFor) {

@@ -59,6 +59,17 @@ TEST(Preset, ItsFileIsShortAndHoldsTheWholeConfig) {
               ::testing::HasSubstr("\n  checkpoint { path: \"checkpoints\" max_to_keep: 5 }\n"));
 }
 
+TEST(Preset, StartsBoardAwareAndKeepsItsAttackCountsThroughManyPasses) {
+  const auto training_for = [](int64_t passes) {
+    return preset_config(
+               {.name = "tiny", .data = "d", .games = 64, .batch_size = 64, .steps = 100 * passes})
+        .training;
+  };
+  EXPECT_TRUE(training_for(1).board_aware_init);
+  EXPECT_FALSE(training_for(1).optimizer.frozen.selects("embedding/preprocess/kernel"));
+  EXPECT_TRUE(training_for(4).optimizer.frozen.selects("embedding/preprocess/kernel"));
+}
+
 TEST(Preset, AGpuGetsALargeBatchOnlyWithManyGames) {
   EXPECT_EQ(preset_gpu_batch_size({.games = 1}), 64);
   EXPECT_EQ(preset_gpu_batch_size({.games = 800}), 256);

@@ -56,6 +56,32 @@ TEST(MuonTraining, TakesOnlyTheChosenMatrices) {
   expect_resumes_exactly(config);
 }
 
+TEST(RateGroups, TheFirstThatSelectsAWeightScalesItsStep) {
+  const std::string muon =
+      "training.optimizer={ nadamw { beta_1: 0.9 beta_2: 0.98 epsilon: 1e-7 } muon { selector { "
+      "rule { match: 'residual_*/**' include: true } } } }";
+  const auto group = [](const std::string& selector, const std::string& factor) {
+    return "{ selector { rule { match: '" + selector + "' include: true } } lr_factor: " + factor +
+           " }";
+  };
+  const std::string groups = "training.optimizer.lr_group=";
+  const Config config = older_config(
+      kSmallTower,
+      {muon, groups + "[" + group("value/**", "4") + ", " + group("**/kernel", "0.5") + "]"});
+  const NamedTensors first = trained(config, 0).parameters;
+  const NamedTensors plain = trained(older_config(kSmallTower, {muon}), 1).parameters;
+  const NamedTensors scaled = trained(config, 1).parameters;
+  const std::map<std::string, double> factors = {
+      {kKernel, 4}, {"residual_1/1/conv2d/kernel", 0.5}, {"residual_1/1/bn/beta", 1}};
+  for (const auto& [path, factor] : factors) {
+    const Tensor step = plain.at(path) - first.at(path);
+    EXPECT_GT(distance(plain.at(path), first.at(path)).largest, 1e-4) << path;
+    EXPECT_LT(distance(scaled.at(path), first.at(path) + factor * step).largest, 1e-6) << path;
+  }
+  expect_resumes_exactly(config);
+  EXPECT_THROW(older_config(kSmallTower, {groups + group("**", "0")}), Error);
+}
+
 TEST(Teacher, MixesItsOpinionsIntoTheTargets) {
   const tabiya::testing::TempDir dir;
   const ModelSpec model = older_config(kSmallTower).model;
