@@ -42,7 +42,7 @@ THREADED_TESTS = Queue.*:Cpu/QueueOn.*:Cpu/RequestOn.*:SharedModel.*:Threads.*:W
 
 .PHONY: build demo install test sanitize sanitize-threads bench bench-engine bench-kernels bundle
 .PHONY: bench-loader bench-pgn fuzz soak lint lint-python format clean deb wheel test-arm references
-.PHONY: bench-deflate bench-inference test-bundle lint-pages config-reference
+.PHONY: bench-deflate bench-inference bench-learning test-bundle lint-pages config-reference
 # The targets share one build folder, and Ninja does the parallel work.
 .NOTPARALLEL:
 
@@ -146,6 +146,12 @@ bench-pgn:
 	$(CONFIGURE) release $(WITHOUT_TESTS)
 	$(COMPILE) --target tabiya
 	python3 bench/compare_pgn.py $(if $(PEER_PYTHON),--peer-python "$(PEER_PYTHON)") $(BENCH_ARGS)
+
+bench-learning:
+	@scripts/setup build python
+	$(CONFIGURE) release $(WITHOUT_TESTS)
+	$(COMPILE) --target tabiya
+	python3 bench/compare_learning.py $(BENCH_ARGS)
 
 bench-deflate:
 	@scripts/setup build bench

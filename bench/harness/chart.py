@@ -19,6 +19,14 @@ def bar(x: float, y: float, length: float, colour: str) -> str:
     return f'<rect x="{x:.0f}" y="{y:.0f}" width="{length:.1f}" height="{BAR}" fill="{colour}"/>'
 
 
+def document(parts: list[str], height: int) -> str:
+    opening = (
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" viewBox="0 0 {WIDTH} {height}" '
+        f'role="img" font-family="sans-serif" font-size="14" fill="{TEXT}">'
+    )
+    return "\n".join([opening, *parts, "</svg>", ""])
+
+
 def svg(results: Results) -> str:
     """For each transformer case, our speed and the fastest peer's as multiples of the peer's."""
     pairs = [
@@ -52,9 +60,4 @@ def svg(results: Results) -> str:
             bar(LEFT, y + BAR + 2, unit, PEER),
             text(LEFT + unit + 6, y + BAR + 15, speed_text(peer_speed)),
         ]
-    height = TOP + len(pairs) * GROUP
-    opening = (
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" viewBox="0 0 {WIDTH} {height}" '
-        f'role="img" font-family="sans-serif" font-size="14" fill="{TEXT}">'
-    )
-    return "\n".join([opening, *parts, "</svg>", ""])
+    return document(parts, TOP + len(pairs) * GROUP)
