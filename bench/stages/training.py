@@ -93,7 +93,8 @@ class Training:
         if self.session.emulated:
             text = config_path(PRESET, small=True).read_text().replace("F32", "BF16")
             model = re.findall(r"^model (\{.*?^\})", text, re.MULTILINE | re.DOTALL)[0]
-            words.append(f"--set=model={' '.join(model.split())}")
+            # At the preset's own rate, so short a run of so small a model learns next to nothing.
+            words += [f"--set=model={' '.join(model.split())}", "--lr=0.003"]
         return item.tabiya([*words, *flags], stop_when=stop_when)
 
     def first_run(self) -> Json:
