@@ -145,6 +145,28 @@ bool disowns(const Tag& tag, std::span<const Tag> before) {
          !has([](const Tag& old) { return old.is_any({"FEN", "Variant"}); });
 }
 
+/// Returns where a second game's tags begin, if neither a blank line nor an Event marks the place
+/// and the tag at `repeated` is the first of the main ones to come again. One such tag may be a
+/// slip, so a second must follow it. A FEN or a variant before them could be either game's.
+std::optional<size_t> unmarked_start(std::span<const Tag> tags, size_t repeated) {
+  const auto is_among = [](const Tag& tag, std::span<const Tag> others) {
+    return std::ranges::any_of(others, [&](const Tag& other) { return other.is(tag.name); });
+  };
+  size_t start = repeated;
+  while (is_among(tags[start - 1], tags.first(start - 1))) --start;
+  const std::span<const Tag> before = tags.first(start);
+  const std::span<const Tag> rest = tags.subspan(start);
+  const auto sets_up = [](const Tag& tag) {
+    return tag.is("FEN") || (tag.is("Variant") && !is_same_name(tag.value, "Standard"));
+  };
+  if (std::ranges::any_of(before, sets_up) ||
+      std::ranges::count_if(rest, [&](const Tag& tag) { return is_among(tag, before); }) < 2 ||
+      std::ranges::none_of(rest, [&](const Tag& tag) { return disowns(tag, before); })) {
+    return std::nullopt;
+  }
+  return start;
+}
+
 /// Returns how many of the tags belong to the first game. A game may consist of tags alone.
 size_t count_own_tags(std::span<const Tag> tags, Header& header) {
   bool has_roster = false;
@@ -175,6 +197,7 @@ size_t count_own_tags(std::span<const Tag> tags, Header& header) {
       if (tags[start].is("Event") && start + 1 < tags.size()) return start;
     }
     if (first == 0 && i + 1 < tags.size()) return i;
+    if (const std::optional<size_t> start = unmarked_start(tags, i)) return *start;
     if (!is_same && tag.is_any({"White", "Black", "Result", "FEN", "Variant"})) {
       header.fault = {"ambiguous tags", 0,
                       "there are two " + std::string(tag.name) +
@@ -227,7 +250,16 @@ Header take_header(std::string_view& text) {
     return header;
   }
   header.tags.all.reserve(count);
-  for (const Tag& tag : tags) header.tags.all.emplace_back(tag.name, unescaped(tag.value));
+  for (const Tag& tag : tags) {
+    // Of two values, the one nearer to the moves cannot be an earlier game's.
+    const auto earlier = std::ranges::find_if(
+        header.tags.all, [&](const auto& other) { return tag.is(other.first); });
+    if (earlier == header.tags.all.end()) {
+      header.tags.all.emplace_back(tag.name, unescaped(tag.value));
+    } else if (!tag.is_damaged) {
+      earlier->second = unescaped(tag.value);
+    }
+  }
   if (count > kMaxPgnTags)
     header.fault = {"too long", 0, "over " + std::to_string(kMaxPgnTags) + " tags"};
   if (header.tags["FEN"].empty() && std::ranges::any_of(tags, hides_position))

@@ -175,6 +175,22 @@ TEST(PgnImport, AGameOfTagsAloneLendsNoRating) {
       {.filter = {.min_rating = 2000}});
 }
 
+TEST(PgnImport, AGameOfTagsAloneNeedsNoBlankLineAfterIt) {
+  const std::string high = "[WhiteElo \"2500\"]\n[BlackElo \"2500\"]\n";
+  const std::string players = "[White \"A\"]\n[Black \"B\"]\n";
+  const std::string forfeit = "[Event \"E\"]\n" + players + high;
+  const std::string moves = "\n1. e4 1-0\n";
+  expect_texts(
+      {{forfeit + players + moves, "; no moves: 1; unknown rating: 1"},
+       {forfeit + "[White \"C\"]\n[Black \"D\"]\n" + high + moves, "1; no moves: 1"},
+       {forfeit + high + "[White \"C\"]\n" + moves, "1; no moves: 1"},
+       {forfeit + "[WhiteElo \"900\"]\n" + moves, "; other rating: 1"},
+       {forfeit + "[White \"A\"]\n" + moves, "1"},
+       {forfeit + "[White \"C\"]\n" + moves, "; ambiguous tags: 1"},
+       {forfeit + kOdds + "[White \"C\"]\n[Black \"D\"]\n" + moves, "; ambiguous tags: 1"}},
+      {.filter = {.min_rating = 2000}});
+}
+
 TEST(PgnImport, AStaleCastlingRightIsDropped) {
   const Record stale = import_fixture("castling-right-read-as-960.pgn").games.at(0).at(0);
   EXPECT_THAT(stale.castling, ElementsAre(0, 0, 0, 1));  // White, who waits, keeps a true right.
