@@ -1,9 +1,12 @@
 #include "tabiya/leela/run/outputs.h"
 
+#include <fcntl.h>
 #include <sys/stat.h>
 
 #include <algorithm>
 #include <array>
+#include <cerrno>
+#include <cstdio>
 #include <fstream>
 #include <optional>
 
@@ -288,8 +291,17 @@ void OutputOwner::check_folder(const fs::path& folder,
 void OutputOwner::replace_folder(const fs::path& folder, const fs::path& hidden,
                                  const std::vector<std::string>& old_names) const {
   check_folder(folder, old_names);
-  for (const std::string& name : old_names) remove(folder / name);
-  // A rename replaces a folder only if that is empty.
+  if (!is_taken(folder)) return move_into_place(hidden, folder, IfExists::kReplace);
+  if (::renameat2(AT_FDCWD, hidden.c_str(), AT_FDCWD, folder.c_str(), RENAME_EXCHANGE) == 0) {
+    sync_folder_of(folder);
+    std::error_code ignored;  // What is left goes with the temporary folder that `hidden` is in.
+    fs::remove_all(hidden, ignored);
+    return;
+  }
+  if (errno != EINVAL && errno != ENOSYS) fail_on_file(folder, "replace", errno);
+  // NFS cannot exchange two names. A kill may then leave no folder, but never a part of one.
+  const Temporary old(folder, Temporary::Kind::kFolder);
+  move_without_sync(folder, old.path() / "old", IfExists::kReplace);
   move_into_place(hidden, folder, IfExists::kReplace);
 }
 

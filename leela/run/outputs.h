@@ -91,7 +91,7 @@ class OutputOwner {
   bool would_replace() const;
 
   /// Gives the finished folder `hidden` the name `folder`. If that exists, it may hold nothing but
-  /// `old_names`, which are deleted in their order.
+  /// `old_names`, and the two are swapped in one step.
   void replace_folder(const std::filesystem::path& folder, const std::filesystem::path& hidden,
                       const std::vector<std::string>& old_names) const;
   /// Throws unless that could be done.

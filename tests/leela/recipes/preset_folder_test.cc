@@ -5,6 +5,7 @@
 #include "tabiya/leela/tools/run_tools.h"
 #include "tabiya/leela/train/devices.h"
 #include "tabiya/leela/util/duration.h"
+#include "tabiya/leela/util/folders.h"
 #include "tests/leela/loader/fixture.h"
 #include "tests/leela/run/helpers.h"
 
@@ -92,6 +93,17 @@ TEST_F(PresetFolderTest, ATimedRunStoresEachMoveOfItsEndUnlessItsFileIsEdited) {
   EXPECT_EQ(run.pacer->revise(3, 10), nullptr);
   EXPECT_EQ(run_testing::bytes_of(file), edited);
   EXPECT_THAT(heard.warnings.back(), ::testing::HasSubstr("has been edited"));
+}
+
+TEST_F(PresetFolderTest, AFolderOfGamesIsReplacedWholeOrNotAtAll) {
+  const OutputOwner outputs(OutputOwner::Existing::kRefuse);
+  write_file(dir / "old/a.tar", "a");
+  EXPECT_THROW(outputs.replace_folder(dir / "old", dir / "new", {"a.tar"}), Error);
+  EXPECT_THAT(entry_names(dir / "old"), ::testing::ElementsAre("a.tar"));
+  write_file(dir / "new/b.tar", "b");
+  outputs.replace_folder(dir / "old", dir / "new", {"a.tar"});
+  EXPECT_THAT(entry_names(dir / "old"), ::testing::ElementsAre("b.tar"));
+  EXPECT_FALSE(std::filesystem::exists(dir / "new"));
 }
 
 TEST(Trials, TimingAndOverfittingTakeTheStepsAskedFor) {
