@@ -46,6 +46,19 @@ std::string phases_text(const leela::PersonalReport& report) {
   return text;
 }
 
+std::string blend_text(const leela::PersonalReport& report) {
+  const double measured = 100 * (1 - report.measured_share);
+  const double delivered = 100 * (1 - report.trained_share);
+  if (delivered != measured) {
+    return fmt::format(
+        "It was measured with {:.0f}% of the base net blended in. The delivered net has {:.0f}%, "
+        "which fits the unseen games better\n",
+        measured, delivered);
+  }
+  return delivered > 0 ? fmt::format("It is blended with {:.0f}% of the base net\n", delivered)
+                       : "";
+}
+
 std::string repertoire_text(const std::vector<leela::RepertoireLine>& lines) {
   if (lines.empty()) return "";
   std::string text =
@@ -62,15 +75,15 @@ std::string level_text(const leela::PersonalReport& report) {
   std::string text =
       fmt::format("\nHuman mode has temperature {:.2f} after the opening", report.temperature);
   if (!report.error_ratio) return text + ", the default\n";
-  text +=
-      fmt::format(", and errs {:.2f} times as much as the player, as the base net judges them\n",
-                  *report.error_ratio);
-  // The ratio may still be near 1, since the judge overlooks what a stronger player sees.
-  if (report.temperature < 0.3) {
-    text +=
-        "With no search, this net is probably weaker than the player, by more than that shows\n";
+  // The ratio would mislead here, since the judge overlooks what a stronger player sees.
+  if (report.is_too_weak) {
+    return text +
+           "\nThe net cannot reach the player's level: with no search, even its likeliest moves "
+           "err more than the player does. A base net for a higher rating comes closer\n";
   }
-  return text;
+  return text +
+         fmt::format(", and errs {:.2f} times as much as the player, as the base net judges them\n",
+                     *report.error_ratio);
 }
 
 }  // namespace
@@ -88,11 +101,13 @@ Report fine_tuning_report(const Outcome& outcome) {
   const bool has_table = personal && !personal->phases.empty() && outcome.best_step > 0;
   report.text =
       (has_table ? phases_text(*personal) : move_match_text(outcome)) + best_step_text(outcome);
-  if (!personal) return report;
-  if (outcome.best_step > 0 && personal->trained_share < 1) {
-    report.text += fmt::format("It is blended with {:.0f}% of the base net\n",
-                               100 * (1 - personal->trained_share));
+  if (outcome.earlier) {
+    report.text = fmt::format("{} is still the net that was finished at step {}, on {} games\n",
+                              outcome.net.string(), outcome.earlier->step, outcome.earlier->games);
+    report.json = {{"best_step", outcome.earlier->best_step}};
   }
+  if (!personal) return report;
+  if (outcome.best_step > 0) report.text += blend_text(*personal);
   if (personal->learned_held_out)
     report.text += "After it was measured, it has learned the newest games too\n";
   report.text += repertoire_text(personal->repertoire) + level_text(*personal) + '\n';

@@ -225,8 +225,8 @@ Report TrainingCommand::run_preset(leela::PresetRequest& request) {
     report.json.push_back({"net", net});
     if (leela::is_safetensors(net)) return report;
     const bool imitates = leela::PgnOrigin::exists_in(request.data);
-    const double temperature =
-        is_personal ? tuned->personal->temperature : leela::kDefaultHumanTemperature;
+    const auto finished = !tuned ? std::nullopt : is_personal ? tuned->personal : tuned->earlier;
+    const double temperature = finished ? finished->temperature : leela::kDefaultHumanTemperature;
     // A GUI starts its engine in a folder of its own.
     const std::string weights = shell_word(std::filesystem::absolute(net));
     const std::string command =

@@ -7,7 +7,6 @@
 #include <fstream>
 #include <map>
 #include <regex>
-#include <set>
 
 #include "tabiya/leela/games/pgn/chronology.h"
 #include "tabiya/leela/tools/packs.h"
@@ -87,50 +86,78 @@ class UsualName {
 
 std::string checksum_of(const Game& game) { return text_checksum(serialize_game(game)); }
 
-std::set<std::string> checksums_in(std::vector<InputFile> files, int threads) {
-  std::set<std::string> checksums;
+/// Returns the games' checksums, each with the game's place in the files.
+std::map<std::string, int64_t> checksums_in(std::vector<InputFile> files, int threads) {
+  std::map<std::string, int64_t> places;
   GameWalk(std::move(files), {.threads = threads})
       .run({.work = [&](StoredGame& game) -> GameWalk::Finish {
-        return [&, checksum = checksum_of(game.records)] { checksums.insert(checksum); };
+        return [&, checksum = checksum_of(game.records)] {
+          places.try_emplace(checksum, std::ssize(places));
+        };
       }});
-  return checksums;
+  return places;
 }
 
-/// Returns the games of `order` that `earlier` has not trained on, or nothing if one of its games
-/// is missing.
-std::optional<std::vector<size_t>> untrained(const std::vector<size_t>& order, Spool& spool,
-                                             const DatedGames& earlier, int threads,
-                                             const std::function<void()>& on_game) {
-  const std::set<std::string> trained = checksums_in(earlier.training_files(), threads);
-  std::set<std::string> others = checksums_in(earlier.held_out_files(), threads);
+/// The games in the order in which they are stored.
+struct Arrangement {
+  std::vector<size_t> order;
+  int64_t trained = 0;   ///< The run may have trained on this many of the first games.
+  int64_t held_out = 0;  ///< The report may have up to this many of the last ones.
+};
+
+/// An extended run trains on the last games of its folder. So those that it has had for training
+/// keep their places, and all others follow them by date, however old they are. Returns nothing if
+/// one of the games of `earlier` is missing.
+std::optional<Arrangement> extend(const DatedGames& earlier, const std::vector<size_t>& by_date,
+                                  Spool& spool, int threads, const std::function<void()>& on_game) {
+  const auto trained = checksums_in(earlier.training_files(), threads);
+  auto others = checksums_in(earlier.held_out_files(), threads);
+  const int64_t held_out_before = std::ssize(others);
   others.merge(checksums_in(earlier.selection_files(), threads));
-  std::set<std::string> missing = trained;
+  auto missing = trained;
   missing.insert(others.begin(), others.end());
-  std::vector<size_t> found;
+  std::multimap<int64_t, size_t> by_place;
+  std::vector<size_t> untrained;
+  int64_t newer_than_trained = 0;
   InflateBuffer buffer;
-  for (const size_t index : order) {
+  for (const size_t index : by_date) {
     on_game();
     const std::string checksum = checksum_of(parse_game(spool.read(index), buffer));
     missing.erase(checksum);
     // A short game may have been played twice, with one copy on each side.
-    if (!trained.contains(checksum) || others.contains(checksum)) found.push_back(index);
+    if (trained.contains(checksum) && !others.contains(checksum)) {
+      by_place.emplace(trained.at(checksum), index);
+      newer_than_trained = 0;
+    } else {
+      untrained.push_back(index);
+      ++newer_than_trained;
+    }
   }
-  return missing.empty() ? std::optional(found) : std::nullopt;
+  if (!missing.empty()) return std::nullopt;
+  Arrangement games = {.trained = std::ssize(by_place),
+                       .held_out = std::max(newer_than_trained, held_out_before)};
+  for (const auto& [place, index] : by_place) games.order.push_back(index);
+  games.order.insert(games.order.end(), untrained.begin(), untrained.end());
+  return games;
 }
 
 enum class Use : uint8_t { kTraining, kSelection, kHeldOut };
 
-/// The newest games are held out. The selection takes every fourth game before them, so that it
-/// resembles the games to come, and yet training gets most of the recent ones.
-std::vector<Use> uses_of(int64_t games, const std::vector<size_t>& untrained, bool has_selection) {
-  std::vector<Use> uses(games, Use::kTraining);
+/// Returns the use of each game, in their order. The newest are held out. The selection takes every
+/// fourth game before them, so that it resembles the games to come, and yet training gets most of
+/// the recent ones.
+std::vector<Use> uses_of(const Arrangement& games) {
+  const int64_t count = std::ssize(games.order);
+  const int64_t untrained = count - games.trained;
+  const int64_t for_selection = selection_count(count) > 0 && untrained > 1 ? 1 : 0;
   const int64_t held_out =
-      std::min(held_out_count(games), std::ssize(untrained) - (has_selection ? 1 : 0));
-  const int64_t older = std::ssize(untrained) - held_out;
-  for (int64_t i = older; i < std::ssize(untrained); ++i) uses[untrained[i]] = Use::kHeldOut;
-  const int64_t selection = has_selection ? std::min(selection_count(games), older) : 0;
+      std::min({held_out_count(count), games.held_out, untrained - for_selection});
+  std::vector<Use> uses(count - held_out, Use::kTraining);
+  const int64_t older = untrained - held_out;
+  const int64_t selection = std::min(selection_count(count), older);
   for (int64_t i = 1; i <= selection; ++i)
-    uses[untrained[older - i * std::min<int64_t>(older / selection, 4)]] = Use::kSelection;
+    uses[count - held_out - i * std::min<int64_t>(older / selection, 4)] = Use::kSelection;
+  uses.resize(count, Use::kHeldOut);
   return uses;
 }
 
@@ -142,8 +169,8 @@ void write_packs(const DatedGames& games, const std::vector<size_t>& order,
   std::map<Use, TarWriter> others;
   int64_t number = 0;
   for (const size_t index : order) {
+    const Use use = uses[number];
     const std::string name = fmt::format("training.{}.gz", ++number);
-    const Use use = uses[index];
     if (use == Use::kTraining) {
       training.add(name, spool.read(index));
       continue;
@@ -228,13 +255,11 @@ std::optional<ImportCounts> convert_by_date(
     listener.notice("the games' dates do not differ, so the last ones count as the newest");
 
   const std::vector<size_t> order = chronology.oldest_first();
-  const std::optional<std::vector<size_t>> unseen =
-      earlier ? untrained(order, spool, *earlier, spec.threads, [&] { progress(counts); }) : order;
-  if (!unseen) return std::nullopt;
-  const int64_t count = counts.games_written;
-  const DatedGames games = {folder, count,
-                            earlier ? earlier->has_selection : selection_count(count) > 0};
-  write_packs(games, order, uses_of(count, *unseen, games.has_selection), spool);
+  const std::optional<Arrangement> games =
+      earlier ? extend(*earlier, order, spool, spec.threads, [&] { progress(counts); })
+              : Arrangement{.order = order, .held_out = counts.games_written};
+  if (!games) return std::nullopt;
+  write_packs({folder, counts.games_written}, games->order, uses_of(*games), spool);
   return counts;
 }
 

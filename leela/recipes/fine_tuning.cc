@@ -17,6 +17,11 @@ namespace fs = std::filesystem;
 /// A personal run's best weights, before they are blended and learn the held-out games.
 constexpr const char* kSelectedNetName = "selected.pb.gz";
 
+bool describes(const PersonalReport& report, const fs::path& net) {
+  std::error_code missing;
+  return fs::exists(net, missing) && report.checksum == file_checksum(net);
+}
+
 /// Within single quotes, YAML gives no character but the quote a meaning.
 std::string yaml_string(const std::string& text) {
   std::string quoted = "'";
@@ -72,7 +77,7 @@ void FineTuning::begin(const Run& run, RunListener& listener) {
   best_.emplace(out_ / (games_ ? kSelectedNetName : kBestNetName), config_, run, listener);
   if (games_) best_->prefer_later_weights();
   // Until there is a finished net, the best weights so far stand in for it.
-  if (std::error_code missing; games_ && (!report_ || !fs::exists(out_ / kBestNetName, missing)))
+  if (games_ && !(report_ && describes(*report_, out_ / kBestNetName)))
     best_->keep_copy(out_ / kBestNetName);
   best_->update();
 }
@@ -92,16 +97,20 @@ void FineTuning::end(const Run& run, const TrainSummary& summary) {
 }
 
 bool FineTuning::is_current(const PersonalReport& report) const {
-  std::error_code missing;
   return summary_.steps == 0 && report.step == outcome_->step && report.games == games_->count &&
-         fs::exists(outcome_->net, missing) && report.checksum == file_checksum(outcome_->net);
+         describes(report, outcome_->net);
 }
 
 std::optional<FineTuning::Outcome> FineTuning::deliver(const fs::path& engine, OutputOwner& outputs,
                                                        RunListener& listener) {
   if (!outcome_ || !games_) return outcome_;
   if (!report_ || !is_current(*report_)) {
-    if (summary_.stopped) return outcome_;
+    const auto unfinished = [&] {
+      Outcome outcome = *outcome_;
+      if (report_ && describes(*report_, outcome.net)) outcome.earlier = report_;
+      return outcome;
+    };
+    if (summary_.stopped) return unfinished();
     const Net trained = load_weights(out_ / kSelectedNetName, config_.model).net;
     try {
       PersonalNet personal = finish_personal_net(config_, *games_, trained, finishing_, listener);
@@ -110,7 +119,7 @@ std::optional<FineTuning::Outcome> FineTuning::deliver(const fs::path& engine, O
           outcome_->net, [&](const fs::path& file) { save_net(file, personal.net); }, &ledger);
       report_ = std::move(personal.report);
     } catch (const Interrupted&) {
-      return outcome_;
+      return unfinished();
     }
     report_->step = outcome_->step;
     report_->checksum = file_checksum(outcome_->net);

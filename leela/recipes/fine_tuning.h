@@ -24,6 +24,8 @@ class FineTuning {
     int64_t best_step = 0;
     bool is_chosen = false;  ///< As BestNet::is_chosen().
     std::optional<PersonalReport> personal;
+    /// If an extended run has not been finished, `net` is still the one that this describes.
+    std::optional<PersonalReport> earlier;
   };
 
   /// The nets that such a run writes into `out`, besides its exports.

@@ -104,7 +104,7 @@ HumanTemperature fit_human_temperature(std::span<const Decision> decisions, cons
                         std::pow((temperature - kDefaultHumanTemperature) / kPriorDeviation, 2);
     if (cost >= lowest) continue;
     lowest = cost;
-    fit = {temperature, ratio};
+    fit = {temperature, ratio, temperature < 0.3};
   }
   return fit;
 }

@@ -12,6 +12,7 @@ struct HumanTemperature {
   /// The bot's mean loss for each move as a multiple of the player's, as the judge sees them. It is
   /// absent if there was nothing to judge.
   std::optional<double> error_ratio;
+  bool is_too_weak = false;  ///< At no temperature does the bot play as well as the player.
 };
 
 /// Fits human mode's temperature, so that the bot loses as much winning chance with each move as

@@ -58,6 +58,7 @@ class Finishing {
     PersonalReport report = {
         .base = config_.training.initial_weights,
         .best_step = trained.step,
+        .measured_share = share,
         .games = games_.count,
         .held_out_games = std::ssize(held_out_),
         .phases = compare_by_phase(decisions_of(base, held_out_, options_.stop), unseen)};
@@ -78,6 +79,7 @@ class Finishing {
     const HumanTemperature human = fit_human_temperature(unseen, base, options_.stop);
     report.temperature = human.temperature;
     report.error_ratio = human.error_ratio;
+    report.is_too_weak = human.is_too_weak;
 
     if (has_helped) {
       Net further = blend(base_, trained_on_newest(trained), share);

@@ -10,6 +10,8 @@
 #include "tabiya/engine/io/file.h"
 #include "tabiya/leela/checkpoint/folder.h"
 #include "tabiya/leela/config/edit.h"
+#include "tabiya/leela/config/sections.h"
+#include "tabiya/leela/config/text_format.h"
 #include "tabiya/leela/loader/scan.h"
 #include "tabiya/leela/loader/selection.h"
 #include "tabiya/leela/netfile/net_file.h"
@@ -59,6 +61,41 @@ std::string replaced(const std::string& text, const std::string& pattern, const 
 /// Training's pool is the first in a preset's config.
 std::string with_window(const std::string& text, int64_t games) {
   return replaced(text, R"(chunk_pool_size: *\d+)", fmt::format("chunk_pool_size: {}", games));
+}
+
+/// Only a personal run's own folder of games tells which it has trained on. With any other, those
+/// could come to measure it.
+void check_own_games(const Config& config, const fs::path& own, const fs::path& requested,
+                     bool has_trained) {
+  if (has_trained && !DatedGames::in(own)) {
+    throw Error(
+        own.string() + ": the run's games are gone, so it cannot tell which it has trained on",
+        "put that folder back, or train afresh with another --out");
+  }
+  if (resolved_path(own) != requested) {
+    throw Error(fmt::format("{}: belongs to a run on the games in {}, and other games may include "
+                            "those that measure it",
+                            config.source, own.string()),
+                "go on with --data " + shell_word(own) + ", or use another --out");
+  }
+}
+
+/// Adds the plan's stages for the selection games to a config that has none, before its outputs.
+std::string with_selection(std::string text, const PresetPlan& plan) {
+  const schema::RootConfig fresh = stored_config(preset_config(plan).text);
+  schema::RootConfig added;
+  schema::DataLoaderConfig& loader = *added.mutable_data_loader();
+  for (const schema::StageConfig& stage : fresh.data_loader().stage()) {
+    if (stage.name().starts_with(kSelectionAlias)) *loader.add_stage() = stage;
+  }
+  for (const std::string& output : fresh.data_loader().output()) {
+    if (output.starts_with(kSelectionAlias)) loader.add_output(output);
+  }
+  const std::string block = editable_text(canonical_text(added));
+  const size_t start = block.find('\n');
+  const size_t outputs = text.find("\n  output:");
+  if (outputs == std::string::npos) return text;
+  return text.insert(outputs, block, start, block.rfind("\n}") - start);
 }
 
 }  // namespace
@@ -126,7 +163,7 @@ std::optional<std::string> PresetFolder::read() const {
 
 Config PresetFolder::parsed(const std::string& text) const {
   Config config = parse_config(text, file_, overrides_);
-  if (!DatedGames::of(config.loader) || !DatedGames::in(request_.data)) return config;
+  if (!DatedGames::of(config.loader)) return config;
   // --data would also drop the glob that keeps the newest games from training.
   ConfigOverrides overrides = overrides_;
   overrides.data_directory.reset();
@@ -146,6 +183,9 @@ void PresetFolder::check_belongs() const {
                             name, request_.name),
                 "use another --out");
   }
+  if (const std::optional<DatedGames> games =
+          stored_ ? DatedGames::of(config_.loader) : std::nullopt)
+    check_own_games(config_, games->folder, request_.data, last_saved_step() > 0);
   const std::optional<TeacherSpec>& teacher = config_.training.teacher;
   if (request_.teacher && !(teacher && teacher->net == *request_.teacher) &&
       !holds_games_of(request_.data, *request_.teacher)) {
@@ -306,12 +346,17 @@ void PresetFolder::follow_new_games() {
   }
   text_ = replaced(text_, before->held_out_name(), now->held_out_name());
   text_ = replaced(text_, before->selection_name(), now->selection_name());
+  if (now->has_selection && !before->has_selection) {
+    PresetPlan plan = new_plan(config_.loader.batch_size());
+    plan.games = now->count;
+    text_ = with_selection(text_, plan);
+  }
   const int64_t added = now->count - before->count;
   changes_.push_back(
       fmt::format("the run goes on with {} games, and had {}", now->count, before->count));
   if (added > 0 && end_of(config_.training.schedule)) {
     const bool is_finished = last_saved_step() >= last_planned_step();
-    const int64_t window = std::min(3 * added, now->training_count());
+    const int64_t window = std::min(3 * added, now->count);
     PresetPlan plan = new_plan(config_.loader.batch_size());
     fit_to_games(plan, {}, listener_);
     // An unfinished run has yet to learn the games of its present window.

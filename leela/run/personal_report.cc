@@ -40,6 +40,8 @@ std::optional<PersonalReport> PersonalReport::read(const std::filesystem::path& 
                   "use the version of tabiya that wrote it, or a later one");
     }
     auto report = json.get<PersonalReport>();
+    report.measured_share = json.value("measured_share", report.trained_share);
+    report.is_too_weak = json.value("is_too_weak", false);
     if (json.contains("error_ratio")) report.error_ratio = json["error_ratio"].get<double>();
     return report;
   } catch (const nlohmann::json::exception& error) {
@@ -51,6 +53,8 @@ std::optional<PersonalReport> PersonalReport::read(const std::filesystem::path& 
 std::string PersonalReport::json() const {
   nlohmann::json json = *this;
   json["format"] = kFormat;
+  json["measured_share"] = measured_share;
+  json["is_too_weak"] = is_too_weak;
   if (error_ratio) json["error_ratio"] = *error_ratio;
   return json.dump(2) + '\n';
 }

@@ -48,8 +48,10 @@ struct PersonalReport {
   std::string base;  ///< The base net's path.
   int64_t step = 0;  ///< The run's step when this was measured.
   int64_t best_step = 0;
-  double trained_share = 1;  ///< The trained weights' share in their blend with the base net's.
-  int64_t games = 0;         ///< All games, including those that were held out.
+  /// The trained weights' share in the delivered net, which blends them with the base net's.
+  double trained_share = 1;
+  double measured_share = 1;  ///< Their share in the net that `phases` measure.
+  int64_t games = 0;          ///< All games, including those that were held out.
   int64_t held_out_games = 0;
   /// After it was measured, the delivered net has also learned the games that were held out.
   bool learned_held_out = false;
@@ -59,6 +61,7 @@ struct PersonalReport {
   double temperature = 1;  ///< Human mode's, after the opening.
   /// The bot's mean loss for each move as a multiple of the player's, as the base net judges them.
   std::optional<double> error_ratio;
+  bool is_too_weak = false;  ///< At no temperature does the bot play as well as the player.
 
   /// Returns nothing if the folder has no report. Throws an Error if it is damaged or too new.
   static std::optional<PersonalReport> read(const std::filesystem::path& folder);

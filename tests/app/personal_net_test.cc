@@ -1,7 +1,13 @@
 // One command makes a net that plays like a person.
 
+#include <fmt/core.h>
+
+#include <csignal>
+#include <regex>
+
 #include "tabiya/engine/io/file.h"
 #include "tabiya/leela/netfile/net_file.h"
+#include "tabiya/leela/run/personal_report.h"
 #include "tests/app/program.h"
 
 namespace tabiya::app::testing {
@@ -38,6 +44,14 @@ class PersonalNet : public ProgramTest {
                  "it's",  "--batch-size", "8", "--from"} +
            from + Words{"--set", "training.lr_schedule[0].lr[1]=0.02"};
   }
+
+  double chance_of_h3(const char* net) const {
+    const auto policy = json_of({"position", "--net", net})["policy"];
+    for (const auto& move : policy) {
+      if (move["move"] == "h2h3") return move["p"].get<double>();
+    }
+    return -1;
+  }
 };
 
 TEST_F(PersonalNet, IsMeasuredOnTheNewestGamesAndThenLearnsThem) {
@@ -51,13 +65,6 @@ TEST_F(PersonalNet, IsMeasuredOnTheNewestGamesAndThenLearnsThem) {
   EXPECT_EQ(personal["learned_held_out"], true);
   EXPECT_EQ(personal["repertoire"][0]["text"], "1. h3");
   EXPECT_EQ(personal["repertoire"][0]["share"], 0.1);
-  const auto chance_of_h3 = [&](const char* net) {
-    const auto policy = json_of({"position", "--net", net})["policy"];
-    for (const auto& move : policy) {
-      if (move["move"] == "h2h3") return move["p"].get<double>();
-    }
-    return -1.0;
-  };
   EXPECT_GT(chance_of_h3("it's/best.pb.gz"), 2 * chance_of_h3("it's/selected.pb.gz"));
   EXPECT_EQ(leela::load_net(dir / "it's/best.pb.gz").net.human_temperature,
             personal["temperature"].get<float>());
@@ -89,8 +96,91 @@ TEST_F(PersonalNet, OlderGamesNeverPushTrainedOnesIntoTheHeldOutGames) {
   json_of(fit("b.pgn"));
   write_file(dir / "b.pgn", games(0, 70));
   const auto longer = json_of(fit("b.pgn"));
-  // Validation skips the games that the run has trained on.
-  EXPECT_EQ(longer["measured"]["held_out"][0]["positions"], 7 * 3);
+  // Only two games are newer than all that were trained on. Validation would skip trained ones.
+  EXPECT_EQ(longer["personal"]["held_out_games"], 2);
+  EXPECT_EQ(longer["measured"]["held_out"][0]["positions"], 2 * 3);
+}
+
+TEST_F(PersonalNet, AnExtensionLearnsAddedGamesThatAreOlderOrUndated) {
+  const std::string older = games(0, 8, 0);
+  for (const std::string& added : {older, std::regex_replace(older, std::regex("19.."), "????")}) {
+    fs::remove_all(dir / "it's");
+    write_file(dir / "a.pgn", games(8, 72));
+    json_of(fit("a.pgn"));
+    const double before = chance_of_h3("it's/selected.pb.gz");
+    write_file(dir / "a.pgn", added + games(8, 72));
+    const auto longer = json_of(fit("a.pgn"));
+    EXPECT_GT(chance_of_h3(longer["exports"][0].get<std::string>().c_str()), 10 * before);
+  }
+}
+
+TEST_F(PersonalNet, AnUnfinishedExtensionKeepsItsGamesWhenMoreCome) {
+  write_file(dir / "a.pgn", games(0, 40));
+  const Words no_further = {"--steps", json_of(fit("a.pgn"))["step"].dump()};
+  write_file(dir / "a.pgn", games(0, 42));
+  json_of(fit("a.pgn") + no_further);
+  EXPECT_THAT(bytes_of("it's/config.textproto"), HasSubstr("chunk_pool_size: 6 "));
+  write_file(dir / "a.pgn", games(0, 47));
+  json_of(fit("a.pgn") + no_further);
+  EXPECT_THAT(bytes_of("it's/config.textproto"), HasSubstr("chunk_pool_size: 21 "));
+}
+
+TEST_F(PersonalNet, ARunThatBeganWithFewGamesGetsSelectionGamesLater) {
+  write_file(dir / "b.pgn", games(0, 10));
+  EXPECT_FALSE(json_of(fit("b.pgn"))["measured"].contains("selection"));
+  EXPECT_EQ(json_of(fit("a.pgn"))["measured"]["selection"][0]["positions"], 3 * 3);
+}
+
+TEST_F(PersonalNet, GoesOnOnlyWithItsOwnFolderOfGames) {
+  json_of(fit("a.pgn"));
+  write_file(dir / "b.pgn", games(0, 30));
+  json_of({"train", "--from", "nets/1.pb.gz", "--pgn", "b.pgn", "--out", "other", "--steps", "1"});
+  const Words with_data = {"train", "--from", "nets/1.pb.gz", "--out", "it's", "--data"};
+  EXPECT_THAT(refusal(1, with_data + Words{"other/games"}), HasSubstr("go on with --data"));
+  EXPECT_EQ(json_of(with_data + Words{"it's/games"})["steps"], 0);
+
+  // This file has as many games, and its newest ones have been trained on.
+  write_file(dir / "b.pgn",
+             games(0, 30) + std::regex_replace(games(30, 60), std::regex("19"), "18"));
+  fs::remove_all(dir / "it's/games");
+  EXPECT_THAT(refusal(1, fit("b.pgn")), HasSubstr("games are gone"));
+  EXPECT_FALSE(exists("it's/games"));
+  fs::copy(dir / "other/games", dir / "it's/games");
+  EXPECT_THAT(refusal(1, with_data + Words{"it's/games"}),
+              HasSubstr("has 30 games, and the run had 60"));
+}
+
+TEST_F(PersonalNet, AStoppedExtensionDescribesTheNetThatItLeaves) {
+  const auto first = json_of(fit("a.pgn"));
+  leela::PersonalReport stored = leela::PersonalReport::read(dir / "it's").value();
+  stored.temperature = 0.42;
+  write_file(dir / "it's/personal.json", stored.json());
+  const std::string net = bytes_of("it's/best.pb.gz");
+  write_file(dir / "a.pgn", games(0, 72));
+  Process process(dir.path(), fit("a.pgn") + Words{"--steps", "100000000"}, {});
+  process.await("the run goes on with 72 games");
+  process.signal(SIGINT);
+  EXPECT_THAT(process.finish().out,
+              AllOf(HasSubstr(fmt::format("still the net that was finished at step {}, on 60 games",
+                                          first["step"].get<int>())),
+                    HasSubstr("--temp-endgame=0.42"), Not(HasSubstr("The best net is"))));
+  EXPECT_EQ(bytes_of("it's/best.pb.gz"), net);
+}
+
+TEST_F(PersonalNet, TheClosingMessageNamesBothBlendsAndAPlayerOutOfReach) {
+  json_of(fit("a.pgn"));
+  leela::PersonalReport stored = leela::PersonalReport::read(dir / "it's").value();
+  const auto message = [&] {
+    write_file(dir / "it's/personal.json", stored.json());
+    return run(fit("a.pgn")).out;
+  };
+  stored.measured_share = stored.trained_share = 0.8;
+  stored.is_too_weak = false;
+  EXPECT_THAT(message(), AllOf(HasSubstr("blended with 20%"), Not(HasSubstr("cannot reach"))));
+  stored.trained_share = 0.55;
+  stored.is_too_weak = true;
+  EXPECT_THAT(message(), AllOf(HasSubstr("measured with 20%"), HasSubstr("delivered net has 45%"),
+                               HasSubstr("cannot reach the player's level")));
 }
 
 TEST_F(PersonalNet, StartsFromTheNetThatFitsBest) {

@@ -70,6 +70,12 @@ TEST(Comparison, TheIntervalTakesTheGameAsItsUnit) {
   for (Decision& one : after) one = decision(*one.game, one.ply, one.ply % 2 == 0 ? 0.75 : 0.25);
   EXPECT_NEAR(compare_by_phase(before, after)[0].move_match.gain_low,
               0.5 - 2.262 * 0.5 / std::sqrt(108), 1e-3);
+
+  // Two games tell next to nothing, but no gain can be beyond 100 points.
+  const PairedMeans two =
+      compare(std::span(before).first(24), std::span(after).first(24), kAfterOpening)->move_match;
+  EXPECT_EQ(two.gain_low, -1);
+  EXPECT_EQ(two.gain_high, 1);
 }
 
 TEST(HumanTemperature, IsLowerForAPlayerWhoErrsLess) {

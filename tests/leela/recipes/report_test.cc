@@ -93,6 +93,38 @@ TEST_F(Report, AGainIsClaimedOnlyIfItsIntervalExcludesZero) {
   EXPECT_EQ(line["position"]["last"]["san"], "e4");
 }
 
+TEST_F(Report, APersonalNetIsFinishedOnlyWithACurrentMeasurement) {
+  PresetPlan plan = {.name = kFineTuning,
+                     .start = {{"base.pb.gz", StoredRun::open(run).config.model}},
+                     .dated = {{"games", 200, true}},
+                     .data = "games",
+                     .out = run,
+                     .games = 200,
+                     .steps = 300};
+  write_file(run / kPresetConfigName, preset_config_text(plan));
+  write_file(run / "metrics/fine-tuned-held_out-sample/metrics.jsonl",
+             R"({"step":300,"time":1,"loss":3,"is_held_out":1})");
+  const auto expect_unfinished = [&] {
+    EXPECT_EQ(data()["verdict"]["status"], "At step 300");
+    EXPECT_THAT(verdict(), HasSubstr("yet to be blended"));
+    EXPECT_THAT(data()["verdict"]["commands"][0].dump(), HasSubstr("Finish the run"));
+    EXPECT_FALSE(data()["runs"][0].contains("personal"));
+  };
+  expect_unfinished();
+  const auto measure = [&](int64_t step, int64_t games) {
+    const PersonalReport personal = {
+        .step = step, .trained_share = 0, .games = games, .phases = {{.name = "all"}}};
+    write_file(run / kPersonalReportName, personal.json());
+  };
+  measure(200, 200);
+  expect_unfinished();
+  measure(300, 150);
+  expect_unfinished();
+  measure(300, 200);
+  EXPECT_EQ(data()["verdict"]["status"], "Finished at step 300");
+  EXPECT_THAT(verdict(), HasSubstr("it has the base net's weights"));
+}
+
 TEST_F(Report, ALongRunKeepsItsEndsAndItsShapeInFewPoints) {
   constexpr int64_t kSteps = 40'000;
   const std::string padding(500, ' ');  // The file is then so large that it is sampled.
