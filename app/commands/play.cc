@@ -72,7 +72,7 @@ struct Play : Command {
     const std::string page =
         web_page("play.html", {{"name", name},
                                {"file", file->filename().string()},
-                               {"is_human", human || loaded.net.human_temperature.has_value()},
+                               {"is_human", human || loaded.net.human_level.has_value()},
                                {"has_report", stored.has_value()}});
 
     WebServer server;

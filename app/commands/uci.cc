@@ -109,7 +109,7 @@ class Session {
 struct Uci : Command {
   Text net{*this, "--net", "NET",
            "The net (default: the newest .pb.gz beside the program, or in the working folder)"};
-  Switch human{*this, "--human", "Play like the people whom the net imitates, with no search"};
+  Switch human{*this, "--human", "Play like the people whom the net imitates, whatever the clock"};
   OptionFlag settings{*this};
   PrecisionFlag precision{*this, leela::Precision::kAuto};
   MachineFlags machine{*this};

@@ -74,16 +74,22 @@ std::string repertoire_text(const std::vector<leela::RepertoireLine>& lines) {
 std::string level_text(const leela::PersonalReport& report) {
   std::string text =
       fmt::format("\nHuman mode has temperature {:.2f} after the opening", report.temperature);
-  if (!report.error_ratio) return text + ", the default\n";
-  // The ratio would mislead here, since the judge overlooks what a stronger player sees.
-  if (report.is_too_weak) {
-    return text +
-           "\nThe net cannot reach the player's level: with no search, even its likeliest moves "
-           "err more than the player does. A base net for a higher rating comes closer\n";
+  if (report.nodes > 1) {
+    text += fmt::format(", and searches {} nodes, since the net alone errs more than the player",
+                        report.nodes);
+  } else if (!report.error_ratio) {
+    text += ", the default";
+  } else if (!report.is_too_weak) {
+    // For a stronger player the ratio would mislead, since the judge overlooks what they see.
+    text +=
+        fmt::format(", and errs {:.2f} times as much as the player, as the base net judges them",
+                    *report.error_ratio);
   }
-  return text +
-         fmt::format(", and errs {:.2f} times as much as the player, as the base net judges them\n",
-                     *report.error_ratio);
+  if (report.is_too_weak)
+    text +=
+        "\nIt probably cannot reach the player's level. A base net for a higher rating comes "
+        "closer";
+  return text + '\n';
 }
 
 }  // namespace

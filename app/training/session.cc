@@ -10,7 +10,6 @@
 #include "tabiya/app/training/selfplay_session.h"
 #include "tabiya/app/web/report_file.h"
 #include "tabiya/leela/netfile/weights_file.h"
-#include "tabiya/leela/play/human.h"
 #include "tabiya/leela/run/pacer.h"
 #include "tabiya/leela/run/validation.h"
 #include "tabiya/leela/util/command_text.h"
@@ -226,7 +225,8 @@ Report TrainingCommand::run_preset(leela::PresetRequest& request) {
     if (leela::is_safetensors(net)) return report;
     const bool imitates = leela::PgnOrigin::exists_in(request.data);
     const auto finished = !tuned ? std::nullopt : is_personal ? tuned->personal : tuned->earlier;
-    const double temperature = finished ? finished->temperature : leela::kDefaultHumanTemperature;
+    const double temperature = finished ? finished->temperature : leela::HumanLevel().temperature;
+    const int64_t nodes = finished ? finished->nodes : 1;
     // A GUI starts its engine in a folder of its own.
     const std::string weights = shell_word(std::filesystem::absolute(net));
     const std::string command =
@@ -236,7 +236,7 @@ Report TrainingCommand::run_preset(leela::PresetRequest& request) {
     report.text += fmt::format(
         "To play {}, give a chess GUI this engine:\n  {}\nOr lc0{}:\n  {}\n",
         imitates ? "like the games" : "it", ours,
-        imitates ? ", with its search limited to one node (`go nodes 1`)" : "", command);
+        imitates ? fmt::format(", with its search limited by `go nodes {}`", nodes) : "", command);
     report.json.push_back({"uci_command", ours});
     report.json.push_back({"lc0_command", command});
     if (is_personal) {

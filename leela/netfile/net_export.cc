@@ -209,7 +209,10 @@ std::string encode_net(const Net& net) {
   message.mutable_min_version()->set_minor(version[1]);
   message.mutable_min_version()->set_patch(version[2]);
   if (!net.license.empty()) message.set_license(net.license);
-  if (net.human_temperature) message.set_human_temperature(*net.human_temperature);
+  if (net.human_level) {
+    message.set_human_temperature(net.human_level->temperature);
+    message.set_human_nodes(static_cast<uint32_t>(net.human_level->nodes));
+  }
   message.mutable_format()->set_weights_encoding(pblczero::Format::LINEAR16);
   write_format(net.model, *message.mutable_format()->mutable_network_format());
   message.mutable_training_params()->set_training_steps(net.step);

@@ -10,6 +10,7 @@
 
 #include "tabiya/engine/tree/tree.h"
 #include "tabiya/leela/netfile/net_problems.h"
+#include "tabiya/leela/spec/human_level.h"
 #include "tabiya/leela/spec/model_spec.h"
 
 namespace tabiya::leela {
@@ -37,8 +38,8 @@ struct Net {
   std::optional<Lc0Version> min_version;
   std::string license;
   std::optional<NetFigures> figures;  ///< These are written on export, but never read back.
-  /// The temperature at which the net errs as much as the player whom it imitates.
-  std::optional<float> human_temperature;
+  /// The level at which the net errs as much as the player whom it imitates.
+  std::optional<HumanLevel> human_level;
 };
 
 /// The version of the first lc0 that reads a net of this model.

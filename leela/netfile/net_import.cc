@@ -312,8 +312,10 @@ LoadedNet import_net(pblczero::Net message, const std::string& name) {
   net.parameters = read_parameters(message.weights(), net.model, name);
   net.step = message.training_params().training_steps();
   if (const float temperature = message.human_temperature();
-      message.has_human_temperature() && std::isfinite(temperature) && temperature >= 0)
-    net.human_temperature = temperature;
+      message.has_human_temperature() && std::isfinite(temperature) && temperature >= 0) {
+    net.human_level = {temperature,
+                       std::clamp<int64_t>(message.human_nodes(), 1, HumanLevel::kMaxNodes)};
+  }
   const pblczero::EngineVersion& version = message.min_version();
   loaded.min_version = {version.major(), version.minor(), version.patch()};
   loaded.license = message.license();

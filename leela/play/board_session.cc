@@ -57,7 +57,7 @@ BoardSession::BoardSession(const Net& net, std::string name, const EngineOptions
       predictor_(predictor_for(net, options)),
       engine_(predictor_, options),
       key_(options.seed != 0 ? options.seed : std::random_device()()) {
-  options_.human_temperature = net.human_temperature;
+  options_.human_level = net.human_level.value_or(HumanLevel());
 }
 
 json BoardSession::answer(const json& request) {

@@ -21,12 +21,13 @@ constexpr int64_t kDefaultHashMib = 256;
 constexpr int64_t kOverheadMs = 30;
 
 EngineOptions net_options(const std::string& name, const std::vector<OptionSetting>& settings,
-                          const ContestantDefaults& defaults) {
+                          const ContestantDefaults& defaults, HumanLevel human_level = {}) {
   EngineOptions options = {.device = defaults.device,
                            .precision = defaults.precision,
                            .hash_mib = 0,
                            .nodes = defaults.nodes,
-                           .move_overhead_ms = kOverheadMs};
+                           .move_overhead_ms = kOverheadMs,
+                           .human_level = human_level};
   try {
     for (const OptionSetting& setting : settings) set_option(options, setting.name, setting.value);
     if (!options.weights_file.empty() || options.seed != 0 || options.may_ponder)
@@ -35,7 +36,8 @@ EngineOptions net_options(const std::string& name, const std::vector<OptionSetti
                               options.search != SearchOptions() || !options.syzygy_path.empty())) {
       throw Error("playing by value has no search, so it takes no nodes, clock or search option");
     }
-    if (options.is_human || (options.nodes == 0 && !defaults.has_clock)) options.nodes = 1;
+    if (options.is_human) options.nodes = human_level.nodes;
+    if (options.nodes == 0 && !defaults.has_clock) options.nodes = 1;
     const int64_t needed = hash_mib_for(options.nodes);
     if (options.hash_mib == 0) options.hash_mib = std::max(needed, kDefaultHashMib);
     if (options.hash_mib < needed) {
@@ -84,8 +86,8 @@ Contestant Contestant::load(const std::string& player, const std::vector<OptionS
 Contestant Contestant::from_net(const std::string& name, const Net& net,
                                 const std::vector<OptionSetting>& settings,
                                 const ContestantDefaults& defaults) {
-  EngineOptions options = net_options(name, settings, defaults);
-  options.human_temperature = net.human_temperature;
+  EngineOptions options =
+      net_options(name, settings, defaults, net.human_level.value_or(HumanLevel()));
   open_tablebases(options, defaults.on_warning);
   return {.name = name,
           .predictor = predictor_for(net, options),

@@ -62,9 +62,13 @@ void Engine::allocate() {
   const int64_t cache_bytes =
       std::min(options_.cache_entries * EvaluationCache::kBytesPerEntry, bytes / 4);
   search_.emplace(options_.search, bytes - cache_bytes);
-  threads_.emplace(*predictor_, ParallelSearch::Options{.threads = static_cast<int>(threads),
-                                                        .batch_size = static_cast<int>(batch_size),
-                                                        .cache_bytes = cache_bytes});
+  ParallelSearch::Options parallel = {.cache_bytes = cache_bytes};
+  // Human mode takes one leaf at a time, so that its level is the same on every machine.
+  if (!options_.is_human) {
+    parallel.threads = static_cast<int>(threads);
+    parallel.batch_size = static_cast<int>(batch_size);
+  }
+  threads_.emplace(*predictor_, parallel);
 }
 
 void Engine::set_options(const EngineOptions& options) {
@@ -83,10 +87,19 @@ void Engine::new_game() {
 SearchResult Engine::search(const chess::History& game, const SearchLimits& limits,
                             const SearchControl& control, const OnProgress& on_progress) {
   const RandomKey key = game_key_.split(game.plies());
+  std::optional<double> seconds = limits.seconds;
+  if (limits.clock) {
+    const double budget = time_.budget(game.current(), *limits.clock,
+                                       static_cast<double>(options_.move_overhead_ms) / 1000);
+    seconds = std::min(budget, seconds.value_or(budget));
+  }
   if (options_.is_human) {
-    search_->set_options(human_search_options(options_, game.current()));
-    search_->start(game, {.nodes = 1, .moves = limits.moves, .reuses_tree = false, .key = key});
-    return threads_->run(*search_, {}, control, {static_cast<int>(options_.lines), on_progress});
+    const HumanSearch human = human_search(options_, game.current());
+    search_->set_options(human.options);
+    search_->start(game,
+                   {.nodes = human.nodes, .moves = limits.moves, .reuses_tree = false, .key = key});
+    return threads_->run(*search_, {.seconds = seconds, .smart_pruning_factor = 0}, control,
+                         {static_cast<int>(options_.lines), on_progress});
   }
   const int64_t nodes = std::min(limits.nodes.value_or(kMaxSearchNodes),
                                  options_.nodes > 0 ? options_.nodes : kMaxSearchNodes);
@@ -97,16 +110,11 @@ SearchResult Engine::search(const chess::History& game, const SearchLimits& limi
   const bool is_analysis = options_.is_analysing || options_.lines > 1;
   const bool wants_only_a_move = !limits.is_unlimited() && !limits.mate && !is_analysis &&
                                  (limits.moves.empty() || limits.clock.has_value());
-  StopRules rules = {.seconds = limits.seconds,
-                     .depth = limits.depth,
-                     .mate = limits.mate,
-                     .when_decided = wants_only_a_move,
-                     .smart_pruning_factor = is_analysis ? 0 : options_.smart_pruning_factor};
-  if (limits.clock) {
-    const double budget = time_.budget(game.current(), *limits.clock,
-                                       static_cast<double>(options_.move_overhead_ms) / 1000);
-    rules.seconds = std::min(budget, limits.seconds.value_or(budget));
-  }
+  const StopRules rules = {.seconds = seconds,
+                           .depth = limits.depth,
+                           .mate = limits.mate,
+                           .when_decided = wants_only_a_move,
+                           .smart_pruning_factor = is_analysis ? 0 : options_.smart_pruning_factor};
   search_->start(game, {.nodes = nodes, .moves = limits.moves, .key = key});
   SearchResult result =
       threads_->run(*search_, rules, control, {static_cast<int>(options_.lines), on_progress});

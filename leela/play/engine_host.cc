@@ -78,7 +78,7 @@ void EngineHost::load_net() {
   const LoadedNet loaded = load_player(path, /*needs_value=*/true);
   for (const std::string& warning : loaded.warnings) on_message_(warning);
   predictor_ = predictor_for(loaded.net, options_);
-  options_.human_temperature = loaded.net.human_temperature;
+  options_.human_level = loaded.net.human_level.value_or(HumanLevel());
   needs_net_ = false;
   if (options_.weights_file.empty()) on_message_("playing with " + path.string());
 }

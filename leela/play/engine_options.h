@@ -8,6 +8,7 @@
 
 #include "tabiya/leela/infer/predictor.h"
 #include "tabiya/leela/search/options.h"
+#include "tabiya/leela/spec/human_level.h"
 
 namespace tabiya::leela {
 
@@ -15,7 +16,7 @@ inline constexpr int64_t kMaxEngineThreads = 1024;
 /// A node's offsets reach across 128 GiB.
 inline constexpr int64_t kMaxHashMib = 128 << 10;
 
-/// All that can be set on our engine. Each field but `device` and `human_temperature` is one of its
+/// All that can be set on our engine. Each field but `device` and `human_level` is one of its
 /// UCI options.
 struct EngineOptions {
   std::string weights_file;
@@ -37,7 +38,7 @@ struct EngineOptions {
 
   /// Plays as human.h says, whatever the limits and the search options.
   bool is_human = false;
-  std::optional<float> human_temperature;  ///< Whoever loads the net copies its own to here.
+  HumanLevel human_level;  ///< Whoever loads the net copies its own to here.
 
   // These change only what is reported.
   int64_t lines = 1;

@@ -78,9 +78,13 @@ class BatchedPlayer : public Player {
     std::vector<Search*> started;
     for (const Turn& turn : turns) {
       started.push_back(&searches_[turn.seat]);
-      if (options_.is_human)
-        started.back()->set_options(human_search_options(options_, turn.game->current()));
-      started.back()->start(*turn.game, {.nodes = options_.nodes,
+      int64_t nodes = options_.nodes;
+      if (options_.is_human) {
+        const HumanSearch human = human_search(options_, turn.game->current());
+        started.back()->set_options(human.options);
+        nodes = human.nodes;
+      }
+      started.back()->start(*turn.game, {.nodes = nodes,
                                          .reuses_tree = !options_.is_human,
                                          .key = turn.key.split(turn.game->plies())});
     }

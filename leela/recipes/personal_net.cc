@@ -11,7 +11,7 @@
 #include "tabiya/leela/loader/loader.h"
 #include "tabiya/leela/netfile/weights_file.h"
 #include "tabiya/leela/recipes/comparison.h"
-#include "tabiya/leela/recipes/human_temperature.h"
+#include "tabiya/leela/recipes/human_fit.h"
 #include "tabiya/leela/recipes/preset.h"
 
 namespace tabiya::leela {
@@ -76,8 +76,9 @@ class Finishing {
       unseen = std::move(others);
     }
     report.trained_share = share;
-    const HumanTemperature human = fit_human_temperature(unseen, base, options_.stop);
+    const HumanFit human = fit_human_level(unseen, predictor(net), base, options_.stop);
     report.temperature = human.temperature;
+    report.nodes = human.nodes;
     report.error_ratio = human.error_ratio;
     report.is_too_weak = human.is_too_weak;
 
@@ -89,7 +90,7 @@ class Finishing {
           mean_loss(decisions(further, check)) <= mean_loss(decisions(net, check));
       if (report.learned_held_out) net = std::move(further);
     }
-    net.human_temperature = static_cast<float>(human.temperature);
+    net.human_level = {static_cast<float>(human.temperature), human.nodes};
     report.repertoire = repertoire_of(recent_games(), base, predictor(net));
     return {std::move(net), std::move(report)};
   }

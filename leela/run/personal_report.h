@@ -59,9 +59,11 @@ struct PersonalReport {
   std::vector<PhaseResult> phases;  ///< A phase with too few games to measure is left out.
   std::vector<RepertoireLine> repertoire;
   double temperature = 1;  ///< Human mode's, after the opening.
+  int64_t nodes = 1;       ///< Human mode's, after the opening.
   /// The bot's mean loss for each move as a multiple of the player's, as the base net judges them.
+  /// It is absent if the bot searches.
   std::optional<double> error_ratio;
-  bool is_too_weak = false;  ///< At no temperature does the bot play as well as the player.
+  bool is_too_weak = false;  ///< The player is probably beyond what human mode can reach.
 
   /// Returns nothing if the folder has no report. Throws an Error if it is damaged or too new.
   static std::optional<PersonalReport> read(const std::filesystem::path& folder);

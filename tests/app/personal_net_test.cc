@@ -66,7 +66,7 @@ TEST_F(PersonalNet, IsMeasuredOnTheNewestGamesAndThenLearnsThem) {
   EXPECT_EQ(personal["repertoire"][0]["text"], "1. h3");
   EXPECT_EQ(personal["repertoire"][0]["share"], 0.1);
   EXPECT_GT(chance_of_h3("it's/best.pb.gz"), 2 * chance_of_h3("it's/selected.pb.gz"));
-  EXPECT_EQ(leela::load_net(dir / "it's/best.pb.gz").net.human_temperature,
+  EXPECT_EQ(leela::load_net(dir / "it's/best.pb.gz").net.human_level.value().temperature,
             personal["temperature"].get<float>());
   EXPECT_THAT(read_file(dir / "it's/lichess-bot.yml", 1 << 20),
               AllOf(HasSubstr("/it''s/best.pb.gz'\n"), HasSubstr("Human: true")));
@@ -181,6 +181,8 @@ TEST_F(PersonalNet, TheClosingMessageNamesBothBlendsAndAPlayerOutOfReach) {
   stored.is_too_weak = true;
   EXPECT_THAT(message(), AllOf(HasSubstr("measured with 20%"), HasSubstr("delivered net has 45%"),
                                HasSubstr("cannot reach the player's level")));
+  stored.nodes = 16;
+  EXPECT_THAT(message(), AllOf(HasSubstr("searches 16 nodes"), HasSubstr("`go nodes 16`")));
 }
 
 TEST_F(PersonalNet, StartsFromTheNetThatFitsBest) {

@@ -148,7 +148,7 @@ TEST_F(EngineHostTest, TheOptionNodesLimitsEverySearch) {
 
 TEST_F(EngineHostTest, HumanModeVariesTheOpeningAndThenTakesTheNetsTemperature) {
   Net net = testing::fresh_net();
-  net.human_temperature = 0;
+  net.human_level = {.temperature = 0};
   save_net(dir / "cold.pb.gz", net);
   host->set_option("Human", "true");
   host->set_option("Seed", "1");
@@ -171,6 +171,21 @@ TEST_F(EngineHostTest, HumanModeVariesTheOpeningAndThenTakesTheNetsTemperature) 
   EXPECT_GT(different_moves("net.pb.gz", game), 1U);
   const chess::History endgame(chess::parse_fen("4k3/8/8/8/8/8/8/R3K3 w - - 0 1"));
   EXPECT_EQ(different_moves("cold.pb.gz", endgame), 1U);
+}
+
+TEST_F(EngineHostTest, HumanModeSearchesTheNetsNodesAfterTheOpening) {
+  Net net = testing::fresh_net();
+  net.human_level = {.nodes = 12};
+  save_net(dir / "strong.pb.gz", net);
+  host->set_option("Human", "true");
+  host->set_option("WeightsFile", (dir / "strong.pb.gz").string());
+  const chess::History endgame(chess::parse_fen("4k3/8/8/8/8/8/8/R3K3 w - - 0 1"));
+  for (const SearchLimits& limits : {SearchLimits{.nodes = 1}, SearchLimits{.seconds = 1e6}}) {
+    EXPECT_EQ(go({.limits = limits}).get().visits, 1);
+    EXPECT_EQ(go({.limits = limits}, endgame).get().new_visits, 12);
+  }
+  // It does not lose on time for the sake of its nodes.
+  EXPECT_LT(go({.limits = {.seconds = 0}}, endgame).get().visits, 12);
 }
 
 TEST_F(EngineHostTest, ALoneMoveThatIsAskedForIsSearched) {

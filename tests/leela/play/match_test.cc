@@ -33,20 +33,24 @@ std::vector<PlayedGame> games_of(const Contestant& first, const Contestant& seco
   return games;
 }
 
-TEST(Match, AHumanSideSearchesOneNodeWhateverTheLimit) {
+TEST(Match, AHumanSideHasItsNetsLevelWhateverTheLimit) {
   Net net = testing::fresh_net();
-  net.human_temperature = 0.25;
+  net.human_level = {.temperature = 0.25, .nodes = 30};
   const Contestant human = Contestant::from_net("net", net, {{"Human", "true"}}, {.nodes = 50});
-  EXPECT_EQ(human.options.nodes, 1);
-  EXPECT_EQ(human.options.human_temperature, 0.25);
+  EXPECT_EQ(human.options.nodes, 30);
+  EXPECT_EQ(human.options.human_level, net.human_level);
   const std::atomic<bool> stop = false;
   const std::unique_ptr<Player> player = make_player(human, 1, 0, stop);
   const chess::History start;
+  const chess::History can_mate(chess::parse_fen("R3r1k1/5ppp/8/8/8/8/3P1P2/3NK3 w - - 0 40"));
   std::set<std::string> moves;
   for (uint64_t seed = 0; seed < 20; ++seed) {
     Turn turn = {.game = &start, .key = RandomKey(seed)};
     player->choose_moves({&turn, 1});
     moves.insert(chess::to_uci(turn.move));
+    turn.game = &can_mate;
+    player->choose_moves({&turn, 1});
+    EXPECT_EQ(chess::to_uci(turn.move), "a8e8");
   }
   EXPECT_GT(moves.size(), 1U);
 }

@@ -9,7 +9,7 @@
 #include "tabiya/leela/games/pgn/chronology.h"
 #include "tabiya/leela/play/engine.h"
 #include "tabiya/leela/recipes/comparison.h"
-#include "tabiya/leela/recipes/human_temperature.h"
+#include "tabiya/leela/recipes/human_fit.h"
 #include "tests/leela/search/helpers.h"
 #include "tests/leela/util/refusal.h"
 #include "tests/support/temp_dir.h"
@@ -78,7 +78,7 @@ TEST(Comparison, TheIntervalTakesTheGameAsItsUnit) {
   EXPECT_EQ(two.gain_high, 1);
 }
 
-TEST(HumanTemperature, IsLowerForAPlayerWhoErrsLess) {
+TEST(HumanFit, TheTemperatureIsLowerForAPlayerWhoErrsLess) {
   // The rook can mate, or go to a7. The net expects the mate in 70% of the games.
   const chess::Position position = chess::parse_fen("6k1/5ppp/8/8/8/8/8/R3K3 w - - 0 40");
   const chess::Move mate = chess::parse_uci("a1a8", position);
@@ -91,11 +91,36 @@ TEST(HumanTemperature, IsLowerForAPlayerWhoErrsLess) {
       game.history.play(std::ssize(decisions) < misses ? miss : mate);
       decisions.push_back({&game, 0, {.policy = {{mate, 0, 0.7}, {miss, 0, 0.3}}}});
     }
-    return fit_human_temperature(decisions, *judge).temperature;
+    return fit_human_level(decisions, *judge, *judge).temperature;
   };
   // At temperature t the odds of a miss are (3/7)^(1/t). The prior pulls a little towards 0.7.
   EXPECT_NEAR(temperature_for(18), std::log(3.0 / 7) / std::log(18.0 / 182), 0.02);
   EXPECT_GT(temperature_for(60), 0.8);
+}
+
+TEST(HumanFit, OnlyAPlayerBeyondEveryTemperatureGetsASearch) {
+  // Of the three legal moves, one mates. A few nodes find it, and more cannot do better.
+  const chess::Position position = chess::parse_fen("R3r1k1/5ppp/8/8/8/8/3P1P2/3NK3 w - - 0 40");
+  const chess::Move mate = chess::parse_uci("a8e8", position);
+  const chess::Move miss = chess::parse_uci("e1f1", position);
+  const auto net = predictor_for(testing::fresh_net(), {});
+  const auto fit_for = [&](int misses) {
+    RecordedGames games(200, {chess::History(position)});
+    std::vector<Decision> decisions;
+    for (RecordedGame& game : games) {
+      const int64_t i = std::ssize(decisions);
+      game.history.play(i < misses ? miss : mate);
+      const double p = i % 10 == 0 ? 0.4 : 0.7;
+      decisions.push_back({&game, 0, {.policy = {{mate, 0, p}, {miss, 0, 1 - p}}}});
+    }
+    return fit_human_level(decisions, *net, *net);
+  };
+  EXPECT_EQ(fit_for(90).nodes, 1);
+  const HumanFit strong = fit_for(4);
+  EXPECT_GT(strong.nodes, 1);
+  EXPECT_LE(strong.nodes, 16);
+  EXPECT_FALSE(strong.error_ratio);
+  EXPECT_FALSE(strong.is_too_weak);
 }
 
 TEST(PersonalReport, ReadsFormat1AndRefusesALaterOne) {
@@ -114,6 +139,7 @@ TEST(PersonalReport, ReadsFormat1AndRefusesALaterOne) {
   EXPECT_EQ(report.phases.at(0).label(), "From ply 10");
   EXPECT_EQ(report.repertoire.at(0).games, 49);
   EXPECT_EQ(report.error_ratio, 1.02);
+  EXPECT_EQ(report.nodes, 1);
   write_file(dir / kPersonalReportName, R"({"format": 2)" + rest);
   EXPECT_FILE_ERROR(PersonalReport::read(dir.path()), "has format 2");
   write_file(dir / kPersonalReportName, "my notes");
