@@ -95,6 +95,11 @@ std::string level_text(const leela::PersonalReport& report) {
 }  // namespace
 
 Report fine_tuning_report(const Outcome& outcome) {
+  if (outcome.earlier) {
+    return {fmt::format("{} is still the net that was finished at step {}, on {} games\n",
+                        outcome.net.string(), outcome.earlier->step, outcome.earlier->games),
+            {{"best_step", outcome.earlier->best_step}}};
+  }
   const leela::BestNet::MoveMatch& match = outcome.move_match;
   Json json = {{"after", match.best},
                {"last", match.last},
@@ -107,11 +112,6 @@ Report fine_tuning_report(const Outcome& outcome) {
   const bool has_table = personal && !personal->phases.empty() && outcome.best_step > 0;
   report.text =
       (has_table ? phases_text(*personal) : move_match_text(outcome)) + best_step_text(outcome);
-  if (outcome.earlier) {
-    report.text = fmt::format("{} is still the net that was finished at step {}, on {} games\n",
-                              outcome.net.string(), outcome.earlier->step, outcome.earlier->games);
-    report.json = {{"best_step", outcome.earlier->best_step}};
-  }
   if (!personal) return report;
   if (outcome.best_step > 0) report.text += blend_text(*personal);
   if (personal->learned_held_out)

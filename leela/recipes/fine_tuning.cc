@@ -103,13 +103,13 @@ bool FineTuning::is_current(const PersonalReport& report) const {
 
 std::optional<FineTuning::Outcome> FineTuning::deliver(const fs::path& engine, OutputOwner& outputs,
                                                        RunListener& listener) {
-  if (!outcome_ || !games_) return outcome_;
+  const auto unfinished = [&]() -> std::optional<Outcome> {
+    if (!report_ || !describes(*report_, out_ / kBestNetName)) return outcome_;
+    return Outcome{.net = out_ / kBestNetName, .earlier = report_};
+  };
+  // A stop during the first validation leaves no outcome.
+  if (!outcome_ || !games_) return unfinished();
   if (!report_ || !is_current(*report_)) {
-    const auto unfinished = [&] {
-      Outcome outcome = *outcome_;
-      if (report_ && describes(*report_, outcome.net)) outcome.earlier = report_;
-      return outcome;
-    };
     if (summary_.stopped) return unfinished();
     const Net trained = load_weights(out_ / kSelectedNetName, config_.model).net;
     try {
