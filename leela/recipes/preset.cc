@@ -105,7 +105,7 @@ Regularization regularization_of(const PresetPlan& plan, double peak) {
 }
 
 /// The more moves of a player there are, the further a personal net may move from its base. The
-/// numbers are fitted to the figures in docs/fine-tuning.md.
+/// numbers are fitted to the figures in docs/performance.md.
 struct PersonalRecipe {
   double rate = 0;
   double teacher_share = 0;
