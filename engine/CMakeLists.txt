@@ -3,7 +3,7 @@ if(NOT COMMAND tabiya_layer)
 endif()
 include(${PROJECT_SOURCE_DIR}/cmake/EngineDependencies.cmake)
 if(tabiya_missing)
-  message(FATAL_ERROR "Not found: ${tabiya_missing}. On Debian 12, run scripts/setup engine hdf5")
+  message(FATAL_ERROR "Not found: ${tabiya_missing}. With apt, run scripts/setup engine hdf5")
 endif()
 # These two are only headers here.
 find_package(nlohmann_json REQUIRED)
