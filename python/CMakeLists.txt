@@ -1,13 +1,17 @@
 # What the Python package holds besides its sources. pyproject.toml drives this.
 
-find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT})
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
   OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS native/*.cc)
-nanobind_add_module(_native NB_SUPPRESS_WARNINGS ${sources})
-target_compile_options(nanobind-static PRIVATE -w)  # It is not ours to warn about.
+nanobind_add_module(_native STABLE_ABI NB_SUPPRESS_WARNINGS ${sources})
+foreach(library nanobind-static nanobind-static-abi3)
+  if(TARGET ${library})
+    target_compile_options(${library} PRIVATE -w)  # It is not ours to warn about.
+  endif()
+endforeach()
 target_link_libraries(_native PRIVATE tabiya::leela)
 target_include_directories(_native PRIVATE ${PROJECT_SOURCE_DIR})
 target_include_directories(_native SYSTEM PRIVATE ${Python_INCLUDE_DIRS})

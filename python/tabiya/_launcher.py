@@ -2,6 +2,7 @@
 
 import os
 import signal
+import ssl
 import sys
 
 
@@ -11,4 +12,6 @@ def main(name: str | None = None) -> None:
     # Python ignores it, and the program's children would inherit that.
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     os.environ["TABIYA_PYTHON"] = sys.executable
+    # The wheel's libcurl knows only where its builder's distribution keeps the certificates.
+    os.environ.setdefault("SSL_CERT_FILE", ssl.get_default_verify_paths().cafile or "")
     os.execv(program, [name or sys.argv[0], *sys.argv[1:]])
