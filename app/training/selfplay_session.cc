@@ -79,17 +79,25 @@ Report report_of(const leela::SelfPlayFolder& folder, const leela::SelfPlayResul
     return report;
   }
   const std::string& book = folder.state.settings.book;
+  const int64_t nodes = folder.state.settings.nodes;
+  std::string with_search =
+      fmt::format("To measure it with a search:\n  tabiya match {} {} --nodes {} --games 200{}",
+                  shell_word(net), shell_word(folder.net_of(0)), nodes,
+                  book.empty() ? "" : " --book " + shell_word(book));
+  if (const std::optional<leela::Elo>& elo = result.search_elo) {
+    with_search = fmt::format("Elo against the first net, at {} nodes: {}", nodes, elo->text());
+    report.json["search"] = {
+        {"nodes", nodes}, {"elo", elo->value}, {"elo_low", elo->low}, {"elo_high", elo->high}};
+  }
   report.text = fmt::format(
       "{} round {}, after {} games\n"
       "Elo against the first net, with no search: {}\n"
+      "{}\n"
       "To go on, repeat the command{}.\n"
       "Net: {}\n"
-      "To measure it with a search:\n  tabiya match {} {} --nodes 32 --games 200{}\n"
       "To play it, give a chess GUI this engine:\n  tabiya uci --net {}\n",
       result.stopped ? "Stopped after" : "Finished", rounds.size(), games, result.elo.text(),
-      result.has_all_rounds ? " with more --rounds" : "", net, shell_word(net),
-      shell_word(folder.net_of(0)), book.empty() ? "" : " --book " + shell_word(book),
-      shell_word(net));
+      with_search, result.has_all_rounds ? " with more --rounds" : "", net, shell_word(net));
   return report;
 }
 

@@ -72,6 +72,7 @@ class Loop {
       // A record that the state does not cover is cut at the next start, so it is written first.
       log.append(round.step, round.scalars());
       folder_.add(round);
+      new_games_ += round.games.games;
       listener_.round_ended(state_);
       warn_of_trouble();
     }
@@ -81,10 +82,18 @@ class Loop {
  private:
   int64_t number() const { return std::ssize(state_.rounds) + 1; }
   bool is_stopped() const { return options_.stop != nullptr && *options_.stop; }
-  /// It leaves time for the last match.
+  /// It leaves time for the last matches.
   double seconds_left() const {
     return goal_.seconds.value_or(GameOrder().seconds) - watch_.elapsed().count() -
-           seconds_per_match_game_ * static_cast<double>(kLongMatch * match_games());
+           seconds_per_match_game_ * static_cast<double>(kLongMatch * match_games()) -
+           seconds_per_played_game_ * static_cast<double>(search_match_games());
+  }
+  /// The match with a search costs at most a twentieth of the games that this call has played.
+  int64_t search_match_games() const {
+    constexpr int64_t kMinPairs = 20;
+    constexpr int64_t kMaxPairs = 500;
+    const int64_t pairs = new_games_ / 40;
+    return pairs < kMinPairs ? 0 : 2 * std::min(pairs, kMaxPairs);
   }
   /// A round's match has 200 games, or fewer if they would take a twentieth of its time.
   int64_t match_games() const {
@@ -103,6 +112,7 @@ class Loop {
     const int64_t wanted =
         positions_per_round() - std::min(round.surplus, positions_per_round() / 2);
     double length = round.games.games > 0 ? round.games.game_length() : kTypicalPlies;
+    const Stopwatch watch;
     order_ = folder_.order_for(number());
     for (round.games = {}; round.games.positions < wanted; length = round.games.game_length()) {
       const auto missing = static_cast<double>(wanted - round.games.positions);
@@ -112,6 +122,7 @@ class Loop {
       order_.seconds = seconds_left();
       if (!maker_.make(order_, round.games)) return false;
     }
+    seconds_per_played_game_ = watch.elapsed().count() / static_cast<double>(round.games.games);
     round.surplus = round.games.positions - wanted;
     const StageSpec* pool = config_.loader.stage_before<PoolSpec>("");
     folder_.retire_games_before(
@@ -147,31 +158,55 @@ class Loop {
     return false;
   }
 
-  /// Both nets play their policies' first moves. It gives nothing after a stop.
-  std::optional<MatchScore> match(const SelfPlayRound& round, int64_t games, const char* purpose) {
+  /// Plays a round's net against an earlier round's. It gives nothing after a stop.
+  std::optional<MatchScore> match(const SelfPlayRound& round, int64_t opponent, int64_t nodes,
+                                  int64_t games, const char* purpose) {
     if (job_.group != nullptr) job_.group->excuse();
-    const Stopwatch watch;
-    const ContestantDefaults defaults = {.device = options_.device,
-                                         .precision = state_.settings.precision};
+    const ContestantDefaults defaults = {
+        .nodes = nodes, .device = options_.device, .precision = state_.settings.precision};
     const auto player = [&](int64_t step) {
       return Contestant::load(folder_.net_of(step), {}, defaults);
     };
     const RandomKey key = RandomKey(state_.seed).split(purpose).split(round.step);
     const MatchScore score =
-        play_match(player(round.net_step), player(state_.round(round.reference).net_step),
+        play_match(player(round.net_step), player(state_.round(opponent).net_step),
                    {.games = games,
                     .book = maker_.prepare(state_.settings).draw_openings(games / 2, key),
                     .seed = key.bits(),
                     .stop = options_.stop});
-    seconds_per_match_game_ = watch.elapsed().count() / static_cast<double>(games);
     return score.games() == games ? std::optional(score) : std::nullopt;
   }
 
+  std::optional<MatchScore> policy_match(const SelfPlayRound& round, int64_t games,
+                                         const char* purpose) {
+    const Stopwatch watch;
+    const std::optional<MatchScore> score = match(round, round.reference, 1, games, purpose);
+    seconds_per_match_game_ = watch.elapsed().count() / static_cast<double>(games);
+    return score;
+  }
+
+  /// A policy can gain while the net loses with a search, so the policy's Elo is not enough.
+  std::optional<Elo> search_elo() {
+    const int64_t games = search_match_games();
+    if (games == 0 || is_stopped()) return std::nullopt;
+    listener_.notice(fmt::format("playing the first net in {} games with a search", games));
+    const std::optional<MatchScore> score =
+        match(state_.last(), 0, state_.settings.nodes, games, "search");
+    if (!score) return std::nullopt;
+    const Elo elo = Elo().plus(*score);
+    if (elo.high < 0) {
+      listener_.warning(
+          "with a search, the net plays worse than the first net\n"
+          "  fix: use it without a search, or keep the first net");
+    }
+    return elo;
+  }
+
   bool measure(SelfPlayRound& round) {
-    std::optional<MatchScore> score = match(round, match_games(), "round");
+    std::optional<MatchScore> score = policy_match(round, match_games(), "round");
     const bool becomes_reference = score && score->share() > kMaxReferenceScore;
     // All later figures rest on this one, which must not be the lucky match that chose it.
-    if (becomes_reference) score = match(round, kLongMatch * match_games(), "reference");
+    if (becomes_reference) score = policy_match(round, kLongMatch * match_games(), "reference");
     if (!score) return false;
     round.elo = state_.round(round.reference).elo.plus(*score);
     if (becomes_reference) round.reference = number();
@@ -199,9 +234,10 @@ class Loop {
     const SelfPlayRound last = state_.last();
     std::optional<MatchScore> score;
     if (!is_stopped() && last.reference < std::ssize(state_.rounds))
-      score = match(last, kLongMatch * match_games(), "end");
+      score = policy_match(last, kLongMatch * match_games(), "end");
+    const std::optional<Elo> with_search = search_elo();
     return {is_stopped(), score ? state_.round(last.reference).elo.plus(*score) : last.elo,
-            goal_.rounds && number() > *goal_.rounds};
+            with_search, goal_.rounds && number() > *goal_.rounds};
   }
 
   SelfPlayFolder& folder_;
@@ -222,6 +258,8 @@ class Loop {
                    listener_};
   Stopwatch watch_;
   double seconds_per_match_game_ = 0;
+  double seconds_per_played_game_ = 0;
+  int64_t new_games_ = 0;
   bool told_of_collapse_ = false;
   int64_t quiet_until_ = 0;
 };

@@ -75,6 +75,16 @@ TEST_F(SelfPlay, TheLoopReportsEloAndKeepsOnlyItsWindow) {
               bytes_of(result["net"].get<std::string>()));
 }
 
+TEST_F(SelfPlay, ALongCommandEndsWithAMatchWithASearch) {
+  // Each game has one ply, so that a round has over 800.
+  write_file(dir / "book.epd", "8/8/8/3k4/8/8/R7/R3K3 b - - 99 60\n");
+  const Words large = {"--set", "training.schedule.max_uses_per_position=0.3"};
+  const auto result = json_of(loop("run", 1) + large);
+  EXPECT_EQ(result["search"]["nodes"], 4);
+  EXPECT_EQ(result["search"]["elo"], 0);
+  EXPECT_FALSE(json_of(loop("run", 1) + large).contains("search"));
+}
+
 TEST_F(SelfPlay, FromZeroTheFirstNetHasNoOpinion) {
   json_of({"train", "--preset", "tiny", "--selfplay", "--book", "book.epd", "--nodes", "2",
            "--batch-size", "16", "--set", "training.schedule.steps_per_network=2", "--rounds", "1",
