@@ -15,7 +15,10 @@ namespace tabiya::app {
 leela::SelfPlaySettings SelfPlayFlags::over(leela::SelfPlaySettings settings,
                                             const std::optional<std::string>& encoding) const {
   settings.nodes = nodes.value_or(settings.nodes);
-  if (search) settings.gumbel = *search == "gumbel";
+  if (search) {
+    using enum leela::SelfPlaySearch;
+    settings.search = *search == "gumbel" ? kGumbel : *search == "puct" ? kPuct : kReview;
+  }
   if (book || chess960) {
     settings.chess960 = chess960;
     settings.book = book ? leela::path_for_config("--book", *book) : "";

@@ -8,11 +8,12 @@ namespace tabiya::app {
 /// How a net plays itself, for `selfplay` and `train`.
 struct SelfPlayFlags {
   Command& command;
-  Integer nodes{
-      command, "--nodes", integer(1, leela::kMaxSelfPlayNodes),
-      "Visits for each move; 1 draws it from the policy (default: 32, or 1 for a teacher)"};
-  Choice search{command, "--search", choice("KIND", {"gumbel", "puct"}),
-                "gumbel (default), or puct with noise, as lc0's self-play has it"};
+  Integer nodes{command, "--nodes", integer(1, leela::kMaxSelfPlayNodes),
+                "Visits for each move; 1 draws it from the policy (default: 32; 16 for train "
+                "--from; 1 for a teacher)"};
+  Choice search{command, "--search", choice("KIND", {"gumbel", "puct", "review"}),
+                "gumbel (default); puct with noise, as lc0 has it; or review, which searches "
+                "the policy's games afterwards (default for train --from)"};
   Text book{command, "--book", "FILE", "Start games from these openings, in PGN, EPD or FEN lines"};
   Switch chess960{command, "--chess960", "Start games from Chess960's positions", excludes(book)};
   Integer opening_plies{

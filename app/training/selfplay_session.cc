@@ -6,6 +6,7 @@
 #include "tabiya/app/web/report_file.h"
 #include "tabiya/leela/recipes/distillation.h"
 #include "tabiya/leela/recipes/selfplay_loop.h"
+#include "tabiya/leela/util/command_text.h"
 #include "tabiya/leela/util/folders.h"
 #include "tabiya/leela/util/shell.h"
 
@@ -79,11 +80,12 @@ Report report_of(const leela::SelfPlayFolder& folder, const leela::SelfPlayResul
     return report;
   }
   const std::string& book = folder.state.settings.book;
-  const int64_t nodes = folder.state.settings.nodes;
-  std::string with_search =
-      fmt::format("To measure it with a search:\n  tabiya match {} {} --nodes {} --games 200{}",
-                  shell_word(net), shell_word(folder.net_of(0)), nodes,
-                  book.empty() ? "" : " --book " + shell_word(book));
+  const std::string shown = leela::short_path(net);
+  const int64_t nodes = result.search_nodes;
+  std::string with_search = fmt::format(
+      "To measure it with a search:\n  {} match {} {} --nodes {} --games 200{}",
+      leela::program_word(), shell_word(shown), shell_word(leela::short_path(folder.net_of(0))),
+      nodes, book.empty() ? "" : " --book " + shell_word(book));
   if (const std::optional<leela::Elo>& elo = result.search_elo) {
     with_search = fmt::format("Elo against the first net, at {} nodes: {}", nodes, elo->text());
     report.json["search"] = {
@@ -95,9 +97,10 @@ Report report_of(const leela::SelfPlayFolder& folder, const leela::SelfPlayResul
       "{}\n"
       "To go on, repeat the command{}.\n"
       "Net: {}\n"
-      "To play it, give a chess GUI this engine:\n  tabiya uci --net {}\n",
+      "To play it, give a chess GUI this engine:\n  {} uci --net {}\n",
       result.stopped ? "Stopped after" : "Finished", rounds.size(), games, result.elo.text(),
-      with_search, result.has_all_rounds ? " with more --rounds" : "", net, shell_word(net));
+      with_search, result.has_all_rounds ? " with more --rounds" : "", shown,
+      leela::program_word(/*from_any_folder=*/true), shell_word(net));
   return report;
 }
 
@@ -108,12 +111,12 @@ Report train_by_selfplay(TrainingCommand& command, leela::PresetRequest request,
                          bool keeps_games) {
   leela::RunOptions options = command.run_options();
   command.complete(request);
-  leela::SelfPlayFolder folder(request, options.seed, command.outputs());
+  leela::SelfPlayFolder folder(
+      request, options.seed,
+      [&](const auto& settings) { return flags.over(settings, command.config_flags.encoding); },
+      command.outputs());
   const leela::Config& config = folder.config();
   warn(config.warnings);
-  folder.state.settings = flags.over(folder.state.settings, command.config_flags.encoding);
-  if (folder.state.settings.nodes == 1)
-    throw UsageError("--nodes 1 has no search, so the policy would learn only itself", "use 32");
   folder.state.keeps_games = folder.state.keeps_games || keeps_games;
   if (command.machine.given_seed && options.seed != folder.state.seed)
     log(fmt::format("the run keeps the seed that it began with, {}", folder.state.seed));

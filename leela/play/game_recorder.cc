@@ -27,6 +27,7 @@ void set_policy(Record& record, const chess::Position& position, const SearchRes
   const auto move_of = [](SparsePolicy::Entry entry) { return +entry.move; };
   // The search leaves out the legal moves that tablebases rule out.
   const chess::MoveList legal = chess::legal_moves(position);
+  entries.clear();
   entries.reserve(legal.size());
   for (const chess::Move move : legal) entries.push_back({index_of(move), 0});
   std::ranges::sort(entries, {}, move_of);
@@ -51,6 +52,12 @@ const Record& GameRecorder::add(const chess::History& game, const SearchResult& 
     encode_after(records_[records_.size() - 2], game, record);
   }
   record.rule50_count = static_cast<uint8_t>(position.rule50());
+  revise(static_cast<int>(records_.size()) - 1, position, search);
+  return record;
+}
+
+void GameRecorder::revise(int index, const chess::Position& position, const SearchResult& search) {
+  Record& record = records_.at(index);
   set_policy(record, position, search);
   record.visits = static_cast<uint32_t>(search.visits);
   record.root = clamped(search.value);
@@ -61,7 +68,6 @@ const Record& GameRecorder::add(const chess::History& game, const SearchResult& 
       std::ranges::count(search.moves, Proof::kNone, &RootMove::proof) == 0) {
     record.invariance_info |= Record::kProven;
   }
-  return record;
 }
 
 Game GameRecorder::finish(Outcome outcome, InputFormat format) {

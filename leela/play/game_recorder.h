@@ -25,6 +25,11 @@ class GameRecorder {
   /// Adds the search of the game's current position, which follows that of the last call. Its
   /// priors must be at a temperature of 1.
   const Record& add(const chess::History& game, const SearchResult& search);
+  /// Replaces a record's search by another of the same position, with the same played move.
+  void revise(int index, const chess::Position& position, const SearchResult& search);
+  /// Makes a record a placeholder, which training skips.
+  void leave_out(int index) { records_.at(index).invariance_info |= Record::kPlaceholder; }
+  const Game& records() const { return records_; }
   bool is_empty() const { return records_.empty(); }
   /// Returns the records in the net's input format, and is then empty.
   Game finish(Outcome outcome, InputFormat format);

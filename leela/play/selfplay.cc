@@ -11,6 +11,7 @@
 #include "tabiya/leela/play/background.h"
 #include "tabiya/leela/play/engine_options.h"
 #include "tabiya/leela/play/game_recorder.h"
+#include "tabiya/leela/play/review.h"
 #include "tabiya/leela/search/batched_search.h"
 
 namespace tabiya::leela {
@@ -44,10 +45,12 @@ std::vector<Opening> chess960_openings() {
 
 void SelfPlayTally::add(const Game& game, double resign_threshold) {
   ++games;
-  positions += std::ssize(game);
+  plies += std::ssize(game);
   draws += game.front().result.q == 0 ? 1 : 0;
   bool may_call = true;
   for (const Record& record : game) {
+    if (record.is_placeholder()) continue;
+    ++positions;
     policy_kld += std::llround(kMillion * record.policy_kld);
     net_q += std::llround(kMillion * record.orig.q);
     net_q_squares += std::llround(kMillion * record.orig.q * record.orig.q);
@@ -58,7 +61,8 @@ void SelfPlayTally::add(const Game& game, double resign_threshold) {
   }
 }
 
-double SelfPlayTally::game_length() const { return ratio(positions, games); }
+double SelfPlayTally::game_length() const { return ratio(plies, games); }
+double SelfPlayTally::positions_per_game() const { return ratio(positions, games); }
 double SelfPlayTally::draw_share() const { return ratio(draws, games); }
 double SelfPlayTally::mean_policy_kld() const { return ratio(policy_kld, positions) / kMillion; }
 
@@ -81,19 +85,23 @@ class SelfPlay::Table {
                                    .fpu_reduction = 0,
                                    .policy_temperature = 1,
                                    .temperature = 1,
-                                   .noise_epsilon = 0.25F,
-                                   .gumbel = settings().gumbel,
+                                   .noise_epsilon = settings().reviews() ? 0 : 0.25F,
+                                   .gumbel = settings().search == SelfPlaySearch::kGumbel,
                                    .gumbel_noise = true,
                                    .min_value_range = settings().min_value_range,
                                    .twofold_draws = false,
                                    .history_fill = HistoryFill::kNo,
                                    .tablebases = owner.tablebases_};
-    for (; seats > 0; --seats) seats_.emplace_back(options, hash_mib_for(settings().nodes) << 20);
+    if (settings().reviews()) reviewer_.emplace(options, settings().nodes, seats);
+    for (; seats > 0; --seats) seats_.emplace_back(options, hash_mib_for(move_nodes()) << 20);
   }
 
   /// Plays until `next_number` gives no more, or until the stop.
   void play(const std::function<std::optional<int64_t>()>& next_number, const Callbacks& callbacks,
             const std::atomic<bool>& stop) {
+    const auto hand_over = [&](Reviewer::PlayedGame& game) {
+      callbacks.on_game(game.number, game.recorder.finish(game.outcome, format_));
+    };
     while (true) {
       std::vector<Search*> searches;
       for (Seat& seat : seats_) {
@@ -102,19 +110,21 @@ class SelfPlay::Table {
           if (seat.number) begin(seat, key_.split(*seat.number));
         }
         if (!seat.number) continue;
-        const int64_t nodes = is_in_opening(seat) ? 1 : settings().nodes;
-        seat.search.start(seat.game, {.nodes = nodes + (settings().gumbel && nodes > 1 ? 1 : 0),
-                                      .reuses_tree = false,
-                                      .key = seat.key.split(seat.game.plies())});
+        start_search(seat);
         searches.push_back(&seat.search);
       }
+      const bool is_review_due = reviewer_ && (searches.empty() || reviewer_->has_enough());
+      if (is_review_due && !reviewer_->run(runner_, stop, hand_over)) return;
       if (searches.empty() || !runner_.run(searches, {.stops_when_decided = false, .stop = &stop}))
         return;
       for (Seat& seat : seats_) {
-        const std::optional<GameRecorder::Outcome> outcome =
-            seat.number ? move(seat) : std::nullopt;
+        if (!seat.number) continue;
+        const std::optional<GameRecorder::Outcome> outcome = move(seat);
         if (!outcome) continue;
-        callbacks.on_game(*seat.number, seat.recorder.finish(*outcome, format_));
+        Reviewer::PlayedGame game = {*seat.number, seat.key,
+                                     std::exchange(seat.game, chess::History()),
+                                     std::exchange(seat.recorder, {}), *outcome};
+        reviewer_ ? reviewer_->add(std::move(game)) : hand_over(game);
         seat.number.reset();
       }
     }
@@ -135,6 +145,26 @@ class SelfPlay::Table {
   const SelfPlaySettings& settings() const { return owner_.settings_; }
   bool is_in_opening(const Seat& seat) const {
     return settings().book.empty() && seat.game.plies() < settings().opening_plies;
+  }
+
+  int64_t move_nodes() const { return settings().reviews() ? 1 : settings().nodes; }
+
+  void start_search(Seat& seat) const {
+    // Past its opening, a game that is to be reviewed keeps close to the moves that the net would
+    // really play.
+    constexpr int kVariedPlies = 10;
+    constexpr float kLaterTemperature = 0.25F;
+    SearchOptions options = seat.search.options();
+    const int64_t nodes = is_in_opening(seat) ? 1 : move_nodes();
+    const SearchRequest request = {.nodes = nodes + (options.gumbel && nodes > 1 ? 1 : 0),
+                                   .reuses_tree = false,
+                                   .key = seat.key.split(seat.game.plies())};
+    if (reviewer_) {
+      options.temperature =
+          seat.recorder.records().size() < kVariedPlies ? 1 / kReviewSoftening : kLaterTemperature;
+      seat.search.set_options(std::move(options));
+    }
+    seat.search.start(seat.game, request);
   }
 
   void begin(Seat& seat, RandomKey key) const {
@@ -175,10 +205,15 @@ class SelfPlay::Table {
   RandomKey key_;
   BatchedSearch runner_;
   std::deque<Seat> seats_;
+  std::optional<Reviewer> reviewer_;
 };
 
 SelfPlay::SelfPlay(SelfPlaySettings settings, const std::function<void(const std::string&)>& notice)
     : settings_(std::move(settings)) {
+  if (settings_.reviews() && settings_.resign_threshold > 0) {
+    throw Error("--resign needs a search at every move, and a review has none",
+                "remove it, or add --search gumbel");
+  }
   if (settings_.chess960) openings_ = chess960_openings();
   if (!settings_.book.empty()) {
     BookOptions options = {.count = kMaxBookOpenings, .encoding = settings_.encoding};

@@ -19,12 +19,18 @@ namespace tabiya::leela {
 
 inline constexpr int64_t kMaxSelfPlayNodes = 1'000'000;
 
+enum class SelfPlaySearch : uint8_t {
+  kGumbel,
+  kPuct,    ///< With noise.
+  kReview,  ///< The policy plays, and some positions are searched afterwards.
+};
+
 /// With the net and a key, these fix a game.
 struct SelfPlaySettings {
   /// The visits for each move. Gumbel root search spends them after the root's own evaluation. With
   /// 1 there is no search, and moves are drawn from the policy.
   int64_t nodes = 32;
-  bool gumbel = true;  ///< Otherwise the search is PUCT with noise.
+  SelfPlaySearch search = SelfPlaySearch::kGumbel;
   bool chess960 = false;
   std::string book;
   std::string encoding;  ///< The book's.
@@ -37,13 +43,15 @@ struct SelfPlaySettings {
   float min_value_range = 0;  ///< As in SearchOptions.
   Precision precision = Precision::kAuto;
 
+  bool reviews() const { return search == SelfPlaySearch::kReview && nodes > 1; }
   bool operator==(const SelfPlaySettings&) const = default;
 };
 
 /// Sums over games. They are integers, so they do not depend on the order of the games.
 struct SelfPlayTally {
   int64_t games = 0;
-  int64_t positions = 0;
+  int64_t plies = 0;
+  int64_t positions = 0;  ///< Those that are not placeholders.
   int64_t draws = 0;
   /// Games that passed the threshold for resigning and were played out, and those of them that had
   /// another result than the one foreseen.
@@ -58,6 +66,7 @@ struct SelfPlayTally {
 
   // These need at least one game.
   double game_length() const;
+  double positions_per_game() const;
   double draw_share() const;
   double mean_policy_kld() const;
   /// The standard deviation of the net's own values.

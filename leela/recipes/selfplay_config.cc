@@ -9,6 +9,7 @@
 #include "tabiya/leela/config/config.h"
 #include "tabiya/leela/config/edit.h"
 #include "tabiya/leela/model/parameters.h"
+#include "tabiya/leela/play/review.h"
 #include "tabiya/leela/recipes/preset_fit.h"
 #include "tabiya/leela/spec/selector.h"
 
@@ -20,34 +21,58 @@ constexpr int64_t kUsesPerPosition = 2;
 
 /// docs/self-play.md has the measurements behind these.
 struct Recipe {
-  double rate;                ///< The learning rate at the usual batch size.
-  double q_ratio;             ///< The search's share of the value target.
-  double policy_temperature;  ///< Above 1 it softens the policy target.
-  bool mirrors;
+  double rate;     ///< The learning rate at the usual batch size.
+  double q_ratio;  ///< The search's share of the value target.
+  double value_weight = 1;
+  const char* policy_loss;
+  float policy_temperature = 1;  ///< Above 1 it softens the policy target.
+  /// The first net's share in the targets. Without it, each round sharpens a trained policy, and a
+  /// few thousand games spoil its values, so that the net plays worse with a search than it did.
+  const char* teacher;
+  const char* averaging = "period_steps: 16 num_averages: 10";
+  /// A game's positions reach the batches in parts of this size.
+  double sampling_rate = 0.125;
+  int64_t positions_per_thread = 4096;  ///< In a round.
+  bool mirrors = false;
 };
-constexpr Recipe kFromANet = {
-    .rate = 1e-4, .q_ratio = 0.75, .policy_temperature = 1.3, .mirrors = false};
-constexpr Recipe kFromZero = {
-    .rate = 2e-3, .q_ratio = 0.25, .policy_temperature = 1, .mirrors = true};
+constexpr Recipe kFromZero = {.rate = 2e-3,
+                              .q_ratio = 0.25,
+                              .policy_loss = "CROSS_ENTROPY",
+                              .teacher = nullptr,
+                              .mirrors = true};
+constexpr Recipe kFromANet = {.rate = 1e-4,
+                              .q_ratio = 0.75,
+                              .policy_loss = "CROSS_ENTROPY",
+                              .policy_temperature = 1.3F,
+                              .teacher = "policy_share: 0.4 value_share: 0.8"};
+constexpr Recipe kReview = {.rate = 2e-4,
+                            .q_ratio = 1,
+                            .value_weight = 3,
+                            .policy_loss = "REVERSE_KL",
+                            .policy_temperature = kReviewSoftening,
+                            .teacher = "policy_share: 0.15 value_share: 1",
+                            .averaging = "period_steps: 32 num_averages: 10",
+                            .sampling_rate = 1,
+                            .positions_per_thread = 8192};
 
-std::string chain_text(const std::string& share, int64_t batch_size, bool mirrors) {
+std::string chain_text(const std::string& share, int64_t batch_size, double sampling_rate,
+                       bool mirrors) {
   return fmt::format(
       R"(  stage {{ name: "{0}_pool" input: "split.{0}" shuffling_chunk_pool {{ chunk_pool_size: 1000000000 }} }}
-  stage {{ name: "{0}_unpacker" input: "{0}_pool" chunk_unpacker {{ position_sampling_rate: 0.125 }} }}
+  stage {{ name: "{0}_unpacker" input: "{0}_pool" chunk_unpacker {{ position_sampling_rate: {4} }} }}
   stage {{ name: "{0}_sampler" input: "{0}_unpacker" shuffling_frame_sampler {{ reservoir_size_per_thread: {1} }} }}
   stage {{ name: "{0}_batches" input: "{0}_sampler" tensor_generator {{ batch_size: {2}{3} }} }}
 )",
-      share, 8 * batch_size, batch_size, mirrors ? " mirror_files: true" : "");
+      share, 8 * batch_size, batch_size, mirrors ? " mirror_files: true" : "", sampling_rate);
 }
 
 /// Search reads the first head of each kind.
 std::string losses_text(const ModelSpec& model, const Recipe& recipe) {
   std::string text = fmt::format(
-      "    policy {{ head_name: {} weight: 1 illegal_moves: MASK type: CROSS_ENTROPY temperature: "
-      "{} }}\n"
-      "    value {{ head_name: {} weight: 1 q_ratio: {} }}\n",
-      config_literal(model.policy_heads.at(0).name), recipe.policy_temperature,
-      config_literal(model.value_heads.at(0).name), recipe.q_ratio);
+      "    policy {{ head_name: {} weight: 1 illegal_moves: MASK type: {} temperature: {} }}\n"
+      "    value {{ head_name: {} weight: {} q_ratio: {} }}\n",
+      config_literal(model.policy_heads.at(0).name), recipe.policy_loss, recipe.policy_temperature,
+      config_literal(model.value_heads.at(0).name), recipe.value_weight, recipe.q_ratio);
   if (model.movesleft_heads.empty()) return text;
   return text + fmt::format("    movesleft {{ head_name: {} weight: 0.1 }}\n",
                             config_literal(model.movesleft_heads[0].name));
@@ -58,24 +83,20 @@ std::string losses_text(const ModelSpec& model, const Recipe& recipe) {
 std::string selfplay_config_text(const SelfPlayPlan& plan) {
   ModelSpec model = plan.model;
   model.compute_dtype = fastest_dtype(plan.device);
-  const Recipe recipe = plan.starts_from_zero ? kFromZero : kFromANet;
+  const Recipe recipe = plan.starts_from_zero ? kFromZero : plan.reviews ? kReview : kFromANet;
   const bool is_cpu = plan.device == Device{};
   const int64_t batch_size = plan.batch_size.value_or(
       is_cpu ? std::clamp<int64_t>(16 * int64_t{plan.threads} * plan.ranks, kUsualBatch, 4096)
              : 4 * kUsualBatch);
-  // A round has about 32 games for each thread, or 1,000 for each GPU.
+  // A GPU counts as 32 threads.
   const int64_t positions =
-      (is_cpu ? 4096 * std::max<int64_t>(plan.threads, 2) : 131'072) * plan.ranks;
+      recipe.positions_per_thread * (is_cpu ? std::max(plan.threads, 2) : 32) * plan.ranks;
   const double rate = recipe.rate * std::sqrt(static_cast<double>(batch_size) / kUsualBatch);
   const auto path = [&](const char* name) { return config_literal(plan.out / name); };
-  // The search's targets sharpen a trained policy in each round, and a few thousand games spoil its
-  // values. Unless the first net has a share in both, the net plays worse with a search than it
-  // did.
   const std::string teacher =
-      plan.starts_from_zero
+      recipe.teacher == nullptr
           ? ""
-          : fmt::format("  teacher {{ net: {} policy_share: 0.4 value_share: 0.8 }}\n",
-                        path(kFirstNetName));
+          : fmt::format("  teacher {{ net: {} {} }}\n", path(kFirstNetName), recipe.teacher);
   return fmt::format(
       R"(# A self-play run. Edit it as you like: a repeated command reads this file.
 name: "selfplay"
@@ -103,7 +124,7 @@ data_loader {{
   max_grad_norm: 10
   losses {{
 {losses}  }}
-  swa {{ period_steps: 16 num_averages: 10 }}
+  swa {{ {averaging} }}
   checkpoint {{ path: {checkpoints} max_to_keep: 3 }}
 }}
 metrics {{
@@ -114,12 +135,13 @@ metrics {{
 export {{ destination_filename: {nets} export_swa_model: true }}
 )",
       fmt::arg("games", path("games")),
-      fmt::arg("train", chain_text("train", batch_size, recipe.mirrors)),
-      fmt::arg("held_out", chain_text("held_out", batch_size, /*mirrors=*/false)),
+      fmt::arg("train", chain_text("train", batch_size, recipe.sampling_rate, recipe.mirrors)),
+      fmt::arg("held_out",
+               chain_text("held_out", batch_size, recipe.sampling_rate, /*mirrors=*/false)),
       fmt::arg("model", model_config_text(model)),
       fmt::arg("steps", std::max<int64_t>(kUsesPerPosition * positions / batch_size, 1)),
       fmt::arg("uses", kUsesPerPosition), fmt::arg("first", path(kFirstNetName)),
-      fmt::arg("teacher", teacher), fmt::arg("rate", rate),
+      fmt::arg("teacher", teacher), fmt::arg("averaging", recipe.averaging), fmt::arg("rate", rate),
       fmt::arg("losses", losses_text(model, recipe)), fmt::arg("checkpoints", path("checkpoints")),
       fmt::arg("metrics", path("metrics")),
       fmt::arg("nets",

@@ -13,6 +13,7 @@ inline constexpr const char* kFirstNetName = "first.pb.gz";
 struct SelfPlayPlan {
   ModelSpec model;
   bool starts_from_zero = false;
+  bool reviews = false;  ///< As SelfPlaySettings has it.
   std::filesystem::path out;
   Device device;
   int threads = 1;

@@ -33,20 +33,26 @@ bool is_there(const fs::path& path) {
 
 std::string name_of_round(int64_t round) { return fmt::format("{}{:06}", kRoundPrefix, round); }
 
+SelfPlaySettings first_settings(const PresetRequest& request) {
+  if (request.from) return {.nodes = 16, .search = SelfPlaySearch::kReview};
+  // A young net's values differ by noise alone. Stretched in full, they teach the policy that
+  // noise, and the games stop exploring.
+  return {.min_value_range = 0.2F};
+}
+
 }  // namespace
 
 bool has_selfplay_run(const fs::path& out) { return is_there(out / SelfPlayState::kFileName); }
 
-SelfPlayFolder::SelfPlayFolder(const PresetRequest& request, uint64_t seed, OutputOwner& outputs)
+SelfPlayFolder::SelfPlayFolder(const PresetRequest& request, uint64_t seed,
+                               const std::function<SelfPlaySettings(SelfPlaySettings)>& change,
+                               OutputOwner& outputs)
     : outputs_(outputs), path_(path_for_config("--out", request.out)) {
   outputs.lock(request.out);
   const std::string start = request.from ? file_checksum(*request.from) : request.name;
   const std::optional<SelfPlayState> stored = SelfPlayState::read(path_);
-  state = stored.value_or(SelfPlayState{.start = start, .seed = seed});
-  // A young net's values differ by noise alone. Stretched in full, they teach the policy that
-  // noise, and the games stop exploring.
-  constexpr float kMinValueRangeFromZero = 0.2F;
-  if (!stored && !request.from) state.settings.min_value_range = kMinValueRangeFromZero;
+  state = stored.value_or(
+      SelfPlayState{.start = start, .seed = seed, .settings = first_settings(request)});
   if (state.start != start && !(request.from && resolved_path(*request.from) == net_of(0))) {
     throw Error(fmt::format("{}: holds a self-play run that started from another net or preset",
                             request.out.string()),
@@ -57,6 +63,16 @@ SelfPlayFolder::SelfPlayFolder(const PresetRequest& request, uint64_t seed, Outp
     throw Error(request.out.string() + ": holds games or a run that did not come from self-play",
                 "use another --out");
   }
+  state.settings = change(state.settings);
+  if (state.settings.nodes == 1)
+    throw Error("--nodes 1 has no search, so the policy would learn only itself", "use 16 or more");
+  if (stored && stored->settings.reviews() != state.settings.reviews()) {
+    throw Error(request.out.string() + ": the run's losses were chosen for another --search",
+                "remove that flag, or start a run in another folder --from the newest net");
+  }
+  if (!request.from && state.settings.reviews())
+    throw Error("--search review needs a net that plays already",
+                "remove it, or start --from a net");
   plan(request);
   check_config();
 }
@@ -71,8 +87,9 @@ void SelfPlayFolder::plan(const PresetRequest& request) {
             : neutral_net(preset_config({.name = request.name, .data = path_}).model, state.seed);
     if (!is_there(net_of(0))) first_net_ = gzip(encode_net(net));
     if (!is_there(file)) {
-      new_config_ = selfplay_config_text({net.model, !request.from, path_, request.device,
-                                          thread_count(), request.job.ranks(), request.batch_size});
+      new_config_ = selfplay_config_text({net.model, !request.from, state.settings.reviews(), path_,
+                                          request.device, thread_count(), request.job.ranks(),
+                                          request.batch_size});
     }
   }
   if (new_config_.empty()) {

@@ -16,10 +16,13 @@ class SelfPlayFolder {
  public:
   /// Locks the request's folder, and reads its run or plans one. It writes nothing, and throws an
   /// Error if the folder holds another run. Of the request it reads only the net or preset, the
-  /// folder, the overrides and the machine.
-  SelfPlayFolder(const PresetRequest& request, uint64_t seed, OutputOwner& outputs);
+  /// folder, the overrides and the machine. `change` applies the user's wishes to the run's
+  /// settings.
+  SelfPlayFolder(const PresetRequest& request, uint64_t seed,
+                 const std::function<SelfPlaySettings(SelfPlaySettings)>& change,
+                 OutputOwner& outputs);
 
-  /// Writes what a new run lacks, and the state, whose settings may have been changed. If the
+  /// Writes what a new run lacks, and the state. If the
   /// checkpoints have gone back, it forgets the later rounds and sets their games aside.
   void begin(RunListener& listener);
 

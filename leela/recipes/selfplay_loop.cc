@@ -72,7 +72,6 @@ class Loop {
       // A record that the state does not cover is cut at the next start, so it is written first.
       log.append(round.step, round.scalars());
       folder_.add(round);
-      new_games_ += round.games.games;
       listener_.round_ended(state_);
       warn_of_trouble();
     }
@@ -86,14 +85,20 @@ class Loop {
   double seconds_left() const {
     return goal_.seconds.value_or(GameOrder().seconds) - watch_.elapsed().count() -
            seconds_per_match_game_ * static_cast<double>(kLongMatch * match_games()) -
-           seconds_per_played_game_ * static_cast<double>(search_match_games());
+           seconds_per_visit_ * visits_per_search_game() *
+               static_cast<double>(search_match_games());
   }
-  /// The match with a search costs at most a twentieth of the games that this call has played.
+  int64_t search_match_nodes() const { return std::max<int64_t>(state_.settings.nodes, 32); }
+  double visits_per_search_game() const {
+    const double plies = state_.rounds.empty() ? kTypicalPlies : state_.last().games.game_length();
+    return plies * static_cast<double>(search_match_nodes());
+  }
+  /// The match with a search takes at most a tenth of the visits that this call's games took.
   int64_t search_match_games() const {
-    constexpr int64_t kMinPairs = 20;
-    constexpr int64_t kMaxPairs = 500;
-    const int64_t pairs = new_games_ / 40;
-    return pairs < kMinPairs ? 0 : 2 * std::min(pairs, kMaxPairs);
+    constexpr double kMinPairs = 20;
+    constexpr double kMaxPairs = 500;
+    const double pairs = new_visits_ / 20 / visits_per_search_game();
+    return pairs < kMinPairs ? 0 : 2 * static_cast<int64_t>(std::min(pairs, kMaxPairs));
   }
   /// A round's match has 200 games, or fewer if they would take a twentieth of its time.
   int64_t match_games() const {
@@ -111,10 +116,11 @@ class Loop {
     constexpr int64_t kMinGames = 2;
     const int64_t wanted =
         positions_per_round() - std::min(round.surplus, positions_per_round() / 2);
-    double length = round.games.games > 0 ? round.games.game_length() : kTypicalPlies;
+    double length = round.games.games > 0 ? round.games.positions_per_game() : kTypicalPlies;
     const Stopwatch watch;
     order_ = folder_.order_for(number());
-    for (round.games = {}; round.games.positions < wanted; length = round.games.game_length()) {
+    for (round.games = {}; round.games.positions < wanted;
+         length = round.games.positions_per_game()) {
       const auto missing = static_cast<double>(wanted - round.games.positions);
       order_.first = order_.end;
       order_.end +=
@@ -122,13 +128,21 @@ class Loop {
       order_.seconds = seconds_left();
       if (!maker_.make(order_, round.games)) return false;
     }
-    seconds_per_played_game_ = watch.elapsed().count() / static_cast<double>(round.games.games);
+    const auto visits = static_cast<double>(round.games.positions * state_.settings.nodes);
+    seconds_per_visit_ = watch.elapsed().count() / visits;
+    new_visits_ += visits;
     round.surplus = round.games.positions - wanted;
-    const StageSpec* pool = config_.loader.stage_before<PoolSpec>("");
-    folder_.retire_games_before(
-        state_.window_start(round.games, kBaseWindowRounds * positions_per_round(),
-                            pool != nullptr ? std::get<PoolSpec>(pool->kind).window : INT64_MAX));
+    folder_.retire_games_before(window_start(round));
     return true;
+  }
+
+  int64_t window_start(const SelfPlayRound& round) const {
+    // A review's targets are steps from the policy that played, so old ones would pull the net
+    // back.
+    if (state_.settings.reviews()) return number() - 1;
+    const StageSpec* pool = config_.loader.stage_before<PoolSpec>("");
+    return state_.window_start(round.games, kBaseWindowRounds * positions_per_round(),
+                               pool != nullptr ? std::get<PoolSpec>(pool->kind).window : INT64_MAX);
   }
 
   bool train(SelfPlayRound& round) try {
@@ -188,10 +202,10 @@ class Loop {
   /// A policy can gain while the net loses with a search, so the policy's Elo is not enough.
   std::optional<Elo> search_elo() {
     const int64_t games = search_match_games();
-    if (games == 0 || is_stopped()) return std::nullopt;
+    if (games == 0 || state_.rounds.empty() || is_stopped()) return std::nullopt;
     listener_.notice(fmt::format("playing the first net in {} games with a search", games));
     const std::optional<MatchScore> score =
-        match(state_.last(), 0, state_.settings.nodes, games, "search");
+        match(state_.last(), 0, search_match_nodes(), games, "search");
     if (!score) return std::nullopt;
     const Elo elo = Elo().plus(*score);
     if (elo.high < 0) {
@@ -237,7 +251,7 @@ class Loop {
       score = policy_match(last, kLongMatch * match_games(), "end");
     const std::optional<Elo> with_search = search_elo();
     return {is_stopped(), score ? state_.round(last.reference).elo.plus(*score) : last.elo,
-            with_search, goal_.rounds && number() > *goal_.rounds};
+            with_search, search_match_nodes(), goal_.rounds && number() > *goal_.rounds};
   }
 
   SelfPlayFolder& folder_;
@@ -258,8 +272,8 @@ class Loop {
                    listener_};
   Stopwatch watch_;
   double seconds_per_match_game_ = 0;
-  double seconds_per_played_game_ = 0;
-  int64_t new_games_ = 0;
+  double seconds_per_visit_ = 0;
+  double new_visits_ = 0;
   bool told_of_collapse_ = false;
   int64_t quiet_until_ = 0;
 };

@@ -33,8 +33,9 @@ struct SelfPlayResult {
   bool stopped = false;  ///< The stop flag has ended it.
   /// The last net's lead. Unless the run was stopped, it comes from a longer match than a round's.
   Elo elo;
-  /// Its lead when both nets search as many nodes as the run's games do. A short call has none.
+  /// Its lead when both nets search. A short call has none.
   std::optional<Elo> search_elo;
+  int64_t search_nodes = 0;
   bool has_all_rounds = false;  ///< The goal's rounds are done.
 };
 

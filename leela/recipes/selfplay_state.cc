@@ -14,8 +14,8 @@
 namespace tabiya::leela {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Elo, value, low, high);
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SelfPlayTally, games, positions, draws, played_out, wrong_calls,
-                                   policy_kld, net_q, net_q_squares);
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SelfPlayTally, games, plies, positions, draws, played_out,
+                                   wrong_calls, policy_kld, net_q, net_q_squares);
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SelfPlayRound, step, net_step, games, surplus, elo, reference);
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SelfPlayState, start, seed, settings, keeps_games, rounds);
 

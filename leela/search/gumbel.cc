@@ -10,8 +10,6 @@
 namespace tabiya::leela {
 namespace {
 
-constexpr int64_t kMaxCandidates = 16;
-
 /// What a node's search adds to the logits of its moves: their values, rescaled to [0, 1] and
 /// weighted by the visits. An unvisited move counts as a mix of the net's value and the others'.
 /// The largest bonus is shifted to 0, so that exp() cannot overflow.
@@ -84,7 +82,8 @@ Node* choose_by_improved_policy(const Node& parent) {
   return choice;
 }
 
-GumbelRoot::GumbelRoot(const Node& root, int64_t budget, std::optional<RandomKey> noise)
+GumbelRoot::GumbelRoot(const Node& root, int64_t budget, int64_t max_candidates,
+                       std::optional<RandomKey> noise)
     : root_(root), budget_(budget) {
   RandomStream draws(noise.value_or(RandomKey(0)));
   const auto draw = [&] {
@@ -96,7 +95,7 @@ GumbelRoot::GumbelRoot(const Node& root, int64_t budget, std::optional<RandomKey
   }
   std::ranges::stable_sort(candidates_, std::greater(),
                            [](const Candidate& move) { return move.noise + move.logit; });
-  remaining_ = std::min(kMaxCandidates, std::ssize(candidates_));
+  remaining_ = std::min(max_candidates, std::ssize(candidates_));
   rounds_ = std::max<int64_t>(std::bit_width(static_cast<uint64_t>(remaining_ - 1)), 1);
 }
 

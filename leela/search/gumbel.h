@@ -18,7 +18,8 @@ Node* choose_by_improved_policy(const Node& parent);
 class GumbelRoot {
  public:
   /// All the root's children must exist. Without a key there is no noise.
-  GumbelRoot(const Node& root, int64_t budget, std::optional<RandomKey> noise);
+  GumbelRoot(const Node& root, int64_t budget, int64_t max_candidates,
+             std::optional<RandomKey> noise);
 
   /// The move that gets the next visit.
   Node& next();

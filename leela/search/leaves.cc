@@ -36,6 +36,7 @@ void LeafWalker::start(const Search& search) {
   game_ = search.game();
   root_ply_ = game_.plies();
   twofold_draws_ = search.options().twofold_draws;
+  drawing_repetitions_ = search.options().any_repetition_draws ? 1 : 2;
   tablebases_ = search.tablebases();
 }
 
@@ -54,7 +55,7 @@ std::optional<LeafResult> LeafWalker::walk(const Descent& descent) {
   moves_ = chess::legal_moves(position);
   if (depth == 0) return std::nullopt;
   if (moves_.empty()) return LeafResult{position.in_check() ? NodeState::kLost : NodeState::kDrawn};
-  if (game_.repetitions(game_.plies()) >= 2 || position.rule50() >= 100 ||
+  if (game_.repetitions(game_.plies()) >= drawing_repetitions_ || position.rule50() >= 100 ||
       chess::cannot_mate(position.board())) {
     return LeafResult{NodeState::kDrawn};
   }

@@ -28,6 +28,7 @@ class LeafWalker {
   chess::MoveList moves_;
   int root_ply_ = 0;
   bool twofold_draws_ = false;
+  int drawing_repetitions_ = 2;
   const chess::Syzygy* tablebases_ = nullptr;
 };
 

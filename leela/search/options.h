@@ -27,12 +27,15 @@ struct SearchOptions {
 
   /// Uses Gumbel root search in place of PUCT. It ignores all the options above.
   bool gumbel = false;
-  bool gumbel_noise = false;  ///< Self-play draws the noise, and matches do not.
+  bool gumbel_noise = false;       ///< Self-play draws the noise, and matches do not.
+  int64_t gumbel_candidates = 16;  ///< The most moves that it searches at the root.
   /// The target stretches the moves' values to a fixed range, as if they spanned at least this.
   float min_value_range = 0;
 
   /// A position that occurs for the second time within the tree counts as a draw.
   bool twofold_draws = true;
+  /// So does one that occurred first before the root. The tree must then not be reused.
+  bool any_repetition_draws = false;
   HistoryFill history_fill = HistoryFill::kFenOnly;
   std::shared_ptr<const chess::Syzygy> tablebases;
 

@@ -67,7 +67,7 @@ void Search::prepare_root() {
 
   const RandomKey noise = request_.key.split("noise");
   if (options_.gumbel) {
-    gumbel_.emplace(root, request_.nodes - 1,
+    gumbel_.emplace(root, request_.nodes - 1, options_.gumbel_candidates,
                     options_.gumbel_noise ? std::optional(noise) : std::nullopt);
   } else if (options_.noise_epsilon > 0) {
     add_dirichlet_noise(root, options_, noise);

@@ -20,12 +20,15 @@ namespace fs = std::filesystem;
 using Json = nlohmann::json;
 
 NLOHMANN_JSON_SERIALIZE_ENUM(Precision, {{Precision::kAuto, "auto"}, {Precision::kF32, "f32"}});
+NLOHMANN_JSON_SERIALIZE_ENUM(SelfPlaySearch, {{SelfPlaySearch::kGumbel, "gumbel"},
+                                              {SelfPlaySearch::kPuct, "puct"},
+                                              {SelfPlaySearch::kReview, "review"}});
 
 namespace {
 
 void each_setting(auto& settings, const auto& visit) {
   visit("nodes", settings.nodes);
-  visit("gumbel", settings.gumbel);
+  visit("search", settings.search);
   visit("chess960", settings.chess960);
   visit("book", settings.book);
   visit("encoding", settings.encoding);
@@ -112,7 +115,7 @@ std::vector<int64_t> GameMaker::play_share(const GameOrder& order, SelfPlayTally
     const std::lock_guard lock(mutex);
     played.push_back(number);
     tally.add(game, order.settings.resign_threshold);
-    new_positions_ += std::ssize(game);
+    new_positions_ += std::ranges::count(game, false, &Record::is_placeholder);
   };
   const auto goes_on = [&] {
     if (group != nullptr) group->touch();
@@ -181,7 +184,7 @@ void claim_game_folder(const GameOrder& order, OutputOwner& outputs) {
   if (game != names.end()) {
     std::string what = Json::diff(stored, origin)[0].value("path", "/").substr(1);
     for (const auto& [key, words] : {std::pair("nodes", "number of --nodes"),
-                                     {"gumbel", "--search"},
+                                     {"search", "--search"},
                                      {"chess960", "choice of --chess960"},
                                      {"opening_plies", "number of --opening-plies"},
                                      {"syzygy_paths", "choice of --syzygy-paths"},

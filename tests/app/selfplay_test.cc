@@ -65,7 +65,7 @@ TEST_F(SelfPlay, TheLoopReportsEloAndKeepsOnlyItsWindow) {
   EXPECT_FALSE(exists("run/nets/selfplay-00000048.pb.gz"));
   EXPECT_TRUE(exists("run/nets/selfplay-00000064.pb.gz"));
   EXPECT_THAT(bytes_of("run/report.html"), HasSubstr("--selfplay"));
-  EXPECT_THAT(bytes_of("run/config.textproto"), HasSubstr("policy_share: 0.4"));
+  EXPECT_THAT(bytes_of("run/config.textproto"), HasSubstr("REVERSE_KL"));
 
   json_of(loop("all", 12) + Words{"--keep-games"});
   const auto checked = json_of({"data", "check", "all/games", "all/old-games"});
@@ -76,13 +76,27 @@ TEST_F(SelfPlay, TheLoopReportsEloAndKeepsOnlyItsWindow) {
 }
 
 TEST_F(SelfPlay, ALongCommandEndsWithAMatchWithASearch) {
-  // Each game has one ply, so that a round has over 800.
+  // Each game has one ply, so that a round has over 500.
   write_file(dir / "book.epd", "8/8/8/3k4/8/8/R7/R3K3 b - - 99 60\n");
-  const Words large = {"--set", "training.schedule.max_uses_per_position=0.3"};
-  const auto result = json_of(loop("run", 1) + large);
-  EXPECT_EQ(result["search"]["nodes"], 4);
+  Words large = loop("run", 1) + Words{"--set", "training.schedule.max_uses_per_position=0.5"};
+  *(std::ranges::find(large, "--nodes") + 1) = "32";
+  const auto result = json_of(large);
+  EXPECT_EQ(result["search"]["nodes"], 32);
   EXPECT_EQ(result["search"]["elo"], 0);
-  EXPECT_FALSE(json_of(loop("run", 1) + large).contains("search"));
+  EXPECT_FALSE(json_of(large).contains("search"));
+}
+
+TEST_F(SelfPlay, TheSearchChoosesTheLossesAndARunKeepsThem) {
+  json_of(loop("run", 1) + Words{"--search", "gumbel"});
+  EXPECT_THAT(bytes_of("run/config.textproto"), HasSubstr("CROSS_ENTROPY"));
+  EXPECT_THAT(refusal(1, loop("run", 2) + Words{"--search", "review"}),
+              HasSubstr("another --search"));
+  EXPECT_THAT(refusal(1, {"train", "--preset", "tiny", "--selfplay", "--search", "review", "--out",
+                          "zero"}),
+              HasSubstr("needs a net that plays"));
+  json_of(play + Words{"--games", "3", "--output", "a", "--search", "review"});
+  EXPECT_EQ(json_of({"data", "check", "a"})["games"], 3);
+  json_of({"data", "rescore", "a", "--output", "rescored"});
 }
 
 TEST_F(SelfPlay, FromZeroTheFirstNetHasNoOpinion) {

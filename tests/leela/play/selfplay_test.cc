@@ -10,6 +10,7 @@
 #include "tabiya/engine/io/file.h"
 #include "tabiya/leela/games/result_check.h"
 #include "tabiya/leela/play/game_recorder.h"
+#include "tabiya/leela/play/review.h"
 #include "tabiya/leela/records/policy_index.h"
 #include "tabiya/leela/records/replay.h"
 #include "tests/leela/search/helpers.h"
@@ -58,7 +59,7 @@ void expect_sound(Game game, uint32_t visits) {
       sum += record.policy.at(policy_index(move, position.to_move(), transform_of(record)));
     ASSERT_NEAR(sum, 1, 1e-3);
     ASSERT_EQ(record.policy.entries.size(), chess::legal_moves(position).size());
-    ASSERT_EQ(record.visits, visits);
+    ASSERT_EQ(record.visits, record.is_placeholder() ? 1 : visits);
     ASSERT_GT(record.policy_kld, 0);
     ASSERT_NEAR(record.result.m, game.back().best.m + (std::ssize(game) - 1 - ply), 1e-2);
     if (ply + 1 == std::ssize(game)) break;
@@ -70,7 +71,8 @@ void expect_sound(Game game, uint32_t visits) {
 
 TEST_F(SelfPlayTest, BothSearchesWriteSoundGamesInTheNetsFormat) {
   for (const auto& [number, game] : play({.nodes = 4})) expect_sound(game, 5);
-  for (const auto& [number, game] : play({.nodes = 4, .gumbel = false})) expect_sound(game, 4);
+  for (const auto& [number, game] : play({.nodes = 4, .search = SelfPlaySearch::kPuct}))
+    expect_sound(game, 4);
   net.model.input_format = 5;
   for (const auto& [number, game] : play({.nodes = 1, .chess960 = true})) {
     expect_sound(game, 1);
@@ -82,6 +84,42 @@ TEST_F(SelfPlayTest, AGameDoesNotDependOnTheOthersThatArePlayed) {
   const Games all = play({.nodes = 3}, {0, 1, 2, 3, 4});
   EXPECT_TRUE(serialize_game(play({.nodes = 3}, {3}).at(3)) == serialize_game(all.at(3)));
   EXPECT_FALSE(serialize_game(all.at(2)) == serialize_game(all.at(3)));
+}
+
+TEST_F(SelfPlayTest, AReviewSearchesSomeOfThePolicysPositions) {
+  const SelfPlaySettings settings = {
+      .nodes = 8, .search = SelfPlaySearch::kReview, .opening_plies = 3};
+  const Games games = play(settings);
+  SelfPlayTally tally;
+  for (const auto& [number, game] : games) {
+    expect_sound(game, 9);
+    tally.add(game, 0);
+  }
+  EXPECT_GE(tally.positions, tally.games);
+  EXPECT_LT(tally.positions, tally.plies);
+  EXPECT_TRUE(serialize_game(play(settings, {1}).at(1)) == serialize_game(games.at(1)));
+  EXPECT_THROW(SelfPlay({.search = SelfPlaySearch::kReview, .resign_threshold = 0.1}, {}), Error);
+}
+
+TEST_F(SelfPlayTest, AReviewTakesAnyRepetitionForADraw) {
+  // The net is sure that the mover wins, so Black does best to bring back the first position.
+  net.parameters.at("value_heads/winner/wdl/bias") = Tensor::from<float>({50, 0, 0}, {3});
+  const std::string pgn = book("[FEN \"k7/8/1K6/8/8/8/8/7R w - - 0 1\"]\n\n1. Rh7 Kb8 2. Rh1 *\n");
+  const SelfPlay selfplay({.book = pgn}, {});
+  Reviewer::PlayedGame game = {.moves = selfplay.draw_openings(1, RandomKey(1)).at(0).game()};
+  const Predictor predictor(net.model, net.parameters);
+  BatchedSearch runner(predictor, 1);
+  Search search({}, 1 << 20);
+  search.start(game.moves, {.nodes = 1});
+  runner.run(std::array{&search}, {});
+  game.recorder.add(game.moves, search.result());
+  game.moves.play(search.best_move());
+  Reviewer reviewer({}, 2, 1);
+  reviewer.add(std::move(game));
+  Record record;
+  reviewer.run(runner, false, [&](auto& reviewed) { record = reviewed.recorder.records().at(0); });
+  EXPECT_EQ(record.visits, 3);
+  EXPECT_EQ(record.best.d, 1);
 }
 
 TEST_F(SelfPlayTest, AMateIsProvenAndIsTheWholeTarget) {
