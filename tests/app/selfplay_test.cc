@@ -110,7 +110,8 @@ TEST_F(SelfPlay, FromZeroTheFirstNetHasNoOpinion) {
 }
 
 TEST_F(SelfPlay, ARunThatHasGoneBackPlaysItsRoundsAgain) {
-  json_of(loop("run", 4));
+  // With this search, the window still holds the first rounds' games.
+  json_of(loop("run", 4) + Words{"--search", "gumbel"});
   const auto before = products_of(dir / "run");
   json_of({"train", "--config", "run/config.textproto", "--from-step", "32", "--until", "32"});
   EXPECT_THAT(run(loop("run", 4)).err, HasSubstr("the checkpoints end with round 2"));
