@@ -80,7 +80,6 @@ TeacherSpec read_teacher(const schema::TeacherConfig& config, const Field& at) {
     teacher.opening_policy_share =
         read_share(config.opening_policy_share(), at / "opening_policy_share");
   }
-  teacher.mixes_logits = config.mix_logits();
   return teacher;
 }
 

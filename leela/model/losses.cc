@@ -107,8 +107,10 @@ Tensor optimism(const OptimisticSpec& spec, const Outputs& outputs, const Batch&
 }
 
 Tensor reverse_kl(const HeadLossSpec& term, const Tensor& logits, const PolicyTarget& policy) {
+  constexpr double kMinTarget = 1e-30;
   const Tensor own = where(policy.legal, logits, kNever);
-  const Tensor target = log_softmax(policy_logits(policy.stored) / double{term.temperature});
+  const Tensor softened = log(maximum(policy.stored, kMinTarget)) / double{term.temperature};
+  const Tensor target = log_softmax(where(policy.legal, softened, kNever));
   return sum(softmax(own) * where(policy.legal, log_softmax(own) - target, 0), 1);
 }
 
@@ -181,11 +183,6 @@ Loss categorical_loss(const HeadLossSpec& term, const Outputs& outputs, const Ba
 }
 
 }  // namespace
-
-Tensor policy_logits(const Tensor& probabilities) {
-  constexpr double kMinProbability = 1e-30;
-  return where(less_equal(0, probabilities), log(maximum(probabilities, kMinProbability)), kNever);
-}
 
 PositionLosses position_losses(const std::vector<HeadLossSpec>& terms, const Outputs& outputs,
                                const Batch& batch) {

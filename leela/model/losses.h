@@ -16,9 +16,6 @@ struct PositionLosses {
   Dict<Tensor> known;
 };
 
-/// Returns the logarithms of a batch's policy targets. They are -inf for illegal moves alone.
-Tensor policy_logits(const Tensor& probabilities);
-
 PositionLosses position_losses(const std::vector<HeadLossSpec>& terms, const Outputs& outputs,
                                const Batch& batch);
 

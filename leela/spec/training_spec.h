@@ -105,7 +105,6 @@ struct TeacherSpec {
   float policy_share = 1;
   float value_share = 1;
   std::optional<float> opening_policy_share;
-  bool mixes_logits = false;
 
   bool teaches_policy() const { return policy_share > 0 || opening_policy_share > 0; }
 };

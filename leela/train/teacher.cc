@@ -12,7 +12,6 @@
 #include "tabiya/engine/ops/layout.h"
 #include "tabiya/engine/ops/reduce.h"
 #include "tabiya/engine/ops/softmax.h"
-#include "tabiya/leela/model/losses.h"
 
 namespace tabiya::leela {
 namespace {
@@ -89,17 +88,13 @@ Batch Teacher::teach(const Batch& batch) const {
 Tensor Teacher::taught_policy(const Batch& batch, const Tensor& logits) const {
   const Tensor stored = batch.probabilities();
   const Tensor legal = less_equal(0, stored);
-  const Tensor own = reads_twins_ ? renumbered(logits, *batch.twin) : logits;
-  const auto mix = [&](const Tensor& from, const Tensor& to) {
-    if (!spec_.opening_policy_share) return from + spec_.policy_share * (to - from);
-    const float first = *spec_.opening_policy_share;
-    return from + (first + (spec_.policy_share - first) * share_past_opening(batch)) * (to - from);
-  };
-  const auto over_legal = [&](const Tensor& x) { return softmax(where(legal, x, kNever)); };
-  return where(legal,
-               spec_.mixes_logits ? over_legal(mix(policy_logits(stored), own))
-                                  : mix(stored, over_legal(own)),
-               stored);
+  const Tensor own =
+      softmax(where(legal, reads_twins_ ? renumbered(logits, *batch.twin) : logits, kNever));
+  if (!spec_.opening_policy_share)
+    return where(legal, stored + spec_.policy_share * (own - stored), stored);
+  const float first = *spec_.opening_policy_share;
+  const Tensor share = first + (spec_.policy_share - first) * share_past_opening(batch);
+  return where(legal, stored + share * (own - stored), stored);
 }
 
 Tensor Teacher::taught_values(const Batch& batch, const Prediction& outputs) const {

@@ -138,25 +138,6 @@ std::vector<double> legal_shares(const Batch& batch, const std::function<double(
   return shares;
 }
 
-TEST(Teacher, MixesLogitsGeometrically) {
-  const tabiya::testing::TempDir dir;
-  const ModelSpec model = older_config(kSmallTower).model;
-  save_net(dir / "teacher.pb", {model, initial_parameters(model, 2)});
-  const Batch batch = synthetic_batch(1, 1);
-  const auto taught = [&](float share, bool mixes_logits) {
-    const Teacher teacher({dir / "teacher.pb", share, 0, std::nullopt, mixes_logits}, model, {});
-    return teacher.teach(batch).probabilities().to_vector<float>();
-  };
-  const std::vector<float> stored = batch.probabilities().to_vector<float>();
-  const std::vector<float> own = taught(1, false);
-  const std::vector<double> expected = legal_shares(
-      batch, [&](int move) { return 0.75 * std::log(stored[move]) + 0.25 * std::log(own[move]); });
-  std::vector<float> mixed = taught(0.25F, true);
-  std::erase_if(mixed, [](float share) { return share < 0; });
-  ASSERT_EQ(mixed.size(), expected.size());
-  for (size_t i = 0; i < mixed.size(); ++i) EXPECT_NEAR(mixed[i], expected[i], 1e-5);
-}
-
 TEST(Losses, ReverseKlIsThePolicysDivergenceFromTheSoftenedTarget) {
   const Config config = older_config(kSmallTower, {"training.losses.policy[0].type=REVERSE_KL",
                                                    "training.losses.policy[0].illegal_moves=MASK",
