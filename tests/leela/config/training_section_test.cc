@@ -31,12 +31,13 @@ TEST(ConfigTraining, ReadsEveryField) {
   using enum ValueType;
   EXPECT_THAT(
       training.losses.heads,
-      ElementsAre(FieldsAre(kPolicy, "policy/p", "vanilla", 2, _, false, false, 0, true, true, 1,
-                            Optional(FieldsAre("winner", kShortTerm, 2, 1, 3, false)), false),
-                  FieldsAre(kValueError, "value_error/winner", "winner", 0, kBest, true, _, _, _, _,
-                            _, _, _),
-                  FieldsAre(kValueCategorical, "value_categorical/winner", "winner", 0, kRoot,
-                            false, _, _, _, _, _, _, _)));
+      ElementsAre(
+          FieldsAre(kPolicy, "policy/p", "vanilla", 2, _, false, false, 0, true, true, false, 1,
+                    Optional(FieldsAre("winner", kShortTerm, 2, 1, 3, false)), false),
+          FieldsAre(kValueError, "value_error/winner", "winner", 0, kBest, true, _, _, _, _, _, _,
+                    _, _),
+          FieldsAre(kValueCategorical, "value_categorical/winner", "winner", 0, kRoot, false, _, _,
+                    _, _, _, _, _, _)));
   EXPECT_THAT(training.losses.l2,
               ElementsAre(FieldsAre("regularization/l2", 0.5F, FieldsAre(IsEmpty(), true))));
 }
