@@ -192,11 +192,11 @@ TEST_F(RanksOfSelfPlay, AllPlayAndAJobGoesOnToTheSameBytes) {
   const Words command = short_selfplay(dir.path()) + Words{"--threads", "1"};
   job_json(2, command + Words{"--out", "whole", "--rounds", "3"});
   job_json(2, command + Words{"--out", "parts", "--rounds", "1"});
-  job_json(2, command + Words{"--out", "parts", "--rounds", "3"});
-  EXPECT_TRUE(products_of(dir / "whole") == products_of(dir / "parts"));
   json_of(command + Words{"--out", "alone", "--rounds", "1"});
   const std::string others_game = "games/round-000001/game-000001-000002.gz";
-  EXPECT_TRUE(bytes_of("whole/" + others_game) == bytes_of("alone/" + others_game));
+  EXPECT_TRUE(bytes_of("parts/" + others_game) == bytes_of("alone/" + others_game));
+  job_json(2, command + Words{"--out", "parts", "--rounds", "3"});
+  EXPECT_TRUE(products_of(dir / "whole") == products_of(dir / "parts"));
 }
 
 }  // namespace
