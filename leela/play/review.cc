@@ -53,21 +53,19 @@ void set_review_targets(SearchResult& search, float step) {
   const auto value_of = [](const RootMove& move) {
     return move.value.q + (move.proof == Proof::kWin && move.mate ? kMateBonus : 0);
   };
-  const auto sharp_prior = [](const RootMove& move) {
-    return std::pow(move.prior, kReviewSoftening);
-  };
   float visited_prior = 0;
   float weighted_value = 0;
-  for (const RootMove& move : search.moves) {
+  for (RootMove& move : search.moves) {
+    move.target = std::pow(move.prior, kReviewSoftening);
     if (move.visits == 0) continue;
-    visited_prior += sharp_prior(move);
-    weighted_value += sharp_prior(move) * value_of(move);
+    visited_prior += move.target;
+    weighted_value += move.target * value_of(move);
   }
   float total = 0;
   for (RootMove& move : search.moves) {
     const float advantage = move.visits > 0 ? value_of(move) - weighted_value / visited_prior : 0;
-    total += move.target =
-        sharp_prior(move) * std::exp(std::clamp(step * advantage, -kMaxShift, kMaxShift));
+    move.target *= std::exp(std::clamp(step * advantage, -kMaxShift, kMaxShift));
+    total += move.target;
   }
   for (RootMove& move : search.moves) move.target /= total;
 }

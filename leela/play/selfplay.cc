@@ -154,17 +154,17 @@ class SelfPlay::Table {
     // really play.
     constexpr int kVariedPlies = 10;
     constexpr float kLaterTemperature = 0.25F;
-    SearchOptions options = seat.search.options();
-    const int64_t nodes = is_in_opening(seat) ? 1 : move_nodes();
-    const SearchRequest request = {.nodes = nodes + (options.gumbel && nodes > 1 ? 1 : 0),
-                                   .reuses_tree = false,
-                                   .key = seat.key.split(seat.game.plies())};
     if (reviewer_) {
+      SearchOptions options = seat.search.options();
       options.temperature =
           seat.recorder.records().size() < kVariedPlies ? 1 / kReviewSoftening : kLaterTemperature;
       seat.search.set_options(std::move(options));
     }
-    seat.search.start(seat.game, request);
+    const int64_t nodes = is_in_opening(seat) ? 1 : move_nodes();
+    const bool adds_root = seat.search.options().gumbel && nodes > 1;
+    seat.search.start(seat.game, {.nodes = nodes + (adds_root ? 1 : 0),
+                                  .reuses_tree = false,
+                                  .key = seat.key.split(seat.game.plies())});
   }
 
   void begin(Seat& seat, RandomKey key) const {
