@@ -64,10 +64,11 @@ struct Layer {
     Backend& backend = backend_of(cotangent);
     const Tensor dy = views::rows(cotangent);
     const Tensor scaled_dy = derivative.defined() ? views::empty_like(dy) : Tensor();
-    if (derivative.defined() || sink.wants(kBias)) {
+    const auto sum_rows = [&] {
       backend.run(
           kernel::BiasBackward{dy, derivative, scaled_dy, sink.destination(kBias), recomputed});
-    }
+    };
+    if (derivative.defined()) sum_rows();
     const Tensor& dz = derivative.defined() ? scaled_dy : dy;
     if (const Destination dkernel = sink.destination(kKernel)) {
       backend.run(kernel::Matmul{.a = views::transpose(transposed ? dz : input),
@@ -75,6 +76,8 @@ struct Layer {
                                  .out = dkernel,
                                  .sparse_a = sparse});
     }
+    // The matmul hides the wait for dy, and leaves it in the cache.
+    if (!derivative.defined() && sink.wants(kBias)) sum_rows();
     return dz;
   }
 };

@@ -104,7 +104,6 @@ Tensor gate(const Tensor& x, const Tensor& factor, const Tensor& offset) {
   require_images("gate", x);
   require_weight("gate", "factor", factor, x.shape().without(0), x);
   require_weight("gate", "offset", offset, factor.shape(), x);
-  if (!backend_of(x).fuses()) return x * cast(factor, x.dtype()) + cast(offset, x.dtype());
   // The batch is taken as one image, with a pixel for each entry.
   const Shape image = {1, x.dim(0), factor.size()};
   const auto row = [&](const Tensor& weight) {
@@ -120,11 +119,15 @@ Tensor gate(const Tensor& x, const Tensor& factor, const Tensor& offset) {
       [input = forward.a, scale = forward.a_scale](const Tensor& cotangent, GradientSink& sink) {
         const Tensor dy = views::reshape(cotangent, input.shape());
         const auto [dx, mode] = sink.destination(kX);
-        const auto [doffset, dfactor] =
-            pixel_sums({.x = input,
-                        .dy = dy,
-                        .scale = scale,
-                        .scaled = {views::reshape(dx, dy.shape()), mode}});
+        const Destination scaled = {views::reshape(dx, dy.shape()), mode};
+        kernel::PixelSums sums{.x = input, .dy = dy};
+        if (backend_of(dy).fuses()) {
+          sums.scale = scale;
+          sums.scaled = scaled;
+        } else if (scaled) {
+          backend_of(dy).run(kernel::ScaleChannels{.a = dy, .a_scale = scale, .y = scaled});
+        }
+        const auto [doffset, dfactor] = pixel_sums(sums);
         sink.add(kScale, views::reshape(dfactor, cotangent.shape().without(0)));
         sink.add(kShift, views::reshape(doffset, cotangent.shape().without(0)));
       });

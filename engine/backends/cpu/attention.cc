@@ -17,8 +17,10 @@ Tile columns_of(const Tensor& x, int64_t index) {
   const int64_t tokens = x.dim(1);
   const int64_t heads = x.dim(2);
   const int64_t depth = x.dim(3);
-  const int64_t first = (index / heads * tokens * heads + index % heads) * depth;
-  return {(run_of(x) + first).data, x.dtype(), tokens, depth, heads * depth};
+  // The stride of an axis of one entry can be anything.
+  const int64_t stride = x.is_contiguous() ? heads * depth : x.strides()[1];
+  const int64_t first = index / heads * tokens * stride + index % heads * depth;
+  return {(run_of(x) + first).data, x.dtype(), tokens, depth, stride};
 }
 
 /// Head `index` of a [batch, heads, queries, keys] tensor.

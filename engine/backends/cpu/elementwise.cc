@@ -59,6 +59,35 @@ void for_each_run(std::initializer_list<const Tensor*> tensors,
   });
 }
 
+/// Copies or adds an f32 matrix whose rows are too short to repay a call each, such as a few
+/// columns of a wider one. Without an x, it writes `value`. Returns false for any other tensors.
+bool write_short_rows(const Tensor& x, float value, const Tensor& out, Write mode) {
+  constexpr int64_t kMaxColumns = 128;
+  const Tensor& source = x.defined() ? x : out;
+  if (out.dtype() != DType::kF32 || source.dtype() != DType::kF32 || out.size() == 0) return false;
+  const Axes<2> merged({&source, &out}, out.rank());
+  const auto columns = merged.axes[0], rows = merged.axes[1];
+  if (columns.size > kMaxColumns || columns.size * rows.size != out.size() ||
+      columns.strides[0] != 1 || columns.strides[1] != 1) {
+    return false;
+  }
+  const float* const first = x.defined() ? elements<float>(x) : nullptr;
+  float* const result = elements<float>(out);
+  parallel_for(rows.size, kElementGrain / columns.size, [=](int64_t begin, int64_t end) {
+    for (int64_t row = begin; row < end; ++row) {
+      float* const to = result + row * rows.strides[1];
+      if (first == nullptr) {
+        std::fill_n(to, columns.size, value);
+        continue;
+      }
+      const float* const from = first + row * rows.strides[0];
+      for (int64_t i = 0; i < columns.size; ++i)
+        to[i] = mode == Write::kAdd ? to[i] + from[i] : from[i];
+    }
+  });
+  return true;
+}
+
 /// Whether the vector routines can take these runs as they are.
 bool are_plain(std::initializer_list<Run> runs) {
   return std::ranges::all_of(runs, [](const Run& run) {
@@ -135,6 +164,7 @@ void apply(kernel::Binary::Op op, const T* a, const T* b, int64_t count, T* out)
 }  // namespace
 
 void CpuBackend::execute(const kernel::Fill& args) {
+  if (write_short_rows({}, static_cast<float>(args.value), args.out, Write::kOverwrite)) return;
   double value = args.value;
   const Run source{reinterpret_cast<std::byte*>(&value), DType::kF64, 0};
   with_common_type(
@@ -146,6 +176,7 @@ void CpuBackend::execute(const kernel::Fill& args) {
 }
 
 void CpuBackend::execute(const kernel::Copy& args) {
+  if (write_short_rows(args.x, 0, args.out.tensor, args.out.mode)) return;
   with_common_type({args.x.dtype(), args.out.tensor.dtype()}, [&]<class T>(T) {
     for_each_run({&args.x, &args.out.tensor}, [&](const Runs& runs, int64_t count) {
       const Run& from = runs[0];

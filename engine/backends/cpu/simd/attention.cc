@@ -72,9 +72,17 @@ struct Words {
 };
 
 /// The words of `count` rows, starting at row `first`.
-Words rows_of(const Tile& x, int64_t first, int64_t count) {
+HWY_INLINE Words rows_of(const Tile& x, int64_t first, int64_t count) {
   return {x.row(first).data, count, x.stride * size_of(x.dtype), sizeof(float)};
 }
+
+/// The right operand as words, with steps in words.
+struct RightWords {
+  const float* data;
+  int64_t words;
+  int64_t word_step;
+  int64_t col_step;  ///< From one panel to the next, for each of its columns.
+};
 
 /// out = scale * a b + addend
 template <class Out, class Addend = Out>
@@ -84,11 +92,14 @@ struct Result {
   Matrix<const Addend> addend;  ///< Optional.
 };
 
+/// The arguments are read field by field: a copy of a whole struct would wait until all earlier
+/// stores have reached the cache.
 template <class S, int kRows, int kVectors, class Out>
-HWY_NOINLINE void multiply_tiles(const Words a, const Panels<float> b, const Result<Out, S> result,
+HWY_NOINLINE void multiply_tiles(const Words& a, const RightWords& b, const Result<Out, S>& result,
                                  FetchQueue& ahead) {
   const hn::ScalableTag<float> d;
   constexpr int64_t kStep = kLanes<float>;
+  const int64_t row_step = a.row_step;
   const auto each_sum = [&](const auto& visit) TABIYA_INLINE {
 #pragma GCC unroll 8
     for (int i = 0; i < kRows; ++i) {
@@ -100,19 +111,23 @@ HWY_NOINLINE void multiply_tiles(const Words a, const Panels<float> b, const Res
     for (int64_t row = 0; row < a.rows; row += kRows) {
       hn::Vec<decltype(d)> sums[kRows][kVectors];
       each_sum([&](int i, int j) TABIYA_INLINE { sums[i][j] = hn::Zero(d); });
-      const std::byte* word = a.data + row * a.row_step;
-      const float* panel = b.data + col * b.words;
+      const std::byte* word = a.data + row * row_step;
+      const float* panel = b.data + col * b.col_step;
+      const int64_t a_step = a.word_step;
+      const int64_t b_step = b.word_step;
       for (Walk walk = ahead.take(b.words); walk.lines > 0; --walk.lines, walk.at += walk.step) {
         __builtin_prefetch(walk.at, 0, 2);
         each_sum([&](int i, int j) TABIYA_INLINE {
-          sums[i][j] = multiply_add<S, kVectors>(d, word + i * a.row_step,
-                                                 get(d, panel + j * kStep), sums[i][j]);
+          sums[i][j] = multiply_add<S, kVectors>(d, word + i * row_step, get(d, panel + j * kStep),
+                                                 sums[i][j]);
         });
-        word += a.word_step;
-        panel += kVectors * kStep;
+        word += a_step;
+        panel += b_step;
       }
 
       const auto scale = hn::Set(d, result.scale);
+      const int64_t out_stride = result.out.stride;
+      Out* const out = result.out.row(row) + col;
       if (result.addend) {
         each_sum([&](int i, int j) TABIYA_INLINE {
           const auto addend = get(d, result.addend.row(row + i) + col + j * kStep);
@@ -122,7 +137,7 @@ HWY_NOINLINE void multiply_tiles(const Words a, const Panels<float> b, const Res
         each_sum([&](int i, int j) TABIYA_INLINE { sums[i][j] *= scale; });
       }
       each_sum([&](int i, int j) TABIYA_INLINE {
-        Out* const to = result.out.row(row + i) + col + j * kStep;
+        Out* const to = out + i * out_stride + j * kStep;
         if constexpr (kVectors == 1) {
           put(sums[i][j], d, to);
         } else if (j % 2 == 0) {
@@ -132,6 +147,68 @@ HWY_NOINLINE void multiply_tiles(const Words a, const Panels<float> b, const Res
     }
   }
 }
+
+#if HWY_TARGET == HWY_AVX3
+/// Multiplies by a single vector of columns. Some CPUs broadcast only one word in the time of two
+/// multiplications, so this broadcasts two neighbours at once, and multiplies them by b's even and
+/// odd columns. They belong to two rows if a is transposed, and are two terms of one row if not.
+template <bool kTransposed>
+HWY_NOINLINE void multiply_in_pairs(const Words& a, const RightWords& b,
+                                    const Result<float>& result, FetchQueue& ahead) {
+  constexpr int kPairs = 8;
+  constexpr int kRowsPerPair = kTransposed ? 2 : 1;
+  constexpr int kWordsPerPair = kTransposed ? 1 : 2;
+  const hn::ScalableTag<float> d;
+  const int64_t pair_step = kTransposed ? 2 * sizeof(float) : a.row_step;
+  const int64_t a_step = kWordsPerPair * a.word_step;
+  const int64_t b_step = b.word_step;
+  const auto each_pair = [](const auto& visit) TABIYA_INLINE {
+#pragma GCC unroll 8
+    for (int i = 0; i < kPairs; ++i) visit(i);
+  };
+  // Each returns the even or the odd lanes of x and y, interleaved.
+  const auto evens = [](Words32 x, Words32 y)
+                         TABIYA_INLINE { return hn::OddEven(hn::DupEven(y), x); };
+  const auto odds = [](Words32 x, Words32 y)
+                        TABIYA_INLINE { return hn::OddEven(y, hn::DupOdd(x)); };
+
+  for (int64_t row = 0; row < a.rows; row += kPairs * kRowsPerPair) {
+    Words32 even[kPairs], odd[kPairs];
+    each_pair([&](int i) TABIYA_INLINE { even[i] = odd[i] = hn::Zero(d); });
+    const std::byte* word = a.data + row * a.row_step;
+    const float* columns = b.data;
+    for (Walk walk = ahead.take(b.words); walk.lines > 0; walk.lines -= kWordsPerPair) {
+      for (int i = 0; i < kWordsPerPair; ++i, walk.at += walk.step)
+        __builtin_prefetch(walk.at, 0, 2);
+      const Words32 first = get(d, columns);
+      const Words32 second = kTransposed ? first : get(d, columns + b_step);
+      const Words32 b_even = kTransposed ? hn::DupEven(first) : evens(first, second);
+      const Words32 b_odd = kTransposed ? hn::DupOdd(first) : odds(first, second);
+      each_pair([&](int i) TABIYA_INLINE {
+        double pair = 0;
+        std::memcpy(&pair, word + i * pair_step, sizeof pair);
+        const Words32 pairs = hn::BitCast(d, hn::Set(hn::ScalableTag<double>(), pair));
+        even[i] = hn::MulAdd(pairs, b_even, even[i]);
+        odd[i] = hn::MulAdd(pairs, b_odd, odd[i]);
+      });
+      word += a_step;
+      columns += kWordsPerPair * b_step;
+    }
+
+    const Words32 scale = hn::Set(d, result.scale);
+    const int64_t out_stride = result.out.stride;
+    float* const out = result.out.row(row);
+    const Write mode = result.addend ? Write::kAdd : Write::kOverwrite;
+    each_pair([&](int i) TABIYA_INLINE {
+      const Words32 first = evens(even[i], odd[i]);
+      const Words32 second = odds(even[i], odd[i]);
+      float* const to = out + i * kRowsPerPair * out_stride;
+      put(scale * (kTransposed ? first : first + second), d, to, mode);
+      if (kTransposed) put(scale * second, d, to + out_stride, mode);
+    });
+  }
+}
+#endif
 
 /// A head's scratch memory, and its matmuls.
 template <class S>
@@ -147,21 +224,22 @@ class Workspace {
     return {data, rows, cols, cols};
   }
 
-  Panels<float> packed(const Factor& b, int64_t width) {
+  HWY_INLINE RightWords packed(const Factor& b, int64_t width) {
     const int64_t words = b.rows() / kTermsPerWord<S>;
     const Panels<float> panels{take<float>(words, b.cols()).data, words, width};
     pack<S>(b, panels);
-    return panels;
+    return {panels.data, words, width, words};
   }
   /// Packs the right operand of scores().
-  Panels<float> transposed(const Tile& b) { return packed({b, true}, kPanelCols<float>); }
-  /// Packs the right operand of mix().
-  Panels<float> upright(const Tile& b) {
-    return packed({b}, (b.cols / kLanes<float> % 2 == 0 ? 2 : 1) * kLanes<float>);
+  HWY_INLINE RightWords transposed(const Tile& b) { return packed({b, true}, kPanelCols<float>); }
+  /// The right operand of mix(), which is packed if it must be.
+  HWY_INLINE RightWords upright(const Tile& b) {
+    if (is_compact<S>(b)) return {reinterpret_cast<const float*>(b.data), b.rows, b.stride, 1};
+    return packed({b}, mixed_vectors(b.cols) * kLanes<float>);
   }
 
   /// The transpose of x. bf16 values are paired up in `spare`, which must have x's size.
-  static Words columns_of(const Tile& x, const Matrix<S>& spare) {
+  static HWY_INLINE Words columns_of(const Tile& x, const Matrix<S>& spare) {
     constexpr int64_t kWord = sizeof(float);
     if constexpr (kTermsPerWord<S> == 1) return {x.data, x.cols, kWord, x.stride * kWord};
     pack<S>({x}, {reinterpret_cast<float*>(spare.data), x.rows / 2, x.cols});
@@ -169,20 +247,31 @@ class Workspace {
   }
 
   /// A matmul whose result has a column for each key.
-  void scores(const Words& a, const Panels<float>& b, const Result<float, S>& result) {
+  HWY_INLINE void scores(const Words& a, const RightWords& b, const Result<float, S>& result) {
     multiply_tiles<S, 4, kPanelVectors>(a, b, result, ahead_);
   }
 
   /// A matmul with as many columns as the head's depth. It writes the rows of `to` from `first` on.
-  void mix(const Words& a, const Panels<float>& b, float scale, const Tile& to, int64_t first,
-           Write mode) {
+  HWY_INLINE void mix(const Words& a, const RightWords& b, float scale, const Tile& to,
+                      int64_t first, Write mode) {
     const Matrix<S> out = to.row_range(first, first + a.rows).as<S>();
     const Result<S> result{out, scale, mode == Write::kAdd ? out.readable() : Matrix<const S>()};
-    b.width == kLanes<float> ? multiply_tiles<S, 8, 1>(a, b, result, ahead_)
-                             : multiply_tiles<S, 2 * kPanelVectors, 2>(a, b, result, ahead_);
+    if (mixed_vectors(out.cols) == 2)
+      return multiply_tiles<S, 2 * kPanelVectors, 2>(a, b, result, ahead_);
+#if HWY_TARGET == HWY_AVX3
+    if constexpr (std::is_same_v<S, float>) {
+      if (out.cols == kLanes<float>) {
+        return a.word_step == sizeof(float) ? multiply_in_pairs<false>(a, b, result, ahead_)
+                                            : multiply_in_pairs<true>(a, b, result, ahead_);
+      }
+    }
+#endif
+    multiply_tiles<S, 8, 1>(a, b, result, ahead_);
   }
 
  private:
+  static int64_t mixed_vectors(int64_t cols) { return cols / kLanes<float> % 2 == 0 ? 2 : 1; }
+
   std::byte* free_;
   FetchQueue ahead_;
 };
@@ -192,8 +281,8 @@ void forward(const AttentionHead& head, const AttentionHead& next, std::byte* sp
   Workspace<S> work(space, {&next.k, &next.v, &next.q, &next.bias, &next.weights, &next.out});
   const Matrix<float> scores = work.template take<float>(kBlockRows, head.k.rows);
   Matrix<S> weights = work.template take<S>(kBlockRows, head.k.rows);
-  const Panels<float> keys = work.transposed(head.k);
-  const Panels<float> values = work.upright(head.v);
+  const RightWords keys = work.transposed(head.k);
+  const RightWords values = work.upright(head.v);
   for (int64_t row = 0; row < head.q.rows; row += kBlockRows) {
     const auto block = [&](const Tile& x) { return x.row_range(row, row + kBlockRows); };
     if (head.weights) weights = block(head.weights).template as<S>();
@@ -224,8 +313,8 @@ void backward(const AttentionHeadBackward& head, const AttentionHeadBackward& ne
     work.mix(work.columns_of(head.weights, spare), work.upright(head.dout), 1, head.dv.tile, 0,
              head.dv.mode);
   }
-  const Panels<float> values = work.transposed(head.v);
-  const Panels<float> keys = work.upright(head.k);
+  const RightWords values = work.transposed(head.v);
+  const RightWords keys = work.upright(head.k);
   for (int64_t row = 0; row < queries; row += kBlockRows) {
     const auto block = [&](const Tile& x) { return x.row_range(row, row + kBlockRows); };
     const auto through_softmax = [&](const Tile& to, Write mode) {

@@ -25,8 +25,6 @@ constexpr int64_t kDeepBlockWords = kNarrowPanels ? 1024 : kBlockWords;
 constexpr int64_t kGroupRows = 96;
 /// The words of a quantized group lie this far apart: an odd number of cache lines.
 constexpr int64_t kQuantizedGroupWidth = kGroupRows + 16;
-/// Rows that lie further apart than this crowd into few cache sets, and are packed.
-constexpr int64_t kCompactBytes = 512;
 
 /// The most columns in a quantized block. That many floats also hold a vector's worth of its rows.
 constexpr int64_t kMaxQuantizedCols = 4096;
@@ -104,11 +102,6 @@ class Multiplication {
     return gemm_.a.part({row, std::min(kGroupRows, gemm_.c.rows - row), block.row, block.rows});
   }
 
-  /// Whether a tile can read down this matrix's columns in place, without packing.
-  static bool is_compact(const Tile& x) {
-    return kTermsPerWord<S> == 1 && x.stride * int64_t{sizeof(S)} <= kCompactBytes;
-  }
-
   /// These rows of a, quantized.
   Strips take_rows(const Factor& a, TileJob<T>& job) const
     requires kIsInteger<S>
@@ -138,7 +131,7 @@ class Multiplication {
     const auto in_rows = [&](const std::byte* first) {
       return Strips{first, strip_rows_ * job.a_row_step};
     };
-    if (a.transposed && !is_compact(a.tile)) {
+    if (a.transposed && !is_compact<S>(a.tile)) {
       // Packed with its whole group, a strip would read as many cache lines as a narrow panel.
       if constexpr (kNarrowPanels && std::is_same_v<S, float>) {
         if (strip_rows_ == kStripRows) {
@@ -174,8 +167,8 @@ class Multiplication {
     const int64_t words = words_of(block.rows);
     const Factor b = gemm_.b.part(block);
     // Unpacked, a deep block would crowd into few sets of the second-level cache.
-    const bool packs =
-        b.transposed || block.cols % kLanes<T> != 0 || !is_compact(b.tile) || words > kBlockWords;
+    const bool packs = b.transposed || block.cols % kLanes<T> != 0 || !is_compact<S>(b.tile) ||
+                       words > kBlockWords;
     const Panels<T> packed{reinterpret_cast<T*>(space_.data()), words, panel_cols_};
     if constexpr (kIsInteger<S>) {
       quantize_panels(b, packed, column_scales(), scratch());
@@ -202,8 +195,8 @@ class Multiplication {
                                               : Tile(),
         .out = last && !activates ? c : sums};
 
-    const int64_t strip_steps =
-        std::max<int64_t>(1, count_of(block.cols, kPanelCols<T>) * count_of(words, kWordsPerStep));
+    const int64_t strip_steps = std::max<int64_t>(
+        1, count_of(block.cols, kPanelCols<T>) * count_of(words, kWordsPerStep<S>));
     job.ahead.b.start(next.cols > 0 ? gemm_.b.part(next).tile : gemm_.wanted_next,
                       strip_steps * count_of(m, kTallStripRows));
     for (int64_t group = 0; group < m; group += kGroupRows) {

@@ -23,6 +23,16 @@ struct Panels {
   T* column(int64_t col) const { return data + col / width * width * words + col % width; }
 };
 
+/// Whether a tile can read down this matrix's columns in place, without packing. Rows that lie
+/// far apart crowd into few cache sets, unless they are an odd number of cache lines apart.
+template <class S>
+bool is_compact(const Tile& x) {
+  constexpr int64_t kCompactBytes = 512;
+  const int64_t bytes = x.stride * int64_t{sizeof(S)};
+  const bool is_odd = bytes % (2 * kCacheLine) == kCacheLine;
+  return kTermsPerWord<S> == 1 && bytes <= (is_odd ? 2 : 1) * kCompactBytes;
+}
+
 /// The bits of a bf16 in each lane's lower half.
 template <class D, class From>
 HWY_INLINE hn::Vec<hn::RebindToUnsigned<D>> half_words([[maybe_unused]] D d, const From* from) {

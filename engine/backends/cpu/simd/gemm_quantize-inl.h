@@ -64,13 +64,16 @@ HWY_INLINE hn::Vec<D> pairs_of(D d, hn::Vec<D> first, hn::Vec<D> second) {
 /// scratch, need room for its columns padded to whole vectors.
 inline void quantize_columns(const Matrix<const float> from, const Panels<float> to, float* scales,
                              float* factors) {
-  // Both passes take a few whole rows at a time, which is the order of their memory.
+  // Both passes take a few whole rows at a time, which is the order of their memory. Rows that lie
+  // a power of two apart may not all fit in the cache, so each pass starts with the latest ones:
+  // the first where the prefetch ended, and the second where the first ended.
   constexpr int64_t kRowsAtOnce = 8;
   const hn::ScalableTag<float> all;
   for (int64_t col = 0; col < from.cols; col += kLanes<float>)
     put(hn::Zero(all), all, factors + col);
-  for (int64_t first = 0; first < from.rows; first += kRowsAtOnce) {
-    const RowGroup<float> rows{first, std::min(kRowsAtOnce, from.rows - first), from.cols};
+  for (int64_t end = from.rows; end > 0; end -= kRowsAtOnce) {
+    const int64_t count = std::min(kRowsAtOnce, end);
+    const RowGroup<float> rows{end - count, count, from.cols};
     const auto x = rows.reader(from);
     rows.each_strip([&](const auto strip) TABIYA_INLINE {
       auto most = strip.load(factors);

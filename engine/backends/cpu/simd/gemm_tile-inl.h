@@ -62,8 +62,10 @@ class Lookahead {
   int64_t rate_ = 0;
 };
 
-/// A tile takes one step of each lookahead for this many words.
-inline constexpr int64_t kWordsPerStep = 16;
+/// A tile takes one step of each lookahead for this many words. AVX-512's integers go through
+/// memory fastest, so their bursts would be longest.
+template <class S>
+inline constexpr int64_t kWordsPerStep = kIsInteger<S> && HWY_TARGET == HWY_AVX3 ? 8 : 16;
 struct Lookaheads {
   Lookahead a;
   Lookahead b;
@@ -122,12 +124,12 @@ HWY_NOINLINE void multiply_tile(TileJob<Wide<S>>& job, const std::byte* a, const
   const int64_t a_row_step = job.a_row_step;
   const int64_t a_word_step = job.a_word_step;
   const int64_t b_word_step = job.b_word_step;
-  for (int64_t left = job.words; left > 0; left -= kWordsPerStep) {
+  for (int64_t left = job.words; left > 0; left -= kWordsPerStep<S>) {
     job.ahead.a.step();
     job.ahead.b.step();
     job.ahead.c.step();
     job.ahead.derivative.step();
-    for (int64_t count = std::min(left, kWordsPerStep); count > 0; --count) {
+    for (int64_t count = std::min(left, kWordsPerStep<S>); count > 0; --count) {
       hn::Vec<decltype(d)> panel[kVectors];
 #pragma GCC unroll 4
       for (int j = 0; j < kVectors; ++j) {

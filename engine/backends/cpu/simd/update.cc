@@ -24,13 +24,15 @@ void blend_lanes(const float* x, float share, int64_t count, float* y) {
 
 void finish_sum_lanes(const GradientSum& given, Squares& squares) {
   const GradientSum sum = given;  // A local copy cannot alias the stores.
+  // A lone buffer is often final already, and writing it back would cost a pass over memory.
+  const bool changes = sum.last != nullptr || sum.scale != 1 || sum.decay != 0;
   squares.gradient += sum_lanes<float>(sum.count, [&](auto d, int64_t i) TABIYA_INLINE {
     auto g = get(d, sum.gradient + i);
     if (sum.last != nullptr) g += get(d, sum.last + i);
     g *= hn::Set(d, sum.scale);
     __builtin_prefetch(sum.weight + i);
     if (sum.decay != 0) g = hn::MulAdd(get(d, sum.weight + i), hn::Set(d, sum.decay), g);
-    put(g, d, sum.gradient + i);
+    if (changes) put(g, d, sum.gradient + i);
     return g * g;
   });
   squares.weight += sum_lanes<float>(sum.count, [&](auto d, int64_t i) TABIYA_INLINE {
