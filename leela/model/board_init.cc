@@ -30,6 +30,7 @@ constexpr int kBoardPlanes = kPiecePlanes + 1;
 constexpr float kPieceDeviation = 0.28F;
 constexpr float kMoveDeviation = 0.24F;
 constexpr float kSquareDeviation = 0.35F;
+constexpr float kEdgeDeviation = 0.2F;
 
 constexpr float kUsualPliesLeft = 50;
 
@@ -197,14 +198,25 @@ void aim_heads(std::vector<EncoderBlock>& blocks) {
   }
 }
 
-/// The summary starts as a mean over the squares, so that a piece's worth is learned only once.
-void pool_squares(BoardSummary& summary, RandomKey key) {
-  summary.embed.kernel = 0.1 * summary.embed.kernel;
-  Tensor& kernel = summary.dense1.kernel;
+/// Makes a summary's layer a mean over the squares, so that a piece's worth is learned only once.
+/// Its inputs for two neighbouring channels of one square lie `channel_step` apart.
+void pool_squares(Tensor& kernel, int64_t channel_step, float deviation, RandomKey key) {
   const int64_t channels = kernel.dim(0) / kSquares;
   kernel = Tensor::zeros(kernel.shape());
-  for (int64_t input = 0; input < kernel.dim(0); ++input)
-    add_direction(row_of(kernel, input), key.split(input % channels), 1.0F / kSquares);
+  for (int64_t input = 0; input < kernel.dim(0); ++input) {
+    add_direction(row_of(kernel, input), key.split(input / channel_step % channels),
+                  deviation / kSquares);
+  }
+}
+
+void pool_squares(BoardSummary& summary, RandomKey key) {
+  summary.embed.kernel = 0.1 * summary.embed.kernel;
+  pool_squares(summary.dense1.kernel, 1, 1, key);
+}
+
+void pool_squares(SingleSummary& summary, RandomKey key) {
+  pool_squares(summary.dense1.kernel, kSquares, 0.3F, key);
+  summary.dense2.kernel = 0.1 * summary.dense2.kernel;
 }
 
 void shape(Transformer& body, NamedHeads& heads, const ModelSpec& model, RandomKey key) {
@@ -226,16 +238,32 @@ void shape(Transformer& body, NamedHeads& heads, const ModelSpec& model, RandomK
   }
 }
 
-/// A convolution has the board's geometry already.
+/// A convolution has the board's geometry already. The batch norm after it cancels its scale, which
+/// so decides only how fast it learns. The first one is large and slow, since most of its weights
+/// read the history and get noisy gradients. The others are small and fast.
 void shape(Tower& body, SingleHeads& heads, RandomKey key) {
   constexpr int kTaps = 9;
   for (int tap = 0; tap < kTaps; ++tap) {
-    const float scale = tap == kTaps / 2 ? 0.5F : 0.15F;
+    const float scale = tap == kTaps / 2 ? 2.5F : 0.5F;
     read_the_present(body.input.kernel, tap * kPlanes, scale, key.split("planes").split(tap));
+    // The last plane is all ones, and the padding is zeros, so it shows the board's edges.
+    add_direction(row_of(body.input.kernel, (tap + 1) * kPlanes - 1), key.split("edges").split(tap),
+                  kEdgeDeviation);
   }
-  if (heads.policy.hidden) heads.policy.kernel = 0.1 * heads.policy.kernel;
-  heads.value.dense2.kernel = 0.1 * heads.value.dense2.kernel;
-  if (heads.moves_left) heads.moves_left->dense2.bias = Tensor::full({1}, kUsualPliesLeft);
+  const auto halve = [](ConvBlock& block) { block.kernel = 0.5 * block.kernel; };
+  for (Residual& block : body.blocks) {
+    halve(block.conv1);
+    halve(block.conv2);
+  }
+  if (heads.policy.hidden) {
+    halve(*heads.policy.hidden);
+    heads.policy.kernel = 0.1 * heads.policy.kernel;
+  }
+  pool_squares(heads.value, key.split("value"));
+  if (heads.moves_left) {
+    pool_squares(*heads.moves_left, key.split("movesleft"));
+    heads.moves_left->dense2.bias = Tensor::full({1}, kUsualPliesLeft);
+  }
 }
 
 }  // namespace

@@ -6,6 +6,7 @@
 
 #include "tabiya/chess/types.h"
 #include "tabiya/engine/base/error.h"
+#include "tabiya/engine/ops/layout.h"
 #include "tabiya/leela/model/network.h"
 #include "tabiya/leela/model/parameters.h"
 #include "tests/leela/older_models.h"
@@ -79,6 +80,16 @@ TEST(BoardInit, HeadsLookAlongRaysAndAtKnightMovesWhateverThePosition) {
   EXPECT_THAT(seen_from_g6(1), ElementsAre("h7"));
   EXPECT_THAT(seen_from_g6(2), ElementsAre("f7", "e8"));
   EXPECT_THAT(seen_from_g6(3), ElementsAre("f4", "h4", "e5", "e7", "f8", "h8"));
+}
+
+TEST(BoardInit, AResNetsValueHeadStartsAlikeOnAllSquares) {
+  const Tensor kernel =
+      board_aware_parameters(older_config(kSmallTower).model, 1).at("value/dense1/kernel");
+  const auto row = [&](int64_t channel, int64_t place) {
+    return slice(kernel, 0, 64 * channel + place, 64 * channel + place + 1).to_vector<float>();
+  };
+  EXPECT_EQ(row(1, square("a1")), row(1, square("h8")));
+  EXPECT_NE(row(1, square("a1")), row(0, square("a1")));
 }
 
 TEST(BoardInit, AnEarlyTransformerIsRefused) {
