@@ -1,16 +1,19 @@
 """How much sooner the presets' recipe reaches the held-out policy loss of a tuned NAdamW.
 
 Both run as `train --preset tiny`, with the same games, batches, losses and precision. NAdamW starts
-from plain random weights, and its rate is tuned on a seed of its own. The recipe's runs are halved
-or doubled in length until two of them bracket NAdamW's loss, and its time is interpolated. Every
+from plain random weights, and its rate is tuned on the first seed. The recipe's runs are halved or
+doubled in length until two of them bracket NAdamW's loss, and its time is interpolated. Then the
+recipe gets NAdamW's whole time, and the first seed's two nets play a match by policy alone. Every
 run decays its rate to 0. Prints a Markdown table, and writes a plot.
 """
 
 import argparse
+import hashlib
 import itertools
 import json
 import os
 import resource
+import shutil
 import statistics
 import sys
 import tempfile
@@ -20,14 +23,13 @@ from pathlib import Path
 from typing import Any
 
 from harness.configs import selector_rules
-from harness.learning import Comparison, Outcome, learning_svg, learning_table, race
+from harness.learning import Comparison, EqualTime, Outcome, learning_svg, learning_table, race
 from harness.paths import DEMO_GAMES, ROOT, WORK
 from harness.process import RunFailed, run_json
 
 SHARED = Path(os.environ.get("TABIYA_SHARED", ROOT.parent / "shared")).absolute() / "data"
 FOLDER = WORK / "learning"
 BATCH_SIZE = 64
-TUNING_SEED = 0
 ONE_PASS = "pass"
 
 NADAMW = (
@@ -81,7 +83,13 @@ class Runner:
             return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
         return time.perf_counter()
 
+    def net(self, flags: list[str], steps: int, seed: int) -> Path:
+        """Where outcome() keeps that run's net."""
+        name = hashlib.sha256(json.dumps([flags, steps, seed]).encode()).hexdigest()[:16]
+        return FOLDER / f"{name}.pb.gz"
+
     def outcome(self, flags: list[str], held_out: Path, steps: int, seed: int) -> Outcome:
+        net = self.net(flags, steps, seed)
         flags = [*flags, f"--steps={steps}", f"--seed={seed}", f"--batch-size={BATCH_SIZE}"]
         key = json.dumps([flags, str(held_out), self.options.threads, self.options.cpu_time])
         if key not in self.known:
@@ -89,7 +97,8 @@ class Runner:
                 start = self.clock()
                 run = self.tabiya("train", "--preset=tiny", f"--out={out}", *flags)
                 seconds = self.clock() - start
-                losses = self.tabiya("eval", f"--net={run['net']}", f"--data={held_out}")
+                shutil.copyfile(run["net"], net)
+            losses = self.tabiya("eval", f"--net={net}", f"--data={held_out}")
             policy, value = (
                 losses["unweighted_losses"][k] for k in ("policy/vanilla", "value/winner")
             )
@@ -132,15 +141,20 @@ def compare(runner: Runner, model: str, kind: str, budget: str) -> Comparison:
     def baseline(rate: float) -> list[str]:
         return [*recipe, *(f"--set={change}" for change in BASELINE), f"--lr={rate}"]
 
-    rate = options.rates[0]
-    if len(options.rates) > 1:
-        rate = min(
-            options.rates,
-            key=lambda rate: runner.outcome(baseline(rate), held_out, steps, TUNING_SEED).policy,
-        )
+    seed = options.seeds[0]
+    rate = min(
+        options.rates, key=lambda rate: runner.outcome(baseline(rate), held_out, steps, seed).policy
+    )
     target = runner.mean(baseline(rate), held_out, steps)
     runs = race(target, lambda steps: runner.mean(recipe, held_out, steps))
-    return Comparison(f"{model}, {kind}, {steps:,} steps", rate, target, runs)
+    comparison = Comparison(f"{model}, {kind}, {steps:,} steps", rate, target, runs)
+    if options.match_games:
+        equal_steps = comparison.steps_in_equal_time()
+        outcome = runner.outcome(recipe, held_out, equal_steps, seed)
+        nets = runner.net(recipe, equal_steps, seed), runner.net(baseline(rate), steps, seed)
+        match = runner.tabiya("match", *nets, f"--games={options.match_games}")
+        comparison.equal_time = EqualTime(outcome, match["score"])
+    return comparison
 
 
 def parse_options() -> argparse.Namespace:
@@ -159,6 +173,7 @@ def parse_options() -> argparse.Namespace:
     add("--budgets", nargs="+", type=budget, default=["4000", ONE_PASS], help="NAdamW's steps")
     add("--seeds", nargs="+", type=int, default=[1, 2, 3])
     add("--rates", nargs="+", type=float, default=[0.0015, 0.003, 0.006], help="NAdamW's")
+    add("--match-games", type=int, default=400, help="0 skips the run of equal time")
     add("--people", type=absolute, default=SHARED / "people", help="PGN")
     add("--people-held-out", type=absolute, default=SHARED / "pgn/lichess-2025-05.pgn")
     add("--search", type=absolute, default=SHARED / "games/corpus", help="self-play games")

@@ -30,11 +30,24 @@ def race(target: Outcome, train: Callable[[int], Outcome]) -> list[Outcome]:
 
 
 @dataclass
+class EqualTime:
+    """The recipe's run of NAdamW's duration, and its share of the points in their match."""
+
+    outcome: Outcome
+    score: float
+
+
+@dataclass
 class Comparison:
     name: str
     rate: float
     target: Outcome
     runs: list[Outcome]
+    equal_time: EqualTime | None = None
+
+    def steps_in_equal_time(self) -> int:
+        """A short run's seconds include its start, so this errs against the recipe."""
+        return int(self.runs[-1].steps * self.target.seconds / self.runs[-1].seconds)
 
     def reached(self) -> Outcome | None:
         """The run that would just reach the target, if losses are linear in log time."""
@@ -53,8 +66,9 @@ class Comparison:
 def learning_table(comparisons: list[Comparison]) -> str:
     lines = [
         "| NAdamW's run | Rate | Policy loss | Seconds | Recipe's steps | Seconds | Sooner "
-        "| Value loss, NAdamW's and the recipe's |",
-        "|---|" + "---:|" * 7,
+        "| Value loss, NAdamW's and the recipe's "
+        "| In equal time: seconds, policy loss, value loss, match score |",
+        "|---|" + "---:|" * 8,
     ]
     for one in comparisons:
         target, reached = one.target, one.reached()
@@ -68,6 +82,11 @@ def learning_table(comparisons: list[Comparison]) -> str:
                 f"{target.seconds / reached.seconds:.1f}x",
                 f"{target.value:.3f}, {reached.value:.3f}",
             ]
+        if one.equal_time is None:
+            cells.append("-")
+        else:
+            run, score = one.equal_time.outcome, one.equal_time.score
+            cells.append(f"{run.seconds:.0f}, {run.policy:.3f}, {run.value:.3f}, {score:.0%}")
         lines.append(f"| {' | '.join(cells)} |")
     return "\n".join(lines)
 

@@ -2,7 +2,7 @@ import math
 import unittest
 from xml.etree import ElementTree
 
-from harness.learning import Comparison, Outcome, learning_svg, learning_table, race
+from harness.learning import Comparison, EqualTime, Outcome, learning_svg, learning_table, race
 
 TARGET = Outcome(steps=4000, seconds=200, policy=2, value=0.8)
 
@@ -31,6 +31,12 @@ class LearningTest(unittest.TestCase):
         rows = learning_table([raced(400), raced(9000)]).splitlines()[2:]
         self.assertIn("| 400 | 40 | 5.0x | 0.800, 0.700 |", rows[0])
         self.assertIn("not bracketed", rows[1])
+
+    def test_the_run_of_equal_time_takes_as_long_as_the_target(self) -> None:
+        comparison = raced(400)
+        self.assertEqual(comparison.steps_in_equal_time(), 2000)
+        comparison.equal_time = EqualTime(Outcome(2000, 198, policy=1.9, value=0.6), score=0.75)
+        self.assertTrue(learning_table([comparison]).endswith("| 198, 1.900, 0.600, 75% |"))
 
     def test_the_plot_has_a_point_for_each_run(self) -> None:
         plot = ElementTree.fromstring(learning_svg([raced(400), raced(1500), raced(9000)]))
