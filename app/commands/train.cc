@@ -23,7 +23,7 @@ struct Train : TrainingCommand {
   Flag from{*this,
             "--from",
             "NET",
-            "Fine-tune this net; given several or a folder, take the one that fits the games best",
+            "Fine-tune this net; given several or a folder, take those that fit the games best",
             {.count = Count::kList, .excludes = {&config_flags.file, &preset}}};
   Flag pgn{*this,
            "--pgn",

@@ -109,11 +109,16 @@ Report fine_tuning_report(const Outcome& outcome) {
   if (match.initial) json.push_back({"before", *match.initial});
   Report report = {"", {{"move_match", json}, {"best_step", outcome.best_step}}};
   const std::optional<leela::PersonalReport>& personal = outcome.personal;
-  const bool has_table = personal && !personal->phases.empty() && outcome.best_step > 0;
+  const bool has_table =
+      personal && !personal->phases.empty() && (outcome.best_step > 0 || personal->nets > 1);
   report.text =
       (has_table ? phases_text(*personal) : move_match_text(outcome)) + best_step_text(outcome);
   if (!personal) return report;
   if (outcome.best_step > 0) report.text += blend_text(*personal);
+  if (personal->nets > 1) {
+    report.text += fmt::format(
+        "It is joined with its companions, so it plays the mean of {} nets\n", personal->nets);
+  }
   if (personal->learned_held_out)
     report.text += "After it was measured, it has learned the newest games too\n";
   report.text += repertoire_text(personal->repertoire) + level_text(*personal) + '\n';

@@ -322,8 +322,8 @@ struct BiasBackward {
 /// For each batch entry and head, weights = softmax(scale * q k^T + bias) and out = weights v.
 /// All have one float type, to which the weights are rounded before they meet v.
 ///
-/// Fused: q, k, v and their gradients may be columns of a wider matrix. They then share one stride
-/// between tokens, which are evenly spaced across the batch.
+/// q, k, v and their gradients may be columns of a wider matrix. They then share one stride between
+/// tokens, which are evenly spaced across the batch.
 template <class A>
 struct Attention {
   In<A> q;     ///< [batch, queries, heads, depth]

@@ -9,12 +9,73 @@
 #include "tabiya/leela/play/engine.h"
 #include "tabiya/leela/play/human.h"
 #include "tabiya/leela/recipes/dated_games.h"
+#include "tabiya/leela/recipes/joined_net.h"
 #include "tabiya/leela/recipes/recorded_games.h"
 #include "tabiya/leela/util/folders.h"
 
 namespace tabiya::leela {
 
 namespace fs = std::filesystem;
+
+namespace {
+
+struct Candidate {
+  fs::path file;
+  ModelSpec model;
+  std::vector<Decision> decisions;
+  double loss = 0;
+};
+
+/// Returns the loss of the mean of the nets' logits.
+double joined_loss(const std::vector<const Candidate*>& nets) {
+  const std::vector<Decision>& first = nets.front()->decisions;
+  double loss = 0;
+  for (size_t i = 0; i < first.size(); ++i) {
+    double played = 0;
+    double all = 0;
+    for (const Evaluation::Choice& choice : first[i].evaluation.policy) {
+      double product = 1;
+      for (const Candidate* net : nets)
+        product *= std::max(probability_of(choice.move, net->decisions[i].evaluation), 1e-30);
+      const double weight = std::pow(product, 1 / static_cast<double>(nets.size()));
+      all += weight;
+      if (choice.move == first[i].played()) played = weight;
+    }
+    loss += std::log(all / played);
+  }
+  return loss / static_cast<double>(first.size());
+}
+
+/// Adds the net that helps most, for as long as one is worth the time of its training.
+std::vector<fs::path> choose_companions(const Candidate& best, const std::vector<Candidate>& all,
+                                        RunListener& listener) {
+  constexpr size_t kMaxNets = 3;
+  constexpr double kMinGain = 0.003;
+  std::vector<const Candidate*> chosen = {&best};
+  std::vector<fs::path> files;
+  for (double loss = best.loss;
+       chosen.size() < kMaxNets && can_join(best.model, std::ssize(chosen) + 1);) {
+    const Candidate* next = nullptr;
+    loss -= kMinGain;
+    for (const Candidate& candidate : all) {
+      if (candidate.model != best.model || std::ranges::count(chosen, &candidate) > 0) continue;
+      chosen.push_back(&candidate);
+      if (const double together = joined_loss(chosen); together < loss) {
+        loss = together;
+        next = &candidate;
+      }
+      chosen.pop_back();
+    }
+    if (next == nullptr) break;
+    chosen.push_back(next);
+    files.push_back(next->file);
+    listener.notice(fmt::format("{} will be trained too: with it, the loss is {:.3f}",
+                                next->file.string(), loss));
+  }
+  return files;
+}
+
+}  // namespace
 
 std::vector<fs::path> find_nets(const std::vector<std::string>& paths) {
   std::vector<fs::path> nets;
@@ -35,8 +96,8 @@ std::vector<fs::path> find_nets(const std::vector<std::string>& paths) {
   return nets;
 }
 
-fs::path best_fitting_net(const std::vector<fs::path>& nets, const fs::path& data, Device device,
-                          RunListener& listener) {
+BaseNets best_fitting_nets(const std::vector<fs::path>& nets, const fs::path& data, Device device,
+                           RunListener& listener) {
   constexpr int64_t kGames = 150;
   const auto ignore = [](const std::string&) {};
   const std::optional<DatedGames> dated = DatedGames::in(data);
@@ -53,22 +114,23 @@ fs::path best_fitting_net(const std::vector<fs::path>& nets, const fs::path& dat
   if (std::ranges::none_of(games, has_moves))
     throw Error(data.string() + ": has no whole game to compare the nets on", "name one net");
 
-  std::vector<double> losses;
+  std::vector<Candidate> candidates;
   for (const fs::path& file : nets) {
     const Net net = load_player(file, /*needs_value=*/false).net;
-    const std::vector<Decision> decisions =
-        decisions_of(*predictor_for(net, {.device = device}), games);
+    std::vector<Decision> decisions = decisions_of(*predictor_for(net, {.device = device}), games);
     const double loss = mean_loss(decisions);
-    losses.push_back(std::isfinite(loss) ? loss : HUGE_VAL);
     listener.notice(fmt::format(
         "{}: loss {:.3f} and move match {:.1f}% on {} positions", file.string(), loss,
         100.0 * static_cast<double>(std::ranges::count_if(decisions, &Decision::matches)) /
             static_cast<double>(decisions.size()),
         decisions.size()));
+    candidates.push_back(
+        {file, net.model, std::move(decisions), std::isfinite(loss) ? loss : HUGE_VAL});
   }
-  const fs::path& best = nets[std::ranges::min_element(losses) - losses.begin()];
-  listener.notice("starting from " + best.string() + ", which has the lowest loss");
-  return best;
+  const Candidate& best = *std::ranges::min_element(candidates, {}, &Candidate::loss);
+  listener.notice("starting from " + best.file.string() + ", which has the lowest loss");
+  if (!dated) return {best.file};
+  return {best.file, choose_companions(best, candidates, listener)};
 }
 
 }  // namespace tabiya::leela

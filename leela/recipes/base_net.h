@@ -1,6 +1,6 @@
 #pragma once
 
-// The net that a fine-tune starts from.
+// The nets that a fine-tune starts from.
 
 #include <filesystem>
 #include <string>
@@ -15,10 +15,15 @@ namespace tabiya::leela {
 /// Error if a folder has none.
 std::vector<std::filesystem::path> find_nets(const std::vector<std::string>& paths);
 
-/// Returns the net that best predicts the newest training games in `data`, and tells the listener
-/// how each has done. The opening does not count, since any net soon learns a repertoire.
-std::filesystem::path best_fitting_net(const std::vector<std::filesystem::path>& nets,
-                                       const std::filesystem::path& data, Device device,
-                                       RunListener& listener);
+struct BaseNets {
+  std::filesystem::path best;
+  /// For people's games, up to two nets that predict better together with the best one.
+  std::vector<std::filesystem::path> companions;
+};
+
+/// Chooses by how the nets predict the newest training games in `data`, and tells the listener how
+/// each has done. The opening does not count, since any net soon learns a repertoire.
+BaseNets best_fitting_nets(const std::vector<std::filesystem::path>& nets,
+                           const std::filesystem::path& data, Device device, RunListener& listener);
 
 }  // namespace tabiya::leela

@@ -6,6 +6,7 @@
 
 #include "tabiya/leela/netfile/weights_file.h"
 #include "tabiya/leela/play/human.h"
+#include "tabiya/leela/recipes/companions.h"
 #include "tabiya/leela/run/ledger.h"
 #include "tabiya/leela/util/checksum.h"
 
@@ -111,6 +112,7 @@ std::optional<FineTuning::Outcome> FineTuning::deliver(const fs::path& engine, O
   if (!outcome_ || !games_) return unfinished();
   if (!report_ || !is_current(*report_)) {
     if (summary_.stopped) return unfinished();
+    finishing_.companions = companions_in(out_);
     const Net trained = load_weights(out_ / kSelectedNetName, config_.model).net;
     try {
       PersonalNet personal = finish_personal_net(config_, *games_, trained, finishing_, listener);

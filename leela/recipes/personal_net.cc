@@ -10,8 +10,10 @@
 #include "tabiya/engine/ops/transfer.h"
 #include "tabiya/leela/loader/loader.h"
 #include "tabiya/leela/netfile/weights_file.h"
+#include "tabiya/leela/recipes/companions.h"
 #include "tabiya/leela/recipes/comparison.h"
 #include "tabiya/leela/recipes/human_fit.h"
+#include "tabiya/leela/recipes/joined_net.h"
 #include "tabiya/leela/recipes/preset.h"
 
 namespace tabiya::leela {
@@ -23,10 +25,22 @@ double usual_trained_share(int64_t games) { return games < 250 ? 0.7 : 0.8; }
 
 constexpr int64_t kRepertoireGames = 1000;
 
-Net blend(const Net& base, Net trained, double share) {
-  for (auto& [path, tensor] : trained.parameters)
-    tensor = share * tensor + (1 - share) * base.parameters.at(path);
-  return trained;
+/// The run's own net, or a companion.
+struct Member {
+  TrainingSpec training;
+  Net base;
+  Net trained;
+};
+using Members = std::vector<Member>;
+
+/// Blends each member with its base net, and joins them.
+Net blend(std::span<const Member> members, double share) {
+  std::vector<Net> nets;
+  for (const Member& member : members) {
+    for (auto& [path, tensor] : nets.emplace_back(member.trained).parameters)
+      tensor = share * tensor + (1 - share) * member.base.parameters.at(path);
+  }
+  return joined_net(nets);
 }
 
 int64_t positions_in(const RecordedGames& games) {
@@ -48,17 +62,20 @@ class Finishing {
         selection_(read_recorded_games(games.selection_files(), games.count)) {}
 
   PersonalNet finish(const Net& trained) const {
+    Members members = with_companions(trained);
     listener_.notice(fmt::format("measuring the net on the newest {} game{}", held_out_.size(),
                                  held_out_.size() == 1 ? "" : "s"));
     const bool has_helped = trained.step > 0;
-    double share = has_helped ? trained_share(trained) : 0;
-    Net net = blend(base_, trained, share);
+    double share = has_helped ? trained_share(std::span(members).first(1)) : 0;
+    drop_harmful_companions(members, share);
+    Net net = blend(members, share);
     const Predictor base = predictor(base_);
     std::vector<Decision> unseen = decisions(net, held_out_);
     PersonalReport report = {
         .base = config_.training.initial_weights,
         .best_step = trained.step,
         .measured_share = share,
+        .nets = std::ssize(members),
         .games = games_.count,
         .held_out_games = std::ssize(held_out_),
         .phases = compare_by_phase(decisions_of(base, held_out_, options_.stop), unseen)};
@@ -67,7 +84,7 @@ class Finishing {
     // The measurement is over, so from here on all the unseen games may choose.
     for (const double lower : {0.55, 0.3, 0.15}) {
       if (lower >= share) continue;
-      Net closer = blend(base_, trained, lower);
+      Net closer = blend(members, lower);
       std::vector<Decision> others = decisions(closer, held_out_);
       std::ranges::move(decisions(closer, selection_), std::back_inserter(others));
       if (!(mean_loss(others) < mean_loss(unseen))) break;
@@ -83,7 +100,8 @@ class Finishing {
     report.is_too_weak = human.is_too_weak;
 
     if (has_helped) {
-      Net further = blend(base_, trained_on_newest(trained), share);
+      for (Member& member : members) train_on_newest(member);
+      Net further = blend(members, share);
       // It has seen these games, so only weights that have diverged can do worse on them.
       const auto check = std::span(held_out_).first(std::min<size_t>(held_out_.size(), 30));
       report.learned_held_out =
@@ -104,14 +122,40 @@ class Finishing {
     return decisions_of(predictor(net), games, options_.stop);
   }
 
+  Members with_companions(const Net& trained) const {
+    Members members = {{config_.training, base_, trained}};
+    const RunOptions options = {
+        .seed = options_.seed, .device = options_.device, .stop = options_.stop};
+    for (const std::filesystem::path& file : options_.companions) {
+      if (!can_join(config_.model, std::ssize(members) + 1)) {
+        throw Error(file.string() + ": cannot be joined with the run's other nets",
+                    "move it out of that folder");
+      }
+      const Config config = companion_config(config_, file);
+      members.push_back({config.training, load_weights(file, config.model).net,
+                         train_companion(config, trained.step, options, listener_)});
+    }
+    return members;
+  }
+
+  void drop_harmful_companions(Members& members, double share) const {
+    if (members.size() == 1) return;
+    const std::optional<PhaseResult> result =
+        compare(decisions(blend(std::span(members).first(1), share), selection_),
+                decisions(blend(members, share), selection_), kAllPlies);
+    if (!result || result->loss.gain_low <= 0) return;
+    listener_.notice("the companions make the net worse, and are left out");
+    members.resize(1);
+  }
+
   /// A few games are too noisy to choose on, so another share must be clearly better after the
   /// opening. A higher one must be so in late play, which is where training does harm.
-  double trained_share(const Net& trained) const {
+  double trained_share(std::span<const Member> members) const {
     double best = usual_trained_share(games_.count);
     if (selection_.size() < 2) return best;
-    std::vector<Decision> to_beat = decisions(blend(base_, trained, best), selection_);
+    std::vector<Decision> to_beat = decisions(blend(members, best), selection_);
     for (const double share : {1.0, 0.55}) {
-      std::vector<Decision> other = decisions(blend(base_, trained, share), selection_);
+      std::vector<Decision> other = decisions(blend(members, share), selection_);
       std::optional<PhaseResult> result =
           compare(to_beat, other, share > best ? kLatePlay : kAfterOpening);
       if (!result) result = compare(to_beat, other, kAllPlies);
@@ -143,7 +187,8 @@ class Finishing {
 
   /// Every third batch is from the older games, which would otherwise be forgotten. The run itself
   /// never learns the newest games, so that they can still measure it once it is extended.
-  Net trained_on_newest(Net net) const {
+  void train_on_newest(Member& member) const {
+    Net& net = member.trained;
     constexpr double kPasses = 2;
     constexpr double kShareOfPeakRate = 0.6;
     const int64_t held_out = positions_in(held_out_);
@@ -154,7 +199,7 @@ class Finishing {
                                           kFinalTrainingShare * static_cast<double>(net.step)));
     listener_.notice(fmt::format("learning the newest games too, in {} more steps", steps));
 
-    TrainingSpec training = config_.training;
+    TrainingSpec training = member.training;
     training.schedule = decay_schedule(kShareOfPeakRate * peak_of(training.schedule), steps);
     training.swa.reset();
     ModelSpec model = config_.model;
@@ -172,7 +217,6 @@ class Finishing {
       trainer.step(loader.stream(alias).next());
     }
     net.parameters = to_device(trainer.state().parameters, Device{});
-    return net;
   }
 
   RecordedGames recent_games() const {

@@ -1,9 +1,11 @@
 #pragma once
 
-// What follows the training of a net on people's games: the blend with the base net, the
-// measurements, and the final training on the games that were held out.
+// What follows the training of a net on people's games: that of its companions, the blend with the
+// base net, the measurements, and the final training on the games that were held out.
 
 #include <atomic>
+#include <filesystem>
+#include <vector>
 
 #include "tabiya/leela/config/config.h"
 #include "tabiya/leela/netfile/net_file.h"
@@ -21,6 +23,7 @@ struct FinishingOptions {
   Device device;
   uint64_t seed = 0;
   const std::atomic<bool>* stop = nullptr;
+  std::vector<std::filesystem::path> companions;  ///< As companions_in() gives them.
 };
 
 /// The final training takes at most this share of the steps that came before it.

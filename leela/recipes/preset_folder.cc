@@ -16,6 +16,7 @@
 #include "tabiya/leela/loader/selection.h"
 #include "tabiya/leela/netfile/net_file.h"
 #include "tabiya/leela/recipes/base_net.h"
+#include "tabiya/leela/recipes/companions.h"
 #include "tabiya/leela/recipes/fine_tuning.h"
 #include "tabiya/leela/recipes/preset_fit.h"
 #include "tabiya/leela/run/pacer.h"
@@ -120,6 +121,7 @@ PresetFolder::PresetFolder(PresetRequest request, OutputOwner& outputs, RunListe
     const fs::path first = config_.training.initial_weights;
     if (std::ranges::count(request_.candidates, first) > 0) request_.from = first;
   } else {
+    if (request_.from) require_no_companions(request_.out);
     // A draft has the model and the outputs, which are all that the checks need.
     PresetPlan draft = new_plan(request_.batch_size);
     if (request_.awaits_pgn && draft.start) draft.dated = {request_.data, 100, true};
@@ -152,6 +154,7 @@ void PresetFolder::store() const {
   }
   if (stored_) outputs_.claim_for_update(file_);
   outputs_.write(file_, text_);
+  store_companions(new_companions_, request_.out, outputs_);
   for (const std::string& change : changes_) listener_.notice(change);
 }
 
@@ -231,7 +234,9 @@ PresetPlan PresetFolder::new_plan(std::optional<int64_t> batch_size) const {
 double PresetFolder::training_seconds() const {
   // A personal net is measured and trained further once the run has ended.
   const bool is_personal = request_.from && DatedGames::in(request_.data);
-  return *request_.seconds / (is_personal ? 1.15 + kFinalTrainingShare : 1);
+  const auto nets = static_cast<double>(1 + new_companions_.size());
+  // Measuring a joined net costs the square of their number.
+  return *request_.seconds / (is_personal ? nets * (1 + kFinalTrainingShare + 0.15 * nets) : 1);
 }
 
 /// The plan is stored, so it must not rest on a timing that Ctrl-Z or SIGSTOP has spoilt.
@@ -257,9 +262,12 @@ int64_t PresetFolder::timed_steps(const PresetPlan& plan) {
 void PresetFolder::plan_run() {
   const ReusedScans scans;
   const ConfigOverrides overrides = {.assignments = request_.overrides.assignments};
-  if (request_.candidates.size() > 1)
-    request_.from =
-        best_fitting_net(request_.candidates, request_.data, request_.device, listener_);
+  if (request_.candidates.size() > 1) {
+    BaseNets nets =
+        best_fitting_nets(request_.candidates, request_.data, request_.device, listener_);
+    request_.from = std::move(nets.best);
+    new_companions_ = std::move(nets.companions);
+  }
   PresetPlan plan = new_plan(request_.batch_size);
   plan.dtype = fastest_dtype(request_.device);
   fit_to_games(plan, overrides, listener_);

@@ -88,6 +88,7 @@ class PresetFolder {
   ConfigOverrides overrides_;
   Config config_;
   std::vector<std::string> changes_;
+  std::vector<std::filesystem::path> new_companions_;
   std::optional<int64_t> timed_end_;  ///< The last step that this call has fitted to the time.
   double seconds_lost_ = 0;           ///< The time before a timing that a pause made it repeat.
 };

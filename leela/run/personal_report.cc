@@ -41,6 +41,7 @@ std::optional<PersonalReport> PersonalReport::read(const std::filesystem::path& 
     }
     auto report = json.get<PersonalReport>();
     report.measured_share = json.value("measured_share", report.trained_share);
+    report.nets = json.value("nets", int64_t{1});
     report.nodes = json.value("nodes", int64_t{1});
     report.is_too_weak = json.value("is_too_weak", false);
     if (json.contains("error_ratio")) report.error_ratio = json["error_ratio"].get<double>();
@@ -55,6 +56,7 @@ std::string PersonalReport::json() const {
   nlohmann::json json = *this;
   json["format"] = kFormat;
   json["measured_share"] = measured_share;
+  json["nets"] = nets;
   json["nodes"] = nodes;
   json["is_too_weak"] = is_too_weak;
   if (error_ratio) json["error_ratio"] = *error_ratio;

@@ -51,6 +51,7 @@ struct PersonalReport {
   /// The trained weights' share in the delivered net, which blends them with the base net's.
   double trained_share = 1;
   double measured_share = 1;  ///< Their share in the net that `phases` measure.
+  int64_t nets = 1;           ///< The nets that are joined in it: the run's own, and companions.
   int64_t games = 0;          ///< All games, including those that were held out.
   int64_t held_out_games = 0;
   /// After it was measured, the delivered net has also learned the games that were held out.

@@ -6,9 +6,11 @@
 #include <regex>
 
 #include "tabiya/engine/io/file.h"
+#include "tabiya/leela/model/parameters.h"
 #include "tabiya/leela/netfile/net_file.h"
 #include "tabiya/leela/run/personal_report.h"
 #include "tests/app/program.h"
+#include "tests/leela/older_models.h"
 
 namespace tabiya::app::testing {
 namespace {
@@ -39,10 +41,11 @@ class PersonalNet : public ProgramTest {
     return text;
   }
 
-  static Words fit(const std::string& pgn, const Words& from = {"nets/1.pb.gz"}) {
+  static Words fit(const std::string& pgn, const Words& from = {"nets/1.pb.gz"},
+                   const std::string& rate = "0.02") {
     return Words{"train", "--pgn",        pgn, "--player", "ann", "--out",
                  "it's",  "--batch-size", "8", "--from"} +
-           from + Words{"--set", "training.lr_schedule[0].lr[1]=0.02"};
+           from + Words{"--set", "training.lr_schedule[0].lr[1]=" + rate};
   }
 
   double chance_of_h3(const char* net) const {
@@ -194,6 +197,77 @@ TEST_F(PersonalNet, StartsFromTheNetThatFitsBest) {
               ::testing::EndsWith("nets/2.pb.gz"));
   EXPECT_EQ(json_of(fit("a.pgn", {"nets/1.pb.gz", "nets/2.pb.gz"}))["steps"], 0);
   EXPECT_THAT(refusal(1, fit("a.pgn", {"it's/games"})), HasSubstr("has no net"));
+}
+
+/// Its folder `bases` has two ResNets that both like Ann's moves, which go two squares up, and
+/// that each like one kind of knight's move better.
+class Companions : public PersonalNet {
+ protected:
+  Companions() {
+    constexpr int kTwoSquaresUp = 1;
+    fs::create_directory(dir / "bases");
+    leela::ModelSpec model = leela::older_config(leela::kSmallTower).model;
+    model.value_heads[0].num_channels = 32;
+    for (const int other : {56, 63}) {
+      leela::Net net = {model, leela::initial_parameters(model, other)};
+      Tensor& kernel = net.parameters.at("policy/kernel");
+      kernel = Tensor::zeros(kernel.shape());
+      std::vector<float> bias(80);
+      bias[kTwoSquaresUp] = 2;
+      bias[other] = 4;
+      net.parameters.at("policy/bias") = Tensor::from(bias, {80});
+      leela::save_net(dir / fmt::format("bases/{}.pb.gz", other), net);
+    }
+  }
+
+  const Words command = fit("a.pgn", {"bases"}, "0.002");
+
+  static std::vector<fs::path> checkpoints_at(const fs::path& folder, int64_t step) {
+    std::vector<fs::path> found;
+    for (const fs::path& entry : fs::directory_iterator(folder)) {
+      if (fs::exists(entry / std::to_string(step))) found.push_back(entry);
+    }
+    return found;
+  }
+};
+
+TEST_F(Companions, AreTrainedJoinedAndExtendedWithTheRun) {
+  const auto first = json_of(command);
+  EXPECT_EQ(first["personal"]["nets"], 2);
+  EXPECT_EQ(leela::load_net(dir / "it's/best.pb.gz").net.model.width(), 16);
+  // The mean of the untrained nets gives 1. h4 a chance of 0.076.
+  EXPECT_GT(first["personal"]["repertoire"][0]["after"], 0.09);
+
+  write_file(dir / "a.pgn", games(0, 72));
+  const auto longer = json_of(command);
+  EXPECT_GT(longer["best_step"], first["best_step"]);
+  EXPECT_EQ(checkpoints_at(dir / "it's/companions", longer["best_step"]).size(), 1);
+
+  // Their checkpoints may have learned what a new run would hold out.
+  fs::remove(dir / "it's/config.textproto");
+  EXPECT_THAT(refusal(1, command), HasSubstr("companions: exists"));
+}
+
+TEST_F(Companions, ResumeToTheSameNet) {
+  const Words longer = command + Words{"--steps", "100"};
+  json_of(longer);
+  const std::string undisturbed = bytes_of("it's/best.pb.gz");
+  for (const int signal : {SIGINT, SIGKILL}) {
+    fs::remove_all(dir / "it's");
+    Process process(dir.path(), longer, {});
+    process.await("companions/1-");
+    process.signal(signal);
+    process.finish();
+    json_of(longer);
+    EXPECT_TRUE(bytes_of("it's/best.pb.gz") == undisturbed) << signal;
+  }
+}
+
+TEST_F(Companions, ACopyOfTheBaseNetOrAnotherModelIsNotOne) {
+  fs::copy(dir / "bases/56.pb.gz", dir / "copy.pb.gz");
+  const auto result = json_of(fit("a.pgn", {"bases/56.pb.gz", "copy.pb.gz", "nets/1.pb.gz"}));
+  EXPECT_EQ(result["personal"]["nets"], 1);
+  EXPECT_FALSE(exists("it's/companions"));
 }
 
 TEST_F(PersonalNet, NamesThePlayerWhoIsInEveryGame) {
