@@ -76,14 +76,14 @@ struct Pin {
 };
 
 constexpr Pin kPins[] = {
-    {"TransformerNAdamW", kTransformer, kNAdamW, "7cad8b36fe44e2ea", "0ac2bd1973009a13"},
-    {"TransformerMuon", kTransformer, kMuon, "1182cf26ef28e954", "3ae46255b016b45a"},
-    {"TransformerSgd", kTransformer, kSgd, "e6850d9a209cdfff", "f6d11122bebc600f"},
-    {"TransformerLookahead", kTransformer, kLookahead, "23c3808f5b15da93", "ebd66af275477e05"},
-    {"EarlyNAdamW", kEarlyTransformer, kNAdamW, "c8e5ef343c4d9928", "5481c2eed22410cf"},
-    {"EarlyMuon", kEarlyTransformer, kMuon, "c2d95ec9f06fabc1", "f2802ad6265e1e8f"},
-    {"EarlySgd", kEarlyTransformer, kSgd, "f467a3848f9ae65a", "93f9a6a4cb1f8927"},
-    {"EarlyLookahead", kEarlyTransformer, kLookahead, "2a0006ce624ca5e6", "b6e714637cee81b7"},
+    {"TransformerNAdamW", kTransformer, kNAdamW, "7cad8b36fe44e2ea", "37d78882b68fd633"},
+    {"TransformerMuon", kTransformer, kMuon, "1182cf26ef28e954", "e24a03a69710a087"},
+    {"TransformerSgd", kTransformer, kSgd, "e6850d9a209cdfff", "295dab280fc9ffd2"},
+    {"TransformerLookahead", kTransformer, kLookahead, "23c3808f5b15da93", "4533e7c53dfb2b7c"},
+    {"EarlyNAdamW", kEarlyTransformer, kNAdamW, "c8e5ef343c4d9928", "2a2bd8917422b0a6"},
+    {"EarlyMuon", kEarlyTransformer, kMuon, "c2d95ec9f06fabc1", "63e6fb7cecee41bd"},
+    {"EarlySgd", kEarlyTransformer, kSgd, "f467a3848f9ae65a", "71250d4250fff874"},
+    {"EarlyLookahead", kEarlyTransformer, kLookahead, "2a0006ce624ca5e6", "97ebfa2dfbf676de"},
     {"ResNetNAdamW", kResNet, kNAdamW, "9c8846dd599c23ac", "0f94f5a6254414b3"},
     {"ResNetMuon", kResNet, kMuon, "6e6f0d1e2220b50f", "b211b77f9df919ba"},
     {"ResNetSgd", kResNet, kSgd, "84955080983ddfaf", "017135fc59f09050"},
