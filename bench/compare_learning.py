@@ -83,15 +83,18 @@ class Runner:
             return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
         return time.perf_counter()
 
-    def net(self, flags: list[str], steps: int, seed: int) -> Path:
+    def key(self, flags: list[str], held_out: Path, steps: int, seed: int) -> str:
+        options = self.options
+        return json.dumps([flags, str(held_out), steps, seed, options.threads, options.cpu_time])
+
+    def net(self, flags: list[str], held_out: Path, steps: int, seed: int) -> Path:
         """Where outcome() keeps that run's net."""
-        name = hashlib.sha256(json.dumps([flags, steps, seed]).encode()).hexdigest()[:16]
+        name = hashlib.sha256(self.key(flags, held_out, steps, seed).encode()).hexdigest()[:16]
         return FOLDER / f"{name}.pb.gz"
 
     def outcome(self, flags: list[str], held_out: Path, steps: int, seed: int) -> Outcome:
-        net = self.net(flags, steps, seed)
+        key, net = self.key(flags, held_out, steps, seed), self.net(flags, held_out, steps, seed)
         flags = [*flags, f"--steps={steps}", f"--seed={seed}", f"--batch-size={BATCH_SIZE}"]
-        key = json.dumps([flags, str(held_out), self.options.threads, self.options.cpu_time])
         if key not in self.known:
             with tempfile.TemporaryDirectory(dir=FOLDER) as out:
                 start = self.clock()
@@ -151,8 +154,9 @@ def compare(runner: Runner, model: str, kind: str, budget: str) -> Comparison:
     if options.match_games:
         equal_steps = comparison.steps_in_equal_time()
         outcome = runner.outcome(recipe, held_out, equal_steps, seed)
-        nets = runner.net(recipe, equal_steps, seed), runner.net(baseline(rate), steps, seed)
-        match = runner.tabiya("match", *nets, f"--games={options.match_games}")
+        ours = runner.net(recipe, held_out, equal_steps, seed)
+        theirs = runner.net(baseline(rate), held_out, steps, seed)
+        match = runner.tabiya("match", ours, theirs, f"--games={options.match_games}")
         comparison.equal_time = EqualTime(outcome, match["score"])
     return comparison
 

@@ -117,7 +117,7 @@ Report fine_tuning_report(const Outcome& outcome) {
   if (outcome.best_step > 0) report.text += blend_text(*personal);
   if (personal->nets > 1) {
     report.text += fmt::format(
-        "It is joined with its companions, so it plays the mean of {} nets\n", personal->nets);
+        "It is joined with its companions, so its policy is the mean of {} nets\n", personal->nets);
   }
   if (personal->learned_held_out)
     report.text += "After it was measured, it has learned the newest games too\n";

@@ -70,10 +70,16 @@ FineTuning::FineTuning(const Config& config, fs::path out)
 void FineTuning::prepare(RunOptions& options) {
   options.chooses_best_net = true;
   options.other_nets = nets_in(out_);
-  finishing_ = {options.device, options.seed, options.stop};
+  finishing_ = {.run = {.seed = options.seed,
+                        .device = options.device,
+                        .stop = options.stop,
+                        .time_limit = options.time_limit,
+                        .checkpoint_interval = options.checkpoint_interval,
+                        .checkpoint_steps = options.checkpoint_steps}};
 }
 
 void FineTuning::begin(const Run& run, RunListener& listener) {
+  if (games_) rewind_companions(out_, run.step(), listener);
   if (!BestNet::is_possible(config_, run)) return;
   best_.emplace(out_ / (games_ ? kSelectedNetName : kBestNetName), config_, run, listener);
   if (games_) best_->prefer_later_weights();

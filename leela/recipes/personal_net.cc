@@ -78,7 +78,7 @@ class Finishing {
         .nets = std::ssize(members),
         .games = games_.count,
         .held_out_games = std::ssize(held_out_),
-        .phases = compare_by_phase(decisions_of(base, held_out_, options_.stop), unseen)};
+        .phases = compare_by_phase(decisions_of(base, held_out_, options_.run.stop), unseen)};
 
     std::ranges::move(decisions(net, selection_), std::back_inserter(unseen));
     // The measurement is over, so from here on all the unseen games may choose.
@@ -93,7 +93,7 @@ class Finishing {
       unseen = std::move(others);
     }
     report.trained_share = share;
-    const HumanFit human = fit_human_level(unseen, predictor(net), base, options_.stop);
+    const HumanFit human = fit_human_level(unseen, predictor(net), base, options_.run.stop);
     report.temperature = human.temperature;
     report.nodes = human.nodes;
     report.error_ratio = human.error_ratio;
@@ -115,22 +115,23 @@ class Finishing {
 
  private:
   Predictor predictor(const Net& net) const {
-    return {net.model, net.parameters, {.device = options_.device, .precision = Precision::kAuto}};
+    return {
+        net.model, net.parameters, {.device = options_.run.device, .precision = Precision::kAuto}};
   }
 
   std::vector<Decision> decisions(const Net& net, std::span<const RecordedGame> games) const {
-    return decisions_of(predictor(net), games, options_.stop);
+    return decisions_of(predictor(net), games, options_.run.stop);
   }
 
   Members with_companions(const Net& trained) const {
     Members members = {{config_.training, base_, trained}};
-    const RunOptions options = {
-        .seed = options_.seed, .device = options_.device, .stop = options_.stop};
     for (const std::filesystem::path& file : options_.companions) {
       if (!can_join(config_.model, std::ssize(members) + 1)) {
         throw Error(file.string() + ": cannot be joined with the run's other nets",
                     "move it out of that folder");
       }
+      RunOptions options = options_.run;
+      if (options.time_limit) *options.time_limit -= options_.start.elapsed();
       const Config config = companion_config(config_, file);
       members.push_back({config.training, load_weights(file, config.model).net,
                          train_companion(config, trained.step, options, listener_)});
@@ -197,17 +198,19 @@ class Finishing {
         static_cast<int64_t>(2 + std::min(1.5 * kPasses * static_cast<double>(positions) /
                                               static_cast<double>(config_.loader.batch_size()),
                                           kFinalTrainingShare * static_cast<double>(net.step)));
-    listener_.notice(fmt::format("learning the newest games too, in {} more steps", steps));
+    listener_.notice(fmt::format(
+        "teaching {} the newest games too, in {} more steps",
+        std::filesystem::path(member.training.initial_weights).filename().string(), steps));
 
     TrainingSpec training = member.training;
     training.schedule = decay_schedule(kShareOfPeakRate * peak_of(training.schedule), steps);
     training.swa.reset();
     ModelSpec model = config_.model;
-    model.compute_dtype = effective_dtype(model.compute_dtype, options_.device);
-    Trainer trainer(model, training, {.parameters = net.parameters}, options_.device);
-    Loader loader(final_loader(), {.seed = options_.seed + 1, .threads = thread_count()});
+    model.compute_dtype = effective_dtype(model.compute_dtype, options_.run.device);
+    Trainer trainer(model, training, {.parameters = net.parameters}, options_.run.device);
+    Loader loader(final_loader(), {.seed = options_.run.seed + 1, .threads = thread_count()});
     for (int64_t step = 0, due = 0; step < steps; ++step) {
-      if (options_.stop != nullptr && *options_.stop) throw Interrupted();
+      if (options_.run.stop != nullptr && *options_.run.stop) throw Interrupted();
       const char* alias = "";
       if (step % 3 != 0) {
         due += held_out;

@@ -3,7 +3,6 @@
 // What follows the training of a net on people's games: that of its companions, the blend with the
 // base net, the measurements, and the final training on the games that were held out.
 
-#include <atomic>
 #include <filesystem>
 #include <vector>
 
@@ -11,6 +10,8 @@
 #include "tabiya/leela/netfile/net_file.h"
 #include "tabiya/leela/recipes/dated_games.h"
 #include "tabiya/leela/run/personal_report.h"
+#include "tabiya/leela/run/run.h"
+#include "tabiya/leela/util/stopwatch.h"
 
 namespace tabiya::leela {
 
@@ -20,9 +21,10 @@ struct PersonalNet {
 };
 
 struct FinishingOptions {
-  Device device;
-  uint64_t seed = 0;
-  const std::atomic<bool>* stop = nullptr;
+  /// Those of the companions' runs. Their device, seed and stop flag hold for the rest too, and the
+  /// time limit counts from `start`.
+  RunOptions run;
+  Stopwatch start;
   std::vector<std::filesystem::path> companions;  ///< As companions_in() gives them.
 };
 

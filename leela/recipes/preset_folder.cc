@@ -121,7 +121,6 @@ PresetFolder::PresetFolder(PresetRequest request, OutputOwner& outputs, RunListe
     const fs::path first = config_.training.initial_weights;
     if (std::ranges::count(request_.candidates, first) > 0) request_.from = first;
   } else {
-    if (request_.from) require_no_companions(request_.out);
     // A draft has the model and the outputs, which are all that the checks need.
     PresetPlan draft = new_plan(request_.batch_size);
     if (request_.awaits_pgn && draft.start) draft.dated = {request_.data, 100, true};
@@ -153,8 +152,8 @@ void PresetFolder::store() const {
     throw Error(file_.string() + ": was changed while the run was starting", "repeat the command");
   }
   if (stored_) outputs_.claim_for_update(file_);
+  if (!stored_ && request_.from) store_companions(new_companions_, request_.out, outputs_);
   outputs_.write(file_, text_);
-  store_companions(new_companions_, request_.out, outputs_);
   for (const std::string& change : changes_) listener_.notice(change);
 }
 
@@ -234,9 +233,12 @@ PresetPlan PresetFolder::new_plan(std::optional<int64_t> batch_size) const {
 double PresetFolder::training_seconds() const {
   // A personal net is measured and trained further once the run has ended.
   const bool is_personal = request_.from && DatedGames::in(request_.data);
-  const auto nets = static_cast<double>(1 + new_companions_.size());
-  // Measuring a joined net costs the square of their number.
-  return *request_.seconds / (is_personal ? nets * (1 + kFinalTrainingShare + 0.15 * nets) : 1);
+  if (!is_personal) return *request_.seconds;
+  // Companions train on one rank, and measuring a joined net costs the square of the nets' number.
+  const auto companions = static_cast<double>(new_companions_.size());
+  const double nets = 1 + companions;
+  return *request_.seconds /
+         (1 + companions * request_.job.ranks() + nets * (kFinalTrainingShare + 0.15 * nets));
 }
 
 /// The plan is stored, so it must not rest on a timing that Ctrl-Z or SIGSTOP has spoilt.

@@ -242,10 +242,29 @@ TEST_F(Companions, AreTrainedJoinedAndExtendedWithTheRun) {
   const auto longer = json_of(command);
   EXPECT_GT(longer["best_step"], first["best_step"]);
   EXPECT_EQ(checkpoints_at(dir / "it's/companions", longer["best_step"]).size(), 1);
+}
 
-  // Their checkpoints may have learned what a new run would hold out.
-  fs::remove(dir / "it's/config.textproto");
-  EXPECT_THAT(refusal(1, command), HasSubstr("companions: exists"));
+TEST_F(Companions, GoBackWithTheRun) {
+  const int64_t last = json_of(command)["best_step"];
+  ASSERT_EQ(checkpoints_at(dir / "it's/companions", last).size(), 1);
+  json_of(command + Words{"--from-step", "20", "--steps", "25"});
+  EXPECT_EQ(checkpoints_at(dir / "it's/companions", last).size(), 0);
+  EXPECT_EQ(checkpoints_at(dir / "it's/companions", 25).size(), 1);
+
+  // They have learned games that a fresh run on fewer would hold out.
+  for (const char* name : {"checkpoints", "metrics", "nets", "best.pb.gz", "selected.pb.gz"})
+    fs::remove_all(dir / "it's" / name);
+  EXPECT_THAT(run(command + Words{"--steps", "1"}).err,
+              HasSubstr("moved a companion's checkpoints after step 0"));
+}
+
+TEST_F(Companions, OfAnotherCommandAreRefused) {
+  fs::create_directories(dir / "it's/companions");
+  fs::copy(dir / "bases/56.pb.gz", dir / "it's/companions/1-63.pb.gz");
+  EXPECT_THAT(refusal(1, command), HasSubstr("would take it for a companion"));
+  fs::copy(dir / "bases/63.pb.gz", dir / "it's/companions/1-63.pb.gz",
+           fs::copy_options::overwrite_existing);
+  EXPECT_EQ(json_of(command + Words{"--steps", "1"})["personal"]["nets"], 2);
 }
 
 TEST_F(Companions, ResumeToTheSameNet) {
