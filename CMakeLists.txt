@@ -15,6 +15,7 @@ option(TABIYA_BUILD_BENCHMARKS "Build the kernel benchmarks" OFF)
 option(TABIYA_CUDA "Build the CUDA backend, which needs the CUDA toolkit" OFF)
 option(TABIYA_MPI "Build the library that joins several processes, which needs MPI" OFF)
 option(TABIYA_PYTHON "Build the Python module, which needs nanobind" OFF)
+option(TABIYA_UNITY "Compile several source files at once, which shortens a cold build" ON)
 option(TABIYA_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
 set(TABIYA_SANITIZE "" CACHE STRING "Sanitizers to build with, as in address,undefined")
 

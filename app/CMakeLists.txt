@@ -6,6 +6,7 @@ pkg_check_modules(ncursesw REQUIRED IMPORTED_TARGET ncursesw)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
 list(FILTER sources EXCLUDE REGEX /web/server\\.cc$)
 add_executable(tabiya ${sources})
+tabiya_group_sources(tabiya)
 target_link_libraries(tabiya PRIVATE
   tabiya::leela CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json PkgConfig::ncursesw)
 # Optimizing slows the build, so it is only for the files that handle each record or each byte.

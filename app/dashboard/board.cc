@@ -11,48 +11,48 @@
 namespace tabiya::app {
 namespace {
 
-using Value = nlohmann::json;
+using JsonValue = nlohmann::json;
 
 constexpr int kIndent = 2;
 constexpr int kQueueBar = 6;
 
 /// Protobuf writes 64-bit integers as strings, and leaves out what is not set. A number that is
 /// not finite is null.
-double number(const Value& object, const char* key) {
+double number(const JsonValue& object, const char* key) {
   const auto found = object.find(key);
   if (found == object.end() || found->is_null()) return 0;
   return found->is_string() ? std::stod(found->get<std::string>()) : found->get<double>();
 }
 
-std::string total_of(const Value& object, const char* key) {
+std::string total_of(const JsonValue& object, const char* key) {
   return total_text(static_cast<int64_t>(number(object, key)));
 }
 
-std::string name_of(const Value& object) { return printable(object.value("name", "")); }
+std::string name_of(const JsonValue& object) { return printable(object.value("name", "")); }
 
-const Value& list(const Value& object, const char* key) {
-  static const Value kNone = Value::array();
+const JsonValue& list(const JsonValue& object, const char* key) {
+  static const JsonValue kNone = JsonValue::array();
   return object.contains(key) ? object.at(key) : kNone;
 }
 
-const Value& item(const Value& object, const char* key, size_t index) {
-  static const Value kNone = Value::object();
+const JsonValue& item(const JsonValue& object, const char* key, size_t index) {
+  static const JsonValue kNone = JsonValue::object();
   return index < list(object, key).size() ? list(object, key)[index] : kNone;
 }
 
-double mean_of(const Value& numbers) {
+double mean_of(const JsonValue& numbers) {
   return number(numbers, "sum") / std::max(number(numbers, "count"), 1.0);
 }
 
-std::string statistics_text(const Value& numbers) {
+std::string statistics_text(const JsonValue& numbers) {
   if (number(numbers, "count") == 0) return "none";
   return fmt::format("{:.4g} ({:.4g} to {:.4g}, of {})", mean_of(numbers), number(numbers, "min"),
                      number(numbers, "max"), total_of(numbers, "count"));
 }
 
-Line queue_item(const Value& second, const Value& total) {
+Line queue_item(const JsonValue& second, const JsonValue& total) {
   const double rate = number(second, "get_count");
-  const double length = mean_of(second.value("queue_fullness", Value::object()));
+  const double length = mean_of(second.value("queue_fullness", JsonValue::object()));
   Line line = {
       {fmt::format("→ {} ", name_of(total).empty() ? "output" : name_of(total)), Style::kCyan},
       {rate_text(rate) + "/s", rate == 0 ? Style::kYellow : Style::kPlain},
@@ -65,7 +65,7 @@ Line queue_item(const Value& second, const Value& total) {
   return line;
 }
 
-std::vector<Line> items_of(const Value& second, const Value& total) {
+std::vector<Line> items_of(const JsonValue& second, const JsonValue& total) {
   std::vector<Line> items;
   const auto add = [&](const std::string& name, const std::string& text) {
     items.push_back({{name + " ", Style::kDim}, {text}});
@@ -75,20 +75,20 @@ std::vector<Line> items_of(const Value& second, const Value& total) {
       visit(item(second, key, i), item(total, key, i));
   };
   each("queue_metrics",
-       [&](const Value& now, const Value& all) { items.push_back(queue_item(now, all)); });
-  each("load_metrics", [&](const Value& now, const Value& all) {
+       [&](const JsonValue& now, const JsonValue& all) { items.push_back(queue_item(now, all)); });
+  each("load_metrics", [&](const JsonValue& now, const JsonValue& all) {
     add(name_of(all),
         fmt::format("{:.2f}/{:.1f} s", number(now, "load_seconds"), number(now, "total_seconds")));
   });
-  each("count_metrics", [&](const Value& now, const Value& all) {
+  each("count_metrics", [&](const JsonValue& now, const JsonValue& all) {
     add(name_of(all),
         fmt::format("{}/s ({} total)", rate_text(number(now, "count")), total_of(all, "count")));
   });
-  each("gauge_metrics", [&](const Value&, const Value& all) {
+  each("gauge_metrics", [&](const JsonValue&, const JsonValue& all) {
     add(name_of(all),
         total_of(all, "value") + (all.contains("capacity") ? "/" + total_of(all, "capacity") : ""));
   });
-  each("statistics_metrics", [&](const Value& now, const Value& all) {
+  each("statistics_metrics", [&](const JsonValue& now, const JsonValue& all) {
     if (number(all, "count") == 0) return;
     add(name_of(all), statistics_text(now));
     add("in total", statistics_text(all));
@@ -100,10 +100,10 @@ std::vector<Line> items_of(const Value& second, const Value& total) {
 }
 
 /// Lays out the stages of two DataLoaderMetricsProto, for the last second and in total.
-std::vector<Line> pipeline_lines(const Value& second, const Value& total, int width) {
+std::vector<Line> pipeline_lines(const JsonValue& second, const JsonValue& total, int width) {
   std::vector<Line> lines;
   for (size_t i = 0; i < list(total, "stage_metrics").size(); ++i) {
-    const Value& stage = item(total, "stage_metrics", i);
+    const JsonValue& stage = item(total, "stage_metrics", i);
     lines.push_back({{name_of(stage), Style::kBold}});
     for (const Line& next : items_of(item(second, "stage_metrics", i), stage)) {
       if (width_of(lines.back()) + kIndent + width_of(next) > width) lines.emplace_back();
@@ -116,7 +116,7 @@ std::vector<Line> pipeline_lines(const Value& second, const Value& total, int wi
 
 constexpr size_t kMaxLogLines = 1000;
 
-int64_t integer(const Value& object, const char* key) {
+int64_t integer(const JsonValue& object, const char* key) {
   return static_cast<int64_t>(number(object, key));
 }
 
@@ -142,16 +142,16 @@ int hidden_lines(const std::vector<Line>& lines, int pane_height) {
 }  // namespace
 
 bool Board::take_message(const std::string& line) {
-  Value message = Value::parse(line, nullptr, /*allow_exceptions=*/false);
+  JsonValue message = JsonValue::parse(line, nullptr, /*allow_exceptions=*/false);
   if (!message.is_object() || message["type"] != "training_status") {
     take_log(line);
     return false;
   }
   if (!message["payload"].contains("training")) return true;
   status_ = std::move(message["payload"]);
-  const Value& now = status_.at("training");
+  const JsonValue& now = status_.at("training");
   if (now.contains("loss")) curves_["training"].add(integer(now, "step"), number(now, "loss"));
-  for (const Value& stream : now.at("streams")) {
+  for (const JsonValue& stream : now.at("streams")) {
     const std::string name = printable(stream.value("name", ""));
     if (stream.at("loss").is_null()) continue;
     curves_[name == "training" ? "training (metric)" : name].add(integer(stream, "step"),
@@ -169,7 +169,7 @@ void Board::take_log(const std::string& line) {
 
 void Board::take_end() {
   if (status_.is_null()) return;
-  Value& now = status_.at("training");
+  JsonValue& now = status_.at("training");
   now["stage"] = status_.at("training_schedule")["current_stage"] = "ENDED";
   now.erase("positions_per_s");
   now.erase("seconds_left");
@@ -177,7 +177,7 @@ void Board::take_end() {
 
 Line Board::header() const {
   if (status_.is_null()) return {{" tabiya  starting", Style::kHeader}};
-  const Value& now = status_.at("training");
+  const JsonValue& now = status_.at("training");
   std::string text =
       fmt::format(" {}  step {}", now.value("stage", ""), total_text(integer(now, "step")));
   if (now.contains("positions_per_s"))
@@ -194,8 +194,8 @@ std::vector<Line> Board::pipeline(int width) const {
 
 std::vector<Line> Board::schedule(int width) const {
   if (status_.is_null()) return {};
-  const Value& cycle = status_.at("training_schedule");
-  const Value& now = status_.at("training");
+  const JsonValue& cycle = status_.at("training_schedule");
+  const JsonValue& now = status_.at("training");
   const auto count = [&](const char* label, int64_t value, int64_t total) {
     return gauge(label, static_cast<double>(value), static_cast<double>(total),
                  total_text(value) + "/" + (total > 0 ? total_text(total) : "--"), width);
@@ -223,7 +223,7 @@ std::vector<Line> Board::schedule(int width) const {
 
 std::vector<Line> Board::training(int width, int height) const {
   if (!elo_.empty()) {
-    const Value& round = status_.at("training").at("selfplay");
+    const JsonValue& round = status_.at("training").at("selfplay");
     std::vector<Line> lines = plot(elo_, width, height - 1);
     lines.push_back(
         {{fmt::format("95%: {:+.0f} to {:+.0f}  {:.0f} plies  {:.0f}% drawn",
@@ -232,7 +232,7 @@ std::vector<Line> Board::training(int width, int height) const {
     return lines;
   }
   if (curves_.empty()) return {{{"No step yet", Style::kDim}}};
-  const Value& now = status_.at("training");
+  const JsonValue& now = status_.at("training");
   std::vector<Line> lines = plot(curves_, width, height - 1);
   lines.push_back({{fmt::format("lr {:.3g}  grad norm {:.3g}  data wait {:.0f}%", number(now, "lr"),
                                 number(now, "grad_norm"), 100 * number(now, "data_wait_share"))}});

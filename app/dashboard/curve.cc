@@ -12,7 +12,7 @@ namespace {
 
 constexpr size_t kMaxPoints = 512;
 constexpr int kLabelWidth = 7;
-constexpr std::array kColors = {Style::kGreen, Style::kYellow, Style::kCyan, Style::kMagenta};
+constexpr std::array kCurveStyles = {Style::kGreen, Style::kYellow, Style::kCyan, Style::kMagenta};
 
 struct Range {
   double low = std::numeric_limits<double>::infinity();
@@ -86,7 +86,7 @@ std::vector<Line> plot(const Curves& curves, int width, int height) {
   size_t color = 0;
   for (const auto& [name, curve] : curves) {
     const Piece entry = {fmt::format("{} {:.4f}  ", name, curve.latest()),
-                         kColors[color++ % kColors.size()]};
+                         kCurveStyles[color++ % kCurveStyles.size()]};
     if (!lines.back().empty() && width_of(lines.back()) + width_of(entry.text) - 2 > width)
       lines.emplace_back();
     lines.back().push_back(entry);
@@ -111,7 +111,7 @@ std::vector<Line> plot(const Curves& curves, int width, int height) {
       for (int part = 1; part <= parts; ++part) {
         const double share = static_cast<double>(part) / parts;
         dots.set(std::lerp(across[0], across[1], share), std::lerp(up[0], up[1], share),
-                 kColors[color % kColors.size()]);
+                 kCurveStyles[color % kCurveStyles.size()]);
       }
     }
     ++color;

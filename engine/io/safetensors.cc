@@ -28,7 +28,7 @@ constexpr size_t kLengthBytes = sizeof(uint64_t);
 constexpr uint64_t kMaxHeaderBytes = 32 << 20;
 constexpr int64_t kMaxFileBytes = int64_t{64} << 30;
 /// This is a Tensor's own limit, which counts an empty axis as 1.
-constexpr uint64_t kMaxElements = uint64_t{1} << 56;
+constexpr uint64_t kMaxStoredElements = uint64_t{1} << 56;
 constexpr std::string_view kMetadata = "__metadata__";
 /// In the order of DType.
 constexpr std::array<std::string_view, 9> kDTypeNames = {"F64", "F32", "F16", "BF16", "I8",
@@ -159,7 +159,7 @@ class Reader {
     uint64_t extent = 1;
     for (const Json& item : sizes) {
       const auto size = item.get<uint64_t>();
-      if (size > kMaxElements / extent) {
+      if (size > kMaxStoredElements / extent) {
         refuse("{}: the shape {} is too large", label, printable(sizes));
       }
       extent *= std::max<uint64_t>(size, 1);

@@ -12,7 +12,7 @@
 namespace tabiya {
 namespace {
 
-enum Input : uint8_t { kX, kScale, kBias };
+enum NormInput : uint8_t { kNormX, kNormScale, kNormBias };
 
 /// The kernel's two results over all the images of each group: [groups, channels].
 std::pair<Tensor, Tensor> group_sums(const kernel::PixelSums& inputs, int64_t groups) {
@@ -28,10 +28,10 @@ void pull_fused(kernel::BatchNormBackward args, const Tensor& cotangent, Gradien
   args.dy = as_images(cotangent);
   args.dscale = views::empty_like(args.mean);
   args.dbias = views::empty_like(args.mean);
-  args.dx = as_images(sink.destination(kX));
+  args.dx = as_images(sink.destination(kNormX));
   backend_of(cotangent).run(args);
-  if (sink.wants(kScale)) sink.add(kScale, sum(args.dscale, 0));
-  if (sink.wants(kBias)) sink.add(kBias, sum(args.dbias, 0));
+  if (sink.wants(kNormScale)) sink.add(kNormScale, sum(args.dscale, 0));
+  if (sink.wants(kNormBias)) sink.add(kNormBias, sum(args.dbias, 0));
 }
 
 }  // namespace
@@ -92,12 +92,12 @@ Tensor BatchMoments::normalize(const Tensor& scale, const Tensor& bias, double e
                          const auto [dbias, products] =
                              group_sums({x, mean, dy, derivative}, mean.dim(0));
                          const Tensor dscale = products * inverse;
-                         if (sink.wants(kScale)) sink.add(kScale, sum(dscale, 0));
-                         if (sink.wants(kBias)) sink.add(kBias, sum(dbias, 0));
-                         if (!sink.wants(kX)) return;
+                         if (sink.wants(kNormScale)) sink.add(kNormScale, sum(dscale, 0));
+                         if (sink.wants(kNormBias)) sink.add(kNormBias, sum(dbias, 0));
+                         if (!sink.wants(kNormX)) return;
                          const Tensor through_variance = dscale * inverse * factor / -n;
                          const Tensor rest = dbias * factor / -n - mean * through_variance;
-                         const Destination dx = as_images(sink.destination(kX));
+                         const Destination dx = as_images(sink.destination(kNormX));
                          backend_of(dy).run(kernel::ScaleChannels{.a = dy,
                                                                   .a_derivative = derivative,
                                                                   .a_scale = factor,

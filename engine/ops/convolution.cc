@@ -10,7 +10,7 @@
 namespace tabiya {
 namespace {
 
-enum Input : uint8_t { kKernel, kBias, kX };
+enum ConvolutionInput : uint8_t { kConvolutionKernel, kConvolutionBias, kConvolutionX };
 
 }  // namespace
 
@@ -39,13 +39,15 @@ Tensor convolution(const Tensor& x, const Tensor& kernel, const Tensor& bias,
       [images, weights, derivative](const Tensor& dy, GradientSink& sink) {
         Backend& backend = backend_of(dy);
         const Tensor scaled_dy = derivative.defined() ? views::empty_like(derivative) : Tensor();
-        if (derivative.defined() || sink.wants(kBias)) {
+        if (derivative.defined() || sink.wants(kConvolutionBias)) {
           backend.run(kernel::BiasBackward{views::rows(dy), views::rows(derivative),
-                                           views::rows(scaled_dy), sink.destination(kBias)});
+                                           views::rows(scaled_dy),
+                                           sink.destination(kConvolutionBias)});
         }
-        const Destination dx = sink.destination(kX);
-        backend.run(kernel::ConvolutionBackward{
-            images, weights, derivative.defined() ? scaled_dy : dy, dx, sink.destination(kKernel)});
+        const Destination dx = sink.destination(kConvolutionX);
+        backend.run(kernel::ConvolutionBackward{images, weights,
+                                                derivative.defined() ? scaled_dy : dy, dx,
+                                                sink.destination(kConvolutionKernel)});
       });
 }
 

@@ -13,7 +13,7 @@ namespace tabiya {
 namespace {
 
 /// The inputs of each op here, as its gradient rule numbers them.
-enum Input : uint8_t { kKernel, kBias, kX };
+enum LinearInput : uint8_t { kLinearKernel, kLinearBias, kLinearX };
 
 /// What a dense layer keeps for its gradient.
 struct Layer {
@@ -65,19 +65,19 @@ struct Layer {
     const Tensor dy = views::rows(cotangent);
     const Tensor scaled_dy = derivative.defined() ? views::empty_like(dy) : Tensor();
     const auto sum_rows = [&] {
-      backend.run(
-          kernel::BiasBackward{dy, derivative, scaled_dy, sink.destination(kBias), recomputed});
+      backend.run(kernel::BiasBackward{dy, derivative, scaled_dy, sink.destination(kLinearBias),
+                                       recomputed});
     };
     if (derivative.defined()) sum_rows();
     const Tensor& dz = derivative.defined() ? scaled_dy : dy;
-    if (const Destination dkernel = sink.destination(kKernel)) {
+    if (const Destination dkernel = sink.destination(kLinearKernel)) {
       backend.run(kernel::Matmul{.a = views::transpose(transposed ? dz : input),
                                  .b = transposed ? input : dz,
                                  .out = dkernel,
                                  .sparse_a = sparse});
     }
     // The matmul hides the wait for dy, and leaves it in the cache.
-    if (!derivative.defined() && sink.wants(kBias)) sum_rows();
+    if (!derivative.defined() && sink.wants(kLinearBias)) sum_rows();
     return dz;
   }
 };
@@ -92,7 +92,7 @@ Tensor traced(Tensor y, Layer layer, const Tensor& x, const Tensor& kernel, cons
   return with_gradient(std::move(y), {kernel, bias, x},
                        [kept = std::move(layer)](const Tensor& dy, GradientSink& sink) {
                          const Tensor dz = kept.backward(dy, sink);
-                         pull_through(kept.weights, dz, sink.destination(kX));
+                         pull_through(kept.weights, dz, sink.destination(kLinearX));
                        });
 }
 
@@ -141,7 +141,7 @@ Tensor joined_linear(const std::vector<Tensor>& parts, const Tensor& kernel, con
     const Tensor dz = layer.backward(dy, sink);
     for (int i = 0; i + 1 < std::ssize(edges); ++i) {
       pull_through(views::slice(layer.weights, 0, edges[i], edges[i + 1]), dz,
-                   sink.destination(kX + i));
+                   sink.destination(kLinearX + i));
     }
   });
 }

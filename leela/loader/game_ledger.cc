@@ -8,12 +8,12 @@
 namespace tabiya::leela {
 namespace {
 
-constexpr uint64_t kVersion = 1;
+constexpr uint64_t kLedgerVersion = 1;
 constexpr size_t kMinHashesToMerge = 1024;
 
 /// The trained games' hashes follow it, and then the reserved ones', each in ascending order.
 struct Header {
-  uint64_t version = kVersion;
+  uint64_t version = kLedgerVersion;
   uint64_t is_complete = 0;
   uint64_t hold_out_rule = 0;
   uint64_t trained = 0;
@@ -85,7 +85,7 @@ void GameLedger::restore(std::string_view bytes, const std::string& place) {
   Header header = {.version = 0};
   bytes.remove_prefix(bytes.copy(reinterpret_cast<char*>(&header), sizeof header));
   const size_t count = bytes.size() / sizeof(GameHash);
-  if (header.version != kVersion || header.trained > count ||
+  if (header.version != kLedgerVersion || header.trained > count ||
       header.reserved != count - header.trained) {
     throw Error(
         place + ": the checkpoint's list of games is not in a format that this program reads",

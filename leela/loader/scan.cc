@@ -23,7 +23,7 @@ namespace fs = std::filesystem;
 
 constexpr const char* kUnzip =
     "turn them into tars with `tabiya data pack FILE --output DIR`, or gunzip a .tar.gz";
-constexpr size_t kMaxNamed = 20;
+constexpr size_t kMaxNamedFiles = 20;
 
 bool is_digit(char letter) { return letter >= '0' && letter <= '9'; }
 
@@ -175,15 +175,16 @@ void tell_of_skipped_files(const std::string& folder, const FolderScan& scan,
                            const LoaderOptions& options) {
   if (!scan.packed_archives.empty()) {
     options.warning(fmt::format("{}: training does not read compressed archives: {}\n  fix: {}",
-                                folder, first_of(scan.packed_archives, kMaxNamed, ", "), kUnzip));
+                                folder, first_of(scan.packed_archives, kMaxNamedFiles, ", "),
+                                kUnzip));
   }
   if (!scan.others.empty()) {
     options.notice(fmt::format("{}: files that are not games are skipped: {}", folder,
-                               first_of(scan.others, kMaxNamed, ", ")));
+                               first_of(scan.others, kMaxNamedFiles, ", ")));
   }
   if (!scan.hidden.empty()) {
     options.notice(fmt::format("{}: hidden files and folders are skipped: {}", folder,
-                               first_of(scan.hidden, kMaxNamed, ", ")));
+                               first_of(scan.hidden, kMaxNamedFiles, ", ")));
   }
 }
 

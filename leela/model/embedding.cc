@@ -9,7 +9,7 @@ namespace tabiya::leela {
 namespace {
 
 /// The first planes hold the present position's pieces.
-constexpr int64_t kPiecePlanes = 12;
+constexpr int64_t kPresentPlanes = 12;
 
 }  // namespace
 
@@ -17,7 +17,7 @@ Embedding Embedding::create(const EmbeddingSpec& spec, const ModelSpec& model,
                             const Initializer& init) {
   const int64_t features = spec.dense_size;
   const int64_t width = spec.embedding_size;
-  return {.preprocess = init.dense("preprocess", kSquares * kPiecePlanes, kSquares * features),
+  return {.preprocess = init.dense("preprocess", kSquares * kPresentPlanes, kSquares * features),
           .embedding = init.dense("embedding", kPlanes + features, width),
           .norm = init.norm(width),
           .gating = {init.constant({kSquares, width}, 1), init.constant({kSquares, width}, 0)},
@@ -30,7 +30,7 @@ Embedding Embedding::create(const EmbeddingSpec& spec, const ModelSpec& model,
 
 Tensor Embedding::operator()(const Tensor& planes) const {
   const int64_t n = planes.dim(0);
-  const Tensor board = reshape(slice(planes, 2, 0, kPiecePlanes), {n, -1});
+  const Tensor board = reshape(slice(planes, 2, 0, kPresentPlanes), {n, -1});
   const Tensor features =
       reshape(sparse_linear(board, preprocess.kernel, preprocess.bias), {n, kSquares, -1});
   Tensor x = norm(joined_activated(embedding, {planes, features}, activation));

@@ -18,7 +18,7 @@
 namespace tabiya::leela {
 namespace {
 
-constexpr size_t kMaxListed = 12;
+constexpr size_t kMaxDifferences = 12;
 
 std::string setting_text(auto value) { return fmt::format("{}", value); }
 
@@ -75,9 +75,9 @@ Settings settings_of(const ModelSpec& model) {
 
 void require_none(const std::vector<std::string>& lines, const std::string& name) {
   if (lines.empty()) return;
-  throw Error(
-      name + ": holds another model than the config's\n  " + first_of(lines, kMaxListed, "\n  "),
-      "use the config that these weights were made with");
+  throw Error(name + ": holds another model than the config's\n  " +
+                  first_of(lines, kMaxDifferences, "\n  "),
+              "use the config that these weights were made with");
 }
 
 /// A net has no statistics for renorm, so they start from the moving ones. Those in a .safetensors

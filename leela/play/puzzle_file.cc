@@ -70,7 +70,7 @@ struct Columns {
   }
 };
 
-chess::Move parse_move(std::string_view text, const chess::Position& position) {
+chess::Move parse_puzzle_move(std::string_view text, const chess::Position& position) {
   return chess::parse_san(excerpt(text), position, chess::legal_moves(position));
 }
 
@@ -97,7 +97,7 @@ Puzzle csv_puzzle(std::string_view row, const Columns& columns) {
   chess::Position position = puzzle.start;
   const std::string moves = cell(columns.moves);
   for (const std::string_view word : words_of(moves)) {
-    puzzle.line.push_back(parse_move(word, position));
+    puzzle.line.push_back(parse_puzzle_move(word, position));
     position = position.after(puzzle.line.back());
   }
   if (!puzzle.line.empty() && puzzle.line.size() % 2 == 0) return puzzle;
@@ -114,7 +114,7 @@ Puzzle epd_puzzle(std::string_view line) {
     for (const std::string_view word : words_of(operands)) {
       // Some suites put a space before a check's sign.
       if (word.find_first_not_of("+#!?") != std::string_view::npos)
-        moves.push_back(parse_move(word, epd.position));
+        moves.push_back(parse_puzzle_move(word, epd.position));
     }
     return moves;
   };

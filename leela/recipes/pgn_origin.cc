@@ -22,7 +22,7 @@ namespace fs = std::filesystem;
 
 constexpr const char* kOriginName = ".origin";
 constexpr std::string_view kFormatPrefix = "tabiya pgn origin ";
-constexpr int kFormat = 2;
+constexpr int kOriginFormat = 2;
 constexpr int64_t kMaxOriginBytes = 1 << 26;
 
 bool is_pack_name(const std::string& name) {
@@ -79,9 +79,9 @@ std::optional<PgnOrigin> PgnOrigin::read(const fs::path& folder) {
   std::string line;
   if (!std::getline(lines, line) || !line.starts_with(kFormatPrefix)) return std::nullopt;
   const int64_t format = std::strtoll(line.c_str() + kFormatPrefix.size(), nullptr, 10);
-  if (format > kFormat) {
+  if (format > kOriginFormat) {
     throw Error(fmt::format("{}: has format {}, and this program reads up to {}",
-                            (folder / kOriginName).string(), format, kFormat),
+                            (folder / kOriginName).string(), format, kOriginFormat),
                 "use the version of tabiya that wrote it, or a later one");
   }
   PgnOrigin origin;
@@ -106,7 +106,7 @@ PgnOrigin::Match PgnOrigin::compare_with(const PgnOrigin& stored) const {
 }
 
 void PgnOrigin::write(const fs::path& folder) const {
-  std::string text = fmt::format("{}{}\n{}", kFormatPrefix, kFormat, sources_);
+  std::string text = fmt::format("{}{}\n{}", kFormatPrefix, kOriginFormat, sources_);
   for (const std::string& name : pack_names(folder))
     text += fmt::format("wrote {}, checksum {}\n", name, file_checksum(folder / name));
   write_file(folder / kOriginName, text);

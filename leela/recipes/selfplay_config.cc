@@ -16,11 +16,11 @@
 namespace tabiya::leela {
 namespace {
 
-constexpr int64_t kUsualBatch = 256;
+constexpr int64_t kLoopBatch = 256;
 constexpr int64_t kUsesPerPosition = 2;
 
 /// docs/self-play.md has the measurements behind these.
-struct Recipe {
+struct LoopRecipe {
   double rate;     ///< The learning rate at the usual batch size.
   double q_ratio;  ///< The search's share of the value target.
   double value_weight = 1;
@@ -35,25 +35,25 @@ struct Recipe {
   int64_t positions_per_thread = 4096;  ///< In a round.
   bool mirrors = false;
 };
-constexpr Recipe kFromZero = {.rate = 2e-3,
-                              .q_ratio = 0.25,
-                              .policy_loss = "CROSS_ENTROPY",
-                              .teacher = nullptr,
-                              .mirrors = true};
-constexpr Recipe kFromANet = {.rate = 1e-4,
-                              .q_ratio = 0.75,
-                              .policy_loss = "CROSS_ENTROPY",
-                              .policy_temperature = 1.3F,
-                              .teacher = "policy_share: 0.4 value_share: 0.8"};
-constexpr Recipe kReview = {.rate = 2e-4,
-                            .q_ratio = 1,
-                            .value_weight = 3,
-                            .policy_loss = "REVERSE_KL",
-                            .policy_temperature = kReviewSoftening,
-                            .teacher = "policy_share: 0.15 value_share: 1",
-                            .averaging = "period_steps: 32 num_averages: 10",
-                            .sampling_rate = 1,
-                            .positions_per_thread = 8192};
+constexpr LoopRecipe kFromZero = {.rate = 2e-3,
+                                  .q_ratio = 0.25,
+                                  .policy_loss = "CROSS_ENTROPY",
+                                  .teacher = nullptr,
+                                  .mirrors = true};
+constexpr LoopRecipe kFromANet = {.rate = 1e-4,
+                                  .q_ratio = 0.75,
+                                  .policy_loss = "CROSS_ENTROPY",
+                                  .policy_temperature = 1.3F,
+                                  .teacher = "policy_share: 0.4 value_share: 0.8"};
+constexpr LoopRecipe kReview = {.rate = 2e-4,
+                                .q_ratio = 1,
+                                .value_weight = 3,
+                                .policy_loss = "REVERSE_KL",
+                                .policy_temperature = kReviewSoftening,
+                                .teacher = "policy_share: 0.15 value_share: 1",
+                                .averaging = "period_steps: 32 num_averages: 10",
+                                .sampling_rate = 1,
+                                .positions_per_thread = 8192};
 
 std::string chain_text(const std::string& share, int64_t batch_size, double sampling_rate,
                        bool mirrors) {
@@ -67,7 +67,7 @@ std::string chain_text(const std::string& share, int64_t batch_size, double samp
 }
 
 /// Search reads the first head of each kind.
-std::string losses_text(const ModelSpec& model, const Recipe& recipe) {
+std::string losses_text(const ModelSpec& model, const LoopRecipe& recipe) {
   std::string text = fmt::format(
       "    policy {{ head_name: {} weight: 1 illegal_moves: MASK type: {} temperature: {} }}\n"
       "    value {{ head_name: {} weight: {} q_ratio: {} }}\n",
@@ -83,15 +83,15 @@ std::string losses_text(const ModelSpec& model, const Recipe& recipe) {
 std::string selfplay_config_text(const SelfPlayPlan& plan) {
   ModelSpec model = plan.model;
   model.compute_dtype = fastest_dtype(plan.device);
-  const Recipe recipe = plan.starts_from_zero ? kFromZero : plan.reviews ? kReview : kFromANet;
+  const LoopRecipe recipe = plan.starts_from_zero ? kFromZero : plan.reviews ? kReview : kFromANet;
   const bool is_cpu = plan.device == Device{};
   const int64_t batch_size = plan.batch_size.value_or(
-      is_cpu ? std::clamp<int64_t>(16 * int64_t{plan.threads} * plan.ranks, kUsualBatch, 4096)
-             : 4 * kUsualBatch);
+      is_cpu ? std::clamp<int64_t>(16 * int64_t{plan.threads} * plan.ranks, kLoopBatch, 4096)
+             : 4 * kLoopBatch);
   // A GPU counts as 32 threads.
   const int64_t positions =
       recipe.positions_per_thread * (is_cpu ? std::max(plan.threads, 2) : 32) * plan.ranks;
-  const double rate = recipe.rate * std::sqrt(static_cast<double>(batch_size) / kUsualBatch);
+  const double rate = recipe.rate * std::sqrt(static_cast<double>(batch_size) / kLoopBatch);
   const auto path = [&](const char* name) { return config_literal(plan.out / name); };
   const std::string teacher =
       recipe.teacher == nullptr

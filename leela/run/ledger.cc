@@ -26,7 +26,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::string_view kFormatPrefix = "tabiya outputs ";
-constexpr int kFormat = 1;
+constexpr int kLedgerFormat = 1;
 constexpr std::string_view kIdPrefix = "run ";
 constexpr std::string_view kInheritedPrefix = "inherited ";
 constexpr std::string_view kFilePrefix = "file ";
@@ -49,9 +49,9 @@ Stored read_ledger(const fs::path& file) {
   std::string line;
   if (!std::getline(in, line) || !line.starts_with(kFormatPrefix)) return stored;
   if (const int64_t format = std::strtoll(line.c_str() + kFormatPrefix.size(), nullptr, 10);
-      format > kFormat) {
+      format > kLedgerFormat) {
     throw Error(fmt::format("{}: has format {}, and this program reads up to {}", file.string(),
-                            format, kFormat),
+                            format, kLedgerFormat),
                 "use the version of tabiya that wrote it, or a later one");
   }
   while (std::getline(in, line)) {
@@ -274,7 +274,7 @@ void RunLedger::add_line(const std::string& line) {
 }
 
 std::string RunLedger::text() const {
-  std::string text = fmt::format("{}{}\n{}{}\n{}{}\n", kFormatPrefix, kFormat, kIdPrefix, id_,
+  std::string text = fmt::format("{}{}\n{}{}\n{}{}\n", kFormatPrefix, kLedgerFormat, kIdPrefix, id_,
                                  kHomePrefix, home_.string());
   if (inherited_at_) text += fmt::format("{}{}\n", kInheritedPrefix, *inherited_at_);
   for (const std::string& line : lines_) text += line + '\n';

@@ -14,8 +14,8 @@
 namespace tabiya::leela {
 namespace {
 
-std::optional<GpuBudget> budget_for(const ModelSpec& model, const NamedTensors& parameters,
-                                    Device device) {
+std::optional<GpuBudget> evaluation_budget(const ModelSpec& model, const NamedTensors& parameters,
+                                           Device device) {
   constexpr int kWeightsAndGradient = 2;
   std::optional<GpuBudget> budget = GpuBudget::on(device, model, kWeightsAndGradient);
   // Weights that are already on the GPU belong to a trainer, which has checked for more room than
@@ -31,7 +31,7 @@ std::optional<GpuBudget> budget_for(const ModelSpec& model, const NamedTensors& 
 Evaluator::Evaluator(const ModelSpec& model, const LossSpec& losses, const NamedTensors& parameters,
                      Device device)
     : terms_(losses.heads),
-      budget_(budget_for(model, parameters, device)),
+      budget_(evaluation_budget(model, parameters, device)),
       network_(Network::from(model, parameters, device)),
       penalties_(model, losses.l2) {
   if (penalties_.empty()) return;

@@ -7,7 +7,7 @@ namespace {
 /// Calls `work(part)` for runs that cover contiguous tensors like `x`, where part(tensor) is the
 /// run as one row. A half type goes through scratch memory, so its runs are short.
 template <class Work>
-void for_each_run(const Tensor& x, const Work& work) {
+void for_each_dense_run(const Tensor& x, const Work& work) {
   constexpr int64_t kStagedRun = 4096;
   Partition(x.size(), kElementGrain / 4, 64).run([&](int, int64_t begin, int64_t end) {
     const int64_t step = is_half(x.dtype()) ? kStagedRun : end - begin;
@@ -24,7 +24,7 @@ void for_each_run(const Tensor& x, const Work& work) {
 
 void CpuBackend::execute(const kernel::Activate& args) {
   with_wide_type(args.x.dtype(), [&]<class T>(T) {
-    for_each_run(args.x, [&](const auto& part) {
+    for_each_dense_run(args.x, [&](const auto& part) {
       const Input<T> x(part(args.x));
       const Output<T> y(part(args.y));
       simd::run(simd::Activate<T>{args.activation, x.matrix(), y.matrix()});
@@ -34,7 +34,7 @@ void CpuBackend::execute(const kernel::Activate& args) {
 
 void CpuBackend::execute(const kernel::ActivateBackward& args) {
   with_wide_type(args.x.dtype(), [&]<class T>(T) {
-    for_each_run(args.x, [&](const auto& part) {
+    for_each_dense_run(args.x, [&](const auto& part) {
       const Input<T> x(part(args.x));
       const Input<T> dy(part(args.dy));
       const Output<T> dx(part(args.dx.tensor), args.dx.mode);

@@ -38,7 +38,7 @@ class Gates {
 /// Calls `work(gates, at, wide_at, count)` for runs of units, which start at `at` in h and at
 /// `wide_at` in a and g.
 template <class T, class Kernel, class Work>
-void for_each_run(const Kernel& args, const Work& work) {
+void for_each_gate_run(const Kernel& args, const Work& work) {
   const int64_t width = args.h.dim(1);
   parallel_for(args.h.dim(0), kElementGrain / (8 * width + 1), [&](int64_t begin, int64_t end) {
     for (int64_t row = begin; row < end; ++row) {
@@ -57,7 +57,7 @@ void for_each_run(const Kernel& args, const Work& work) {
 
 void CpuBackend::execute(const kernel::GruGates& args) {
   with_wide_type(args.h.dtype(), [&]<class T>(T) {
-    for_each_run<T>(args, [&](const Gates<T>& gates, int64_t at, int64_t, int64_t count) {
+    for_each_gate_run<T>(args, [&](const Gates<T>& gates, int64_t at, int64_t, int64_t count) {
       const T* const h = elements<T>(args.h) + at;
       T* const out = elements<T>(args.out) + at;
       for (int64_t i = 0; i < count; ++i)
@@ -69,23 +69,24 @@ void CpuBackend::execute(const kernel::GruGates& args) {
 void CpuBackend::execute(const kernel::GruGatesBackward& args) {
   const int64_t width = args.h.dim(1);
   with_wide_type(args.h.dtype(), [&]<class T>(T) {
-    for_each_run<T>(args, [&](const Gates<T>& gates, int64_t at, int64_t wide_at, int64_t count) {
-      const T* const h = elements<T>(args.h) + at;
-      const T* const d = elements<T>(args.dout) + at;
-      const T* const g_n = elements<T>(args.g) + wide_at + 2 * width;
-      T* const da = elements<T>(args.da) + wide_at;
-      T* const dg = elements<T>(args.dg) + wide_at;
-      T* const dh = elements<T>(args.dh) + at;
-      for (int64_t i = 0; i < count; ++i) {
-        const T r = gates.r(i), z = gates.z(i), n = gates.n(i);
-        const T dn = d[i] * (1 - z) * (1 - n * n);
-        da[i] = dg[i] = dn * g_n[i] * r * (1 - r);
-        da[width + i] = dg[width + i] = d[i] * (h[i] - n) * z * (1 - z);
-        da[2 * width + i] = dn;
-        dg[2 * width + i] = dn * r;
-        dh[i] = d[i] * z;
-      }
-    });
+    for_each_gate_run<T>(args,
+                         [&](const Gates<T>& gates, int64_t at, int64_t wide_at, int64_t count) {
+                           const T* const h = elements<T>(args.h) + at;
+                           const T* const d = elements<T>(args.dout) + at;
+                           const T* const g_n = elements<T>(args.g) + wide_at + 2 * width;
+                           T* const da = elements<T>(args.da) + wide_at;
+                           T* const dg = elements<T>(args.dg) + wide_at;
+                           T* const dh = elements<T>(args.dh) + at;
+                           for (int64_t i = 0; i < count; ++i) {
+                             const T r = gates.r(i), z = gates.z(i), n = gates.n(i);
+                             const T dn = d[i] * (1 - z) * (1 - n * n);
+                             da[i] = dg[i] = dn * g_n[i] * r * (1 - r);
+                             da[width + i] = dg[width + i] = d[i] * (h[i] - n) * z * (1 - z);
+                             da[2 * width + i] = dn;
+                             dg[2 * width + i] = dn * r;
+                             dh[i] = d[i] * z;
+                           }
+                         });
   });
 }
 

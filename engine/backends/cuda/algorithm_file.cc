@@ -12,12 +12,12 @@ namespace tabiya::cuda {
 namespace {
 
 constexpr int kVersion = 1;
-constexpr size_t kMaxFileBytes = 16 << 20;
+constexpr size_t kMaxAlgorithmFileBytes = 16 << 20;
 
 AlgorithmTable read_table(const std::filesystem::path& file) {
   std::string cause = "its version is not supported";
   try {
-    const nlohmann::json stored = nlohmann::json::parse(read_file(file, kMaxFileBytes));
+    const nlohmann::json stored = nlohmann::json::parse(read_file(file, kMaxAlgorithmFileBytes));
     if (stored.at("version") == kVersion) return stored.at("choices");
   } catch (const nlohmann::json::exception& failure) {
     cause = failure.what();

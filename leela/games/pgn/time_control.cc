@@ -12,7 +12,7 @@
 namespace tabiya::leela {
 namespace {
 
-constexpr double kMaxNumber = 1e9;
+constexpr double kMaxTagNumber = 1e9;
 
 bool take(std::string_view& text, std::string_view prefix) {
   if (!text.starts_with(prefix)) return false;
@@ -20,11 +20,11 @@ bool take(std::string_view& text, std::string_view prefix) {
   return true;
 }
 
-std::optional<double> take_number(std::string_view& text) {
+std::optional<double> take_decimal(std::string_view& text) {
   double number = 0;
   const auto [end, error] =
       std::from_chars(text.begin(), text.end(), number, std::chars_format::fixed);
-  if (error != std::errc() || !(number >= 0 && number <= kMaxNumber)) return std::nullopt;
+  if (error != std::errc() || !(number >= 0 && number <= kMaxTagNumber)) return std::nullopt;
   text = {end, text.end()};
   return number;
 }
@@ -52,16 +52,16 @@ struct Period {
 std::optional<Period> take_period(std::string_view& text, double unit = 1) {
   Period period;
   take(text, "*");  // It marks a sandclock.
-  std::optional<double> number = take_number(text);
+  std::optional<double> number = take_decimal(text);
   if (number &&
       (take(text, "/") || take(text, "in") || take(text, "movesin") || take(text, "movein"))) {
-    period.moves = *std::exchange(number, take_number(text));
+    period.moves = *std::exchange(number, take_decimal(text));
   }
   if (!number) return std::nullopt;
   period.seconds = *number * take_unit(text).value_or(unit);
   if (take(text, "/move") || take(text, "permove")) period.moves = 1;
   if (take(text, "+")) {
-    const std::optional<double> increment = take_number(text);
+    const std::optional<double> increment = take_decimal(text);
     if (!increment) return std::nullopt;
     period.increment = *increment * take_unit(text).value_or(1);
     for (const std::string_view filler : {"/move", "permove", "increment", "inc"})

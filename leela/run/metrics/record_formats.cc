@@ -36,11 +36,13 @@ std::string bytes_of(auto number) {
   return {reinterpret_cast<const char*>(&number), sizeof number};
 }
 
-std::string checked(const std::string& bytes) { return bytes + bytes_of(masked_checksum(bytes)); }
+std::string with_checksum(const std::string& bytes) {
+  return bytes + bytes_of(masked_checksum(bytes));
+}
 
 std::string framed(const schema::Event& event) {
   const std::string body = event.SerializeAsString();
-  return checked(bytes_of(uint64_t{body.size()})) + checked(body);
+  return with_checksum(bytes_of(uint64_t{body.size()})) + with_checksum(body);
 }
 
 void write_histogram(const Histogram& histogram, schema::Event::Histogram& to) {
@@ -62,7 +64,7 @@ std::optional<std::string> read_frame(std::istream& file) {
   std::string head(sizeof size + 4, '\0');
   if (!file.read(head.data(), std::ssize(head))) return std::nullopt;
   head.copy(reinterpret_cast<char*>(&size), sizeof size);
-  if (head != checked(bytes_of(size)) || size > kMaxEventBytes) return std::nullopt;
+  if (head != with_checksum(bytes_of(size)) || size > kMaxEventBytes) return std::nullopt;
   std::string body(size + 4, '\0');
   if (!file.read(body.data(), std::ssize(body))) return std::nullopt;
   return body;
@@ -106,7 +108,7 @@ std::optional<MetricRecord> read_event(std::istream& file) {
   if (!frame) return std::nullopt;
   const std::string body = frame->substr(0, frame->size() - 4);
   schema::Event event;
-  if (checked(body) != *frame || !event.ParseFromString(body)) return std::nullopt;
+  if (with_checksum(body) != *frame || !event.ParseFromString(body)) return std::nullopt;
   MetricRecord record = {event.step(), event.wall_time()};
   for (const auto& value : event.summary().value()) {
     if (value.has_simple_value()) record.values[value.tag()] = value.simple_value();
