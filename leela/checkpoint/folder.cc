@@ -117,4 +117,9 @@ std::vector<int64_t> pending_uploads(const fs::path& folder) {
   return steps;
 }
 
+int64_t latest_step_in(const std::filesystem::path& folder) {
+  const std::vector<int64_t> steps = survey_folder(folder).steps;
+  return steps.empty() ? 0 : steps.back();
+}
+
 }  // namespace tabiya::leela

@@ -16,6 +16,8 @@ struct FolderSurvey {
 };
 /// A folder that does not exist is empty. A live run may save and prune meanwhile.
 FolderSurvey survey_folder(const std::filesystem::path& folder);
+/// Returns the step of the folder's latest checkpoint, or 0 if it has none.
+int64_t latest_step_in(const std::filesystem::path& folder);
 
 /// Whether a checkpoint that was listed has been removed since.
 bool has_vanished(const std::filesystem::path& step_folder);

@@ -14,7 +14,6 @@
 #include "tabiya/leela/checkpoint/folder.h"
 #include "tabiya/leela/loader/loader.h"
 #include "tabiya/leela/netfile/layers.h"
-#include "tabiya/leela/netfile/weights_file.h"
 #include "tabiya/leela/util/checksum.h"
 #include "tabiya/leela/util/command_text.h"
 #include "tabiya/leela/util/folders.h"
@@ -29,11 +28,6 @@ constexpr const char* kFolderName = "companions";
 constexpr const char* kCheckpointsEnding = ".checkpoints";
 
 std::string checkpoints_of(const fs::path& base) { return base.string() + kCheckpointsEnding; }
-
-int64_t last_saved_step(const fs::path& checkpoints) {
-  const std::vector<int64_t> saved = survey_folder(checkpoints).steps;
-  return saved.empty() ? 0 : saved.back();
-}
 
 /// Passes on a companion's warnings, and sums up its steps.
 class Progress final : public RunListener {
@@ -61,7 +55,7 @@ class Progress final : public RunListener {
 void widen_window_if_behind(Config& config) {
   const std::vector<RateSchedule::Rule>& rules = config.training.schedule.rules;
   if (rules.empty() ||
-      last_saved_step(config.training.checkpoint_path) >= rules.back().starting_step)
+      latest_step_in(config.training.checkpoint_path) >= rules.back().starting_step)
     return;
   for (StageSpec& stage : config.loader.stages) {
     if (auto* pool = std::get_if<PoolSpec>(&stage.kind))
@@ -99,7 +93,7 @@ std::vector<fs::path> companions_in(const fs::path& out) {
 
 void rewind_companions(const fs::path& out, int64_t step, RunListener& listener) {
   for (const fs::path& base : companions_in(out)) {
-    if (last_saved_step(checkpoints_of(base)) <= step) continue;
+    if (latest_step_in(checkpoints_of(base)) <= step) continue;
     const fs::path trash = CheckpointWriter(checkpoints_of(base)).move_to_trash(step + 1);
     listener.notice(fmt::format("moved a companion's checkpoints after step {} to {}", step,
                                 short_path(trash)));
@@ -117,8 +111,8 @@ Config companion_config(Config config, const fs::path& base) {
   return config;
 }
 
-Net train_companion(Config config, int64_t step, const RunOptions& options, RunListener& listener) {
-  Net net = load_weights(config.training.initial_weights, config.model).net;
+Net train_companion(Config config, Net net, int64_t step, const RunOptions& options,
+                    RunListener& listener) {
   if (step == 0) return net;
   widen_window_if_behind(config);
   const std::string name = short_path(config.training.initial_weights);
@@ -134,7 +128,7 @@ Net train_companion(Config config, int64_t step, const RunOptions& options, RunL
     // The run's own advice would name the config, and so set back the main run.
     const std::string_view message = error.what();
     throw Error(fmt::format("the companion {}: {}", name, message.substr(0, message.find('\n'))),
-                "mend the cause and repeat the command, or delete that net to do without it");
+                "fix the cause and repeat the command, or delete that net to do without it");
   }
   return net;
 }

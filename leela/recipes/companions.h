@@ -28,8 +28,9 @@ void rewind_companions(const std::filesystem::path& out, int64_t step, RunListen
 /// Returns the run's config as it applies to the companion whose base net is that copy.
 Config companion_config(Config config, const std::filesystem::path& base);
 
-/// Starts or resumes a companion's run, and returns its net once it has reached `step`. Throws
-/// Interrupted after a stop or at the time limit, with the work saved.
-Net train_companion(Config config, int64_t step, const RunOptions& options, RunListener& listener);
+/// Starts or resumes a companion's run, and returns its base `net` with the weights of `step`.
+/// Throws Interrupted after a stop or at the time limit, with the work saved.
+Net train_companion(Config config, Net net, int64_t step, const RunOptions& options,
+                    RunListener& listener);
 
 }  // namespace tabiya::leela

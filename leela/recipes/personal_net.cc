@@ -133,8 +133,9 @@ class Finishing {
       RunOptions options = options_.run;
       if (options.time_limit) *options.time_limit -= options_.start.elapsed();
       const Config config = companion_config(config_, file);
-      members.push_back({config.training, load_weights(file, config.model).net,
-                         train_companion(config, trained.step, options, listener_)});
+      const Net base = load_weights(file, config.model).net;
+      members.push_back(
+          {config.training, base, train_companion(config, base, trained.step, options, listener_)});
     }
     return members;
   }

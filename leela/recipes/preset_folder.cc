@@ -381,8 +381,7 @@ void PresetFolder::follow_new_games() {
 }
 
 int64_t PresetFolder::last_saved_step() const {
-  const std::vector<int64_t> saved = survey_folder(config_.training.checkpoint_path).steps;
-  return saved.empty() ? 0 : saved.back();
+  return latest_step_in(config_.training.checkpoint_path);
 }
 
 /// The schedule must have an end.
