@@ -60,7 +60,7 @@ DType DeviceFlags::announce(DType wanted) const {
     line += strict_f32 ? " with strict f32 matmuls" : " with TF32 matmuls allowed";
   }
   if (leela::uses_integer_matmuls(used, first)) {
-    line += "; it has no bf16 instructions, so matmuls take 16-bit integers and the rest is f32";
+    line += "; it has no bf16 instructions, so matmuls take 16-bit integers";
   }
   if (used != wanted) line += fmt::format("; it has no faster way to multiply {}", name_of(wanted));
   log(line);

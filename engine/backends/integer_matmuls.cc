@@ -16,6 +16,10 @@ bool prefers_integer_matmuls(Device device) {
          cpu::simd::has_fast_int16();
 }
 
+DType dtype_between_integer_matmuls() {
+  return cpu::simd::has_avx512() ? DType::kBF16 : DType::kF32;
+}
+
 IntegerMatmuls::IntegerMatmuls(bool is_enabled)
     : was_enabled_(std::exchange(enabled, is_enabled)) {}
 IntegerMatmuls::~IntegerMatmuls() { enabled = was_enabled_; }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "tabiya/engine/tensor/device.h"
+#include "tabiya/engine/tensor/dtype.h"
 
 namespace tabiya {
 
@@ -8,10 +9,14 @@ namespace tabiya {
 /// precision. That is so on an x86 CPU that has AVX2 but no bf16 instructions.
 bool prefers_integer_matmuls(Device device);
 
-/// While one that is enabled lives, this thread's f32 matmuls on the CPU round their operands to
-/// integers of 12 bits or more, unless they are too small to gain. Each row of the left operand and
-/// each column of the right one is scaled first, in blocks of up to 512 terms. A NaN or an infinity
-/// makes its row or column of the result not finite.
+/// The best type for the activations between integer matmuls. With AVX-512,
+/// converting bf16 costs less than the memory traffic that it saves. With AVX2 it does not.
+DType dtype_between_integer_matmuls();
+
+/// While one that is enabled lives, this thread's f32 and bf16 matmuls on the CPU round their
+/// operands to integers of 12 bits or more, except for small ones in f32. Each row of the left
+/// operand and each column of the right one is scaled first, in blocks of up to 512 terms. A NaN or
+/// an infinity makes its row or column of the result not finite.
 class IntegerMatmuls {
  public:
   explicit IntegerMatmuls(bool is_enabled = true);

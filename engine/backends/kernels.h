@@ -286,7 +286,8 @@ template <class A>
 struct Matmul {
   In<A> a;
   /// b has a's type; or with a half `a` it may be an f32 weight, which is rounded to that type
-  /// first. The backend may keep the rounded form until the weight's storage changes.
+  /// first, or to integers under IntegerMatmuls. The backend may keep the rounded form until the
+  /// weight's storage changes.
   In<A> b;
   double scale = 1;
   In<A> bias;  ///< Optional, wide [n]. A GPU may round it first, or be given it in out's type.

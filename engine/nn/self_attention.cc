@@ -6,6 +6,7 @@
 
 #include "tabiya/engine/autodiff/rule.h"
 #include "tabiya/engine/backends/backend.h"
+#include "tabiya/engine/backends/integer_matmuls.h"
 #include "tabiya/engine/nn/transformer_ops.h"
 #include "tabiya/engine/ops/attention.h"
 #include "tabiya/engine/ops/layout.h"
@@ -25,8 +26,8 @@ constexpr int64_t kCpuColumnAlignment = 16;
 bool joins_projections(const Tensor& x, const SelfAttentionLayers& layers) {
   constexpr int64_t kMinRowsPerInput = 16;
   if (x.device() != Device{}) return backend_of(x).fuses();
-  return is_traced(x, layers.q.kernel) && !is_half(x.dtype()) && x.rank() == 3 &&
-         x.dim(0) * x.dim(1) >= kMinRowsPerInput * x.dim(2);
+  return is_traced(x, layers.q.kernel) && (!is_half(x.dtype()) || IntegerMatmuls::are_enabled()) &&
+         x.rank() == 3 && x.dim(0) * x.dim(1) >= kMinRowsPerInput * x.dim(2);
 }
 
 void copy_all(Backend& backend, std::span<const kernel::Copy> copies) {
@@ -41,10 +42,12 @@ Tensor project(const Tensor& x, const std::vector<Linear>& layers) {
   const int64_t in = x.dim(-1);
   std::vector<int64_t> edges = {0};
   for (const Linear& layer : layers) edges.push_back(edges.back() + layer.kernel.dim(1));
-  const int64_t alignment = x.device() == Device{} ? kCpuColumnAlignment : kGpuColumnAlignment;
+  const bool is_cpu = x.device() == Device{};
+  const int64_t alignment = is_cpu ? kCpuColumnAlignment : kGpuColumnAlignment;
   const int64_t width = (edges.back() + alignment - 1) / alignment * alignment;
 
-  const Tensor joined = Tensor::empty({in + 1, width}, x.dtype(), x.device());
+  const Tensor joined =
+      Tensor::empty({in + 1, width}, is_cpu ? widened(x.dtype()) : x.dtype(), x.device());
   const Tensor weights = views::slice(joined, 0, 0, in);
   const Tensor bias = joined.view({width}, {1}, in * width);
   std::vector<kernel::Copy> copies = {{{}, {views::slice(joined, 1, edges.back(), width)}}};
@@ -127,7 +130,7 @@ Tensor attend(const Tensor& projected, const Tensor& bias, const SelfAttentionLa
     backend_of(dy).run(backward);
     backend_of(dy).run(kernel::Fill{0, views::slice(dprojected, 2, 3 * inner, all[2])});
     if (!fuses) {
-      const Tensor sums = Tensor::empty({all[2]}, dy.dtype(), dy.device());
+      const Tensor sums = Tensor::empty({all[2]}, widened(dy.dtype()), dy.device());
       backend_of(dy).run(kernel::BiasBackward{.dy = views::rows(dprojected), .dbias = {sums}});
       for (int i = 0; i < 3; ++i) {
         if (const Destination to = sink.destination(kQBias + i))

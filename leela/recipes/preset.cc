@@ -153,7 +153,8 @@ std::vector<std::string> muon_patterns(const PresetPlan& plan, const ModelSpec& 
     if (!selector.selects(path)) continue;
     const int64_t shorter = std::min(weight.dim(0), weight.dim(1));
     // Five iterations of three matmuls each, in f32, which is half as fast as a CPU's own bf16.
-    const int64_t slowdown = is_half(activation_dtype(plan.dtype, Device{})) ? 2 : 1;
+    const int64_t slowdown =
+        is_half(plan.dtype) && !uses_integer_matmuls(plan.dtype, Device{}) ? 2 : 1;
     flops += 10 * shorter * (2 * weight.size() + shorter * shorter) * slowdown;
   }
   const int64_t step = training_flops_per_position(model) * plan.batch_size;

@@ -59,7 +59,8 @@ class PersonalNet : public ProgramTest {
 
 TEST_F(PersonalNet, IsMeasuredOnTheNewestGamesAndThenLearnsThem) {
   write_file(dir / "a.pgn", games(0, 60, 54));
-  const auto result = json_of(fit("a.pgn"));
+  // At a higher rate, the few steps on the newest games are too noisy to help every time.
+  const auto result = json_of(fit("a.pgn", {"nets/1.pb.gz"}, "0.01"));
   const auto& personal = result["personal"];
   EXPECT_EQ(personal["held_out_games"], 6);
   // No game that it had seen begins as the newest do.

@@ -1,6 +1,7 @@
 #include "tabiya/engine/backends/cpu/cpu_backend.h"
 
 #include <algorithm>
+#include <array>
 #include <chrono>
 #include <cstdlib>
 #include <numeric>
@@ -20,13 +21,13 @@ CpuBackend::CpuBackend() {
   const char* setting = std::getenv("TABIYA_MAX_ISA");
   const std::string_view cap = setting != nullptr ? setting : "";
   if (cap.empty()) return;
-  if (cap != "avx-vnni" && cap != "avx2" && cap != "portable") {
+  constexpr std::array<std::string_view, 4> kNames = {"portable", "avx2", "avx-vnni", "avx512"};
+  const auto* const name = std::ranges::find(kNames, cap);
+  if (name == kNames.end()) {
     throw Error("TABIYA_MAX_ISA names no instruction set that can be a cap",
-                "set it to avx-vnni, avx2 or portable, or unset it");
+                "set it to avx512, avx-vnni, avx2 or portable, or unset it");
   }
-  simd::cap_instruction_set(cap == "avx-vnni" ? simd::Isa::kAvxVnni
-                            : cap == "avx2"   ? simd::Isa::kAvx2
-                                              : simd::Isa::kPortable);
+  simd::cap_instruction_set(static_cast<simd::Isa>(name - kNames.begin()));
   onednn::cap_at_avx2();
 }
 

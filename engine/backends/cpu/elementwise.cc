@@ -59,31 +59,26 @@ void for_each_run(std::initializer_list<const Tensor*> tensors,
   });
 }
 
-/// Copies or adds an f32 matrix whose rows are too short to repay a call each, such as a few
-/// columns of a wider one. Without an x, it writes `value`. Returns false for any other tensors.
+/// Copies or adds a matrix of f32 or bf16 whose rows are too short to repay a call each, such as a
+/// few columns of a wider one. Without an x, it writes `value`. Returns false for any other
+/// tensors.
 bool write_short_rows(const Tensor& x, float value, const Tensor& out, Write mode) {
   constexpr int64_t kMaxColumns = 128;
   const Tensor& source = x.defined() ? x : out;
-  if (out.dtype() != DType::kF32 || source.dtype() != DType::kF32 || out.size() == 0) return false;
+  const DType dtype = out.dtype();
+  if ((dtype != DType::kF32 && dtype != DType::kBF16) || source.dtype() != dtype || out.size() == 0)
+    return false;
   const Axes<2> merged({&source, &out}, out.rank());
   const auto columns = merged.axes[0], rows = merged.axes[1];
   if (columns.size > kMaxColumns || columns.size * rows.size != out.size() ||
       columns.strides[0] != 1 || columns.strides[1] != 1) {
     return false;
   }
-  const float* const first = x.defined() ? elements<float>(x) : nullptr;
-  float* const result = elements<float>(out);
+  const Tile from =
+      x.defined() ? Tile{x.data(), dtype, rows.size, columns.size, rows.strides[0]} : Tile();
+  const Tile to = {out.data(), dtype, rows.size, columns.size, rows.strides[1]};
   parallel_for(rows.size, kElementGrain / columns.size, [=](int64_t begin, int64_t end) {
-    for (int64_t row = begin; row < end; ++row) {
-      float* const to = result + row * rows.strides[1];
-      if (first == nullptr) {
-        std::fill_n(to, columns.size, value);
-        continue;
-      }
-      const float* const from = first + row * rows.strides[0];
-      for (int64_t i = 0; i < columns.size; ++i)
-        to[i] = mode == Write::kAdd ? to[i] + from[i] : from[i];
-    }
+    simd::run(simd::WriteRows{from.row_range(begin, end), value, to.row_range(begin, end), mode});
   });
   return true;
 }

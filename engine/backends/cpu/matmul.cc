@@ -91,24 +91,24 @@ bool multiply_if_thin(const kernel::Matmul& args) {
   return true;
 }
 
+bool takes_integers(const kernel::Matmul& args) {
+  if (!IntegerMatmuls::are_enabled() || args.sparse_a) return false;
+  const DType a = args.a.dtype(), c = args.out.tensor.dtype();
+  // Operands in bf16 must be converted either way, so even the narrowest matmuls gain.
+  if (a == DType::kBF16) return c != DType::kF16;
+  return a == DType::kF32 && c == DType::kF32 &&
+         std::min({args.a.dim(-2), args.a.dim(-1), args.b.dim(-1)}) >= min_integer_side();
+}
+
 }  // namespace
 
 void CpuBackend::execute(const kernel::Matmul& args) {
   if (multiply_if_thin(args)) return;
   if (args.out.tensor.size() == 0) return;
+  const bool integers = takes_integers(args);
   Run b = run_of(args.b);
-  std::shared_ptr<const Storage> rounded;
-  if (b.dtype != args.a.dtype() && !rounds_weights(args.a.dtype(), args.out.tensor.dtype())) {
-    rounded = rounded_storage(args.b, args.a.dtype());
-    const int64_t offset = (b.data - args.b.storage()->data()) / size_of(b.dtype);
-    b = Run{rounded->data(), args.a.dtype()} + offset;
-  }
-
   const int64_t m = args.a.dim(-2);
   const int64_t n = args.b.dim(-1);
-  const bool integers = IntegerMatmuls::are_enabled() && args.a.dtype() == DType::kF32 &&
-                        args.out.tensor.dtype() == DType::kF32 &&
-                        std::min({m, args.a.dim(-1), n}) >= min_integer_side();
   const auto product = [&](int64_t index) {
     return simd::Gemm{.a = factor_of(args.a, run_of(args.a), index),
                       .b = factor_of(args.b, b, index),
@@ -121,6 +121,13 @@ void CpuBackend::execute(const kernel::Matmul& args) {
                       .sparse_a = args.sparse_a,
                       .integers = integers};
   };
+  std::shared_ptr<const Storage> rounded;
+  if (b.dtype != args.a.dtype() && !rounds_weights(product(0))) {
+    rounded = rounded_storage(args.b, args.a.dtype());
+    const int64_t offset = (b.data - args.b.storage()->data()) / size_of(b.dtype);
+    b = Run{rounded->data(), args.a.dtype()} + offset;
+  }
+
   const int64_t count = args.out.tensor.size() / (m * n);
   if (count == 1 || count < team_size()) {
     for (int64_t index = 0; index < count; ++index) multiply_on_team(product(index));

@@ -11,6 +11,11 @@ constexpr int64_t kStagedElements = 1 << 17;
 /// Below this many multiply-adds, oneDNN's cost per call outweighs the gain from AMX.
 constexpr int64_t kMinOneDnnWork = 1 << 18;
 
+bool skips_zeros(const simd::Gemm& gemm) {
+  return gemm.sparse_a && gemm.a.tile.dtype != DType::kF64 && !gemm.b.transposed &&
+         gemm.activation == Activation::kIdentity;
+}
+
 void multiply_widened(simd::Gemm gemm) {
   const Input<float> a(gemm.a.tile);
   const Input<float> b(gemm.b.tile);
@@ -53,8 +58,9 @@ Bf16Matmuls& bf16_matmuls() {
   return choice;
 }
 
-bool rounds_weights(DType a, DType c) {
-  return a == DType::kBF16 && c != DType::kF16 && bf16_matmuls() == Bf16Matmuls::kOwnTiles;
+bool rounds_weights(const simd::Gemm& gemm) {
+  return gemm.a.tile.dtype == DType::kBF16 && gemm.c.dtype != DType::kF16 &&
+         (gemm.integers || skips_zeros(gemm) || bf16_matmuls() == Bf16Matmuls::kOwnTiles);
 }
 
 int64_t& min_integer_side() {
@@ -65,13 +71,15 @@ int64_t& min_integer_side() {
 void multiply(const simd::Gemm& gemm) {
   if (gemm.c.rows == 0 || gemm.c.cols == 0) return;
   const DType a = gemm.a.tile.dtype;
-  if (a == DType::kF16 || gemm.c.dtype == DType::kF16 ||
-      (a == DType::kBF16 && bf16_matmuls() == Bf16Matmuls::kWidened)) {
+  const bool is_sparse = skips_zeros(gemm);
+  const auto takes = [&](Bf16Matmuls kind) {
+    return a == DType::kBF16 && !is_sparse && !gemm.integers && bf16_matmuls() == kind;
+  };
+  if (a == DType::kF16 || gemm.c.dtype == DType::kF16 || takes(Bf16Matmuls::kWidened)) {
     in_row_blocks(gemm, [](const simd::Gemm& block) { multiply_widened(block); });
-  } else if (gemm.sparse_a && a != DType::kF64 && !gemm.b.transposed &&
-             gemm.activation == Activation::kIdentity) {
+  } else if (is_sparse) {
     simd::run_sparse(gemm);
-  } else if (a == DType::kBF16 && bf16_matmuls() == Bf16Matmuls::kOneDnn && gemm.scale == 1 &&
+  } else if (takes(Bf16Matmuls::kOneDnn) && gemm.scale == 1 &&
              gemm.c.rows * gemm.c.cols * gemm.a.cols() >= kMinOneDnnWork) {
     in_row_blocks(gemm, [](const simd::Gemm& block) { multiply_with_onednn(block); });
   } else {

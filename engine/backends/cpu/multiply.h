@@ -14,10 +14,10 @@ enum class Bf16Matmuls : uint8_t {
 };
 Bf16Matmuls& bf16_matmuls();
 
-/// Whether multiply() accepts an f32 `b` with these types of a and c, and rounds it as it packs.
-bool rounds_weights(DType a, DType c);
+/// Whether multiply() accepts an f32 `b` with a half `a` in this matmul, and rounds it on the way.
+bool rounds_weights(const simd::Gemm& gemm);
 
-/// A matmul with a smaller m, k or n does not repay quantizing its operands. Tests lower it.
+/// An f32 matmul with a smaller m, k or n does not repay quantizing its operands. Tests lower it.
 int64_t& min_integer_side();
 
 /// Runs a simd::Gemm of any float type.

@@ -176,5 +176,84 @@ TEST(IntegerMatmuls, ApplyTheScaleBiasAndActivationAndCanAdd) {
   EXPECT_FALSE(IntegerMatmuls::are_enabled());
 }
 
+Tensor in_bf16(const Tensor& x) { return cast(x, DType::kBF16); }
+
+TEST(IntegerMatmuls, GiveTheSameBitsForBf16OperandsAsForTheirValuesInF32) {
+  const testing::SmallIntegerMatmuls any_size;
+  const IntegerMatmuls integers;
+  const auto product = [](const Tensor& a, const Tensor& b) {
+    Tensor out = Tensor::empty({a.dim(0), b.dim(1)});
+    backend_of(out).run(kernel::Matmul{.a = a, .b = b, .out = {out}});
+    return out;
+  };
+  const std::vector<std::array<int64_t, 3>> sizes = {
+      {2, 2, 3},     {7, 5, 19},    {8, 33, 64},   {13, 64, 81}, {31, 130, 8},
+      {101, 67, 48}, {5, 513, 300}, {9, 1100, 17}, {3, 6, 4200}, {200, 32, 33}};
+  for (const auto& [m, k, n] : sizes) {
+    for (int layout = 0; layout < 4; ++layout) {
+      const auto operand = [](uint64_t seed, int64_t rows, int64_t cols, bool flips, DType dtype) {
+        const Tensor x =
+            cast(in_bf16(noise(seed, flips ? Shape{cols, rows} : Shape{rows, cols})), dtype);
+        return flips ? transpose(x) : x;
+      };
+      const auto with = [&, m = m, k = k, n = n](DType a, DType b) {
+        return product(operand(1, m, k, (layout & 1) != 0, a),
+                       operand(2, k, n, (layout & 2) != 0, b));
+      };
+      const Tensor want = with(DType::kF32, DType::kF32);
+      SCOPED_TRACE(::testing::Message() << m << " " << k << " " << n << " " << layout);
+      EXPECT_TRUE(identical(with(DType::kBF16, DType::kBF16), want));
+      EXPECT_TRUE(identical(with(DType::kBF16, DType::kF32), want));
+    }
+  }
+}
+
+TEST(IntegerMatmuls, ScaleEachRowOfAnActivatedResultInBf16) {
+  const IntegerMatmuls integers;
+  Tensor a = noise(1, {200, 64});
+  for (int64_t i = 0; i < a.size(); ++i)
+    a.mutable_values<float>()[i] *= static_cast<float>(1 + i / 64 % 7);
+  const auto result = [&](DType dtype) {
+    const Tensor out = Tensor::empty({200, 70}, dtype);
+    backend_of(out).run(kernel::Matmul{.a = cast(in_bf16(a), dtype),
+                                       .b = noise(2, {64, 70}),
+                                       .activation = Activation::kRelu,
+                                       .out = {out}});
+    return in_bf16(out);
+  };
+  EXPECT_TRUE(identical(result(DType::kBF16), result(DType::kF32)));
+}
+
+TEST(IntegerMatmuls, AddToAResultInBf16WithOneRounding) {
+  const testing::SmallIntegerMatmuls any_size;
+  const IntegerMatmuls integers;
+  for (const int64_t k : {0, 1, 64, 1100}) {
+    const auto sum = [&](DType dtype) {
+      const Tensor out = cast(in_bf16(noise(3, {20, 70})), dtype);
+      backend_of(out).run(kernel::Matmul{
+          .a = in_bf16(noise(1, {20, k})), .b = noise(2, {k, 70}), .out = {out, Write::kAdd}});
+      return in_bf16(out);
+    };
+    EXPECT_TRUE(identical(sum(DType::kBF16), sum(DType::kF32))) << k;
+  }
+}
+
+TEST(IntegerMatmuls, PassOnANanOrAnInfinityInBf16) {
+  const IntegerMatmuls integers;
+  for (const float bad : {-std::numeric_limits<float>::infinity(), std::nanf("")}) {
+    for (const int64_t term : {0, 71, 600}) {
+      Tensor a = noise(1, {9, 601}), b = noise(2, {601, 85});
+      a.mutable_values<float>()[2 * 601 + term] = b.mutable_values<float>()[term * 85 + 20] = bad;
+      const auto by_columns = [](const Tensor& x) { return transpose(contiguous(transpose(x))); };
+      for (const Tensor& product : {matmul(in_bf16(a), in_bf16(b)),
+                                    matmul(by_columns(in_bf16(a)), by_columns(in_bf16(b)))}) {
+        const std::vector<double> c = doubles(product);
+        for (size_t i = 0; i < c.size(); ++i)
+          ASSERT_EQ(!std::isfinite(c[i]), i / 85 == 2 || i % 85 == 20) << bad << " " << i;
+      }
+    }
+  }
+}
+
 }  // namespace
 }  // namespace tabiya

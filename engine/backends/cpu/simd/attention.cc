@@ -34,11 +34,13 @@ class FetchQueue {
         add({tile->data, kCacheLine, tile->rows * bytes / kCacheLine});
         continue;
       }
-      // A cache line that starts before a narrow head was already fetched with the previous head.
-      for (auto at = static_cast<int64_t>(-reinterpret_cast<uintptr_t>(tile->data) % kCacheLine);
-           at < bytes; at += kCacheLine) {
-        add({tile->data + at, tile->stride * size_of(tile->dtype), tile->rows});
-      }
+      // A cache line that starts before a narrow head was already fetched with the previous head,
+      // provided that all rows lie alike in their lines.
+      const int64_t step = tile->stride * size_of(tile->dtype);
+      const auto next_line =
+          static_cast<int64_t>(-reinterpret_cast<uintptr_t>(tile->data) % kCacheLine);
+      for (int64_t at = step % kCacheLine == 0 ? next_line : 0; at < bytes; at += kCacheLine)
+        add({tile->data + at, step, tile->rows});
     }
   }
 
@@ -94,9 +96,9 @@ struct Result {
 
 /// The arguments are read field by field: a copy of a whole struct would wait until all earlier
 /// stores have reached the cache.
-template <class S, int kRows, int kVectors, class Out>
-HWY_NOINLINE void multiply_tiles(const Words& a, const RightWords& b, const Result<Out, S>& result,
-                                 FetchQueue& ahead) {
+template <class S, int kRows, int kVectors, class Out, class Addend>
+HWY_NOINLINE void multiply_tiles(const Words& a, const RightWords& b,
+                                 const Result<Out, Addend>& result, FetchQueue& ahead) {
   const hn::ScalableTag<float> d;
   constexpr int64_t kStep = kLanes<float>;
   const int64_t row_step = a.row_step;
@@ -152,9 +154,9 @@ HWY_NOINLINE void multiply_tiles(const Words& a, const RightWords& b, const Resu
 /// Multiplies by a single vector of columns. Some CPUs broadcast only one word in the time of two
 /// multiplications, so this broadcasts two neighbours at once, and multiplies them by b's even and
 /// odd columns. They belong to two rows if a is transposed, and are two terms of one row if not.
-template <bool kTransposed>
-HWY_NOINLINE void multiply_in_pairs(const Words& a, const RightWords& b,
-                                    const Result<float>& result, FetchQueue& ahead) {
+template <bool kTransposed, class Out>
+HWY_NOINLINE void multiply_in_pairs(const Words& a, const RightWords& b, const Result<Out>& result,
+                                    FetchQueue& ahead) {
   constexpr int kPairs = 8;
   constexpr int kRowsPerPair = kTransposed ? 2 : 1;
   constexpr int kWordsPerPair = kTransposed ? 1 : 2;
@@ -197,12 +199,12 @@ HWY_NOINLINE void multiply_in_pairs(const Words& a, const RightWords& b,
 
     const Words32 scale = hn::Set(d, result.scale);
     const int64_t out_stride = result.out.stride;
-    float* const out = result.out.row(row);
+    Out* const out = result.out.row(row);
     const Write mode = result.addend ? Write::kAdd : Write::kOverwrite;
     each_pair([&](int i) TABIYA_INLINE {
       const Words32 first = evens(even[i], odd[i]);
       const Words32 second = odds(even[i], odd[i]);
-      float* const to = out + i * kRowsPerPair * out_stride;
+      Out* const to = out + i * kRowsPerPair * out_stride;
       put(scale * (kTransposed ? first : first + second), d, to, mode);
       if (kTransposed) put(scale * second, d, to + out_stride, mode);
     });
@@ -210,8 +212,8 @@ HWY_NOINLINE void multiply_in_pairs(const Words& a, const RightWords& b,
 }
 #endif
 
-/// A head's scratch memory, and its matmuls.
-template <class S>
+/// A head's scratch memory, and its matmuls. The head is stored as S, and multiplied as W.
+template <class S, class W>
 class Workspace {
  public:
   HWY_INLINE Workspace(std::byte* space, std::initializer_list<const Tile*> upcoming)
@@ -224,31 +226,42 @@ class Workspace {
     return {data, rows, cols, cols};
   }
 
+  /// Returns x as an operand. If it must be converted, it goes to `spare`, which has x's size.
+  static HWY_INLINE Tile operand(const Tile& x, const Tile& spare) {
+    if constexpr (std::is_same_v<S, W>) return x;
+    const RowGroup<float> rows{0, x.rows, x.cols};
+    rows.fill(spare.as<W>(), Write::kOverwrite, rows.reader(x.as<const S>()));
+    return spare;
+  }
+  HWY_INLINE Tile operand(const Tile& x) {
+    return std::is_same_v<S, W> ? x : operand(x, Tile::of(take<W>(x.rows, x.cols)));
+  }
+
   HWY_INLINE RightWords packed(const Factor& b, int64_t width) {
-    const int64_t words = b.rows() / kTermsPerWord<S>;
+    const int64_t words = b.rows() / kTermsPerWord<W>;
     const Panels<float> panels{take<float>(words, b.cols()).data, words, width};
-    pack<S>(b, panels);
+    pack<W>(b, panels);
     return {panels.data, words, width, words};
   }
   /// Packs the right operand of scores().
   HWY_INLINE RightWords transposed(const Tile& b) { return packed({b, true}, kPanelCols<float>); }
   /// The right operand of mix(), which is packed if it must be.
   HWY_INLINE RightWords upright(const Tile& b) {
-    if (is_compact<S>(b)) return {reinterpret_cast<const float*>(b.data), b.rows, b.stride, 1};
+    if (is_compact<W>(b)) return {reinterpret_cast<const float*>(b.data), b.rows, b.stride, 1};
     return packed({b}, mixed_vectors(b.cols) * kLanes<float>);
   }
 
-  /// The transpose of x. bf16 values are paired up in `spare`, which must have x's size.
-  static HWY_INLINE Words columns_of(const Tile& x, const Matrix<S>& spare) {
+  /// The transpose of x. Operands of bf16 are paired up in `spare`, which must have x's size.
+  static HWY_INLINE Words columns_of(const Tile& x, const Tile& spare) {
     constexpr int64_t kWord = sizeof(float);
-    if constexpr (kTermsPerWord<S> == 1) return {x.data, x.cols, kWord, x.stride * kWord};
-    pack<S>({x}, {reinterpret_cast<float*>(spare.data), x.rows / 2, x.cols});
-    return {reinterpret_cast<std::byte*>(spare.data), x.cols, kWord, x.cols * kWord};
+    if constexpr (kTermsPerWord<W> == 1) return {x.data, x.cols, kWord, x.stride * kWord};
+    pack<W>({x}, {reinterpret_cast<float*>(spare.data), x.rows / 2, x.cols});
+    return {spare.data, x.cols, kWord, x.cols * kWord};
   }
 
   /// A matmul whose result has a column for each key.
   HWY_INLINE void scores(const Words& a, const RightWords& b, const Result<float, S>& result) {
-    multiply_tiles<S, 4, kPanelVectors>(a, b, result, ahead_);
+    multiply_tiles<W, 4, kPanelVectors>(a, b, result, ahead_);
   }
 
   /// A matmul with as many columns as the head's depth. It writes the rows of `to` from `first` on.
@@ -257,16 +270,16 @@ class Workspace {
     const Matrix<S> out = to.row_range(first, first + a.rows).as<S>();
     const Result<S> result{out, scale, mode == Write::kAdd ? out.readable() : Matrix<const S>()};
     if (mixed_vectors(out.cols) == 2)
-      return multiply_tiles<S, 2 * kPanelVectors, 2>(a, b, result, ahead_);
+      return multiply_tiles<W, 2 * kPanelVectors, 2>(a, b, result, ahead_);
 #if HWY_TARGET == HWY_AVX3
-    if constexpr (std::is_same_v<S, float>) {
+    if constexpr (std::is_same_v<W, float>) {
       if (out.cols == kLanes<float>) {
         return a.word_step == sizeof(float) ? multiply_in_pairs<false>(a, b, result, ahead_)
                                             : multiply_in_pairs<true>(a, b, result, ahead_);
       }
     }
 #endif
-    multiply_tiles<S, 8, 1>(a, b, result, ahead_);
+    multiply_tiles<W, 8, 1>(a, b, result, ahead_);
   }
 
  private:
@@ -276,45 +289,47 @@ class Workspace {
   FetchQueue ahead_;
 };
 
-template <class S>
+template <class S, class W = S>
 void forward(const AttentionHead& head, const AttentionHead& next, std::byte* space) {
-  Workspace<S> work(space, {&next.k, &next.v, &next.q, &next.bias, &next.weights, &next.out});
+  Workspace<S, W> work(space, {&next.k, &next.v, &next.q, &next.bias, &next.weights, &next.out});
   const Matrix<float> scores = work.template take<float>(kBlockRows, head.k.rows);
   Matrix<S> weights = work.template take<S>(kBlockRows, head.k.rows);
-  const RightWords keys = work.transposed(head.k);
-  const RightWords values = work.upright(head.v);
+  const Tile q = work.operand(head.q);
+  const RightWords keys = work.transposed(work.operand(head.k));
+  const RightWords values = work.upright(work.operand(head.v));
   for (int64_t row = 0; row < head.q.rows; row += kBlockRows) {
     const auto block = [&](const Tile& x) { return x.row_range(row, row + kBlockRows); };
     if (head.weights) weights = block(head.weights).template as<S>();
-    work.scores(rows_of(head.q, row, kBlockRows), keys,
+    work.scores(rows_of(q, row, kBlockRows), keys,
                 {scores, static_cast<float>(head.scale), block(head.bias).template as<const S>()});
     simd::run(Softmax<S>{.x = scores.readable(), .work = scores, .y = weights});
-    work.mix(rows_of(Tile::of(weights), 0, kBlockRows), values, 1, head.out, row,
-             Write::kOverwrite);
+    work.mix(rows_of(work.operand(Tile::of(weights), Tile::of(scores)), 0, kBlockRows), values, 1,
+             head.out, row, Write::kOverwrite);
   }
 }
 
-template <class S>
+template <class S, class W = S>
 void backward(const AttentionHeadBackward& head, const AttentionHeadBackward& next,
               std::byte* space) {
-  Workspace<S> work(space, {&next.dout, &next.v, &next.k, &next.q, &next.weights, &next.dbias.tile,
-                            &next.dv.tile, &next.dq.tile, &next.dk.tile});
+  Workspace<S, W> work(space, {&next.dout, &next.v, &next.k, &next.q, &next.weights,
+                               &next.dbias.tile, &next.dv.tile, &next.dq.tile, &next.dk.tile});
   const int64_t queries = head.q.rows;
   const auto scale = static_cast<float>(head.scale);
   const Matrix<float> dweights = work.template take<float>(kBlockRows, head.k.rows);
-  const Matrix<S> spare = work.template take<S>(queries, head.k.rows);
+  const Tile spare = Tile::of(work.template take<W>(queries, head.k.rows));
   // The scores' gradient is also the bias's, and is computed in dbias where possible.
   const bool adds = head.dbias.tile && head.dbias.mode == Write::kAdd;
   const Tile dscores = head.dbias.tile && !adds
                            ? head.dbias.tile
                            : Tile::of(work.template take<S>(queries, head.k.rows));
 
+  const Tile dout = work.operand(head.dout);
   if (head.dv.tile) {
-    work.mix(work.columns_of(head.weights, spare), work.upright(head.dout), 1, head.dv.tile, 0,
-             head.dv.mode);
+    work.mix(work.columns_of(work.operand(head.weights, spare), spare), work.upright(dout), 1,
+             head.dv.tile, 0, head.dv.mode);
   }
-  const RightWords values = work.transposed(head.v);
-  const RightWords keys = work.upright(head.k);
+  const RightWords values = work.transposed(work.operand(head.v));
+  const RightWords keys = work.upright(work.operand(head.k));
   for (int64_t row = 0; row < queries; row += kBlockRows) {
     const auto block = [&](const Tile& x) { return x.row_range(row, row + kBlockRows); };
     const auto through_softmax = [&](const Tile& to, Write mode) {
@@ -323,34 +338,36 @@ void backward(const AttentionHeadBackward& head, const AttentionHeadBackward& ne
                                    .dx = block(to).template as<S>(),
                                    .mode = mode});
     };
-    work.scores(rows_of(head.dout, row, kBlockRows), values, {dweights});
+    work.scores(rows_of(dout, row, kBlockRows), values, {dweights});
     if (adds) through_softmax(head.dbias.tile, Write::kAdd);
     through_softmax(dscores, Write::kOverwrite);
-    if (head.dq.tile) {
-      work.mix(rows_of(dscores, row, kBlockRows), keys, scale, head.dq.tile, row, head.dq.mode);
-    }
+    // If the gradient must be converted, dk too reads it from `spare`.
+    const Words rows = rows_of(work.operand(block(dscores), block(spare)), 0, kBlockRows);
+    if (head.dq.tile) work.mix(rows, keys, scale, head.dq.tile, row, head.dq.mode);
   }
   if (head.dk.tile) {
-    work.mix(work.columns_of(dscores, spare), work.upright(head.q), scale, head.dk.tile, 0,
-             head.dk.mode);
+    work.mix(work.columns_of(std::is_same_v<S, W> ? dscores : spare, spare),
+             work.upright(work.operand(head.q)), scale, head.dk.tile, 0, head.dk.mode);
   }
 }
 
 int64_t head_space(const Tile& q, const Tile& v) {
   const auto whole = [](int64_t size, int64_t step) { return size > 0 && size % step == 0; };
-  const bool native = q.dtype == DType::kF32 ||
-                      (q.dtype == DType::kBF16 && HWY_TARGET == HWY_AVX3 && bf16_instructions);
-  if (!native || !whole(q.rows, kBlockRows) || !whole(q.cols, kLanes<float>) ||
+  const bool has_tiles =
+      q.dtype == DType::kF32 || (q.dtype == DType::kBF16 && HWY_TARGET == HWY_AVX3);
+  if (!has_tiles || !whole(q.rows, kBlockRows) || !whole(q.cols, kLanes<float>) ||
       !whole(v.rows, std::max(kPanelCols<float>, kBlockRows)) || !whole(v.cols, kLanes<float>)) {
     return 0;
   }
   const int64_t scores = 2 * (kBlockRows + q.rows) * v.rows;
-  return (scores + (q.rows + v.rows) * (q.cols + v.cols)) * int64_t{sizeof(float)};
+  // An operand may be both converted and packed.
+  return (scores + 2 * (q.rows + v.rows) * (q.cols + v.cols)) * int64_t{sizeof(float)};
 }
 
 void attend_forward(const AttentionHead& head, const AttentionHead& next, std::byte* space) {
 #if HWY_TARGET == HWY_AVX3
-  if (head.q.dtype == DType::kBF16) return forward<BFloat16>(head, next, space);
+  if (head.q.dtype == DType::kBF16)
+    return (bf16_instructions ? forward<BFloat16> : forward<BFloat16, float>)(head, next, space);
 #endif
   forward<float>(head, next, space);
 }
@@ -358,7 +375,8 @@ void attend_forward(const AttentionHead& head, const AttentionHead& next, std::b
 void attend_backward(const AttentionHeadBackward& head, const AttentionHeadBackward& next,
                      std::byte* space) {
 #if HWY_TARGET == HWY_AVX3
-  if (head.q.dtype == DType::kBF16) return backward<BFloat16>(head, next, space);
+  if (head.q.dtype == DType::kBF16)
+    return (bf16_instructions ? backward<BFloat16> : backward<BFloat16, float>)(head, next, space);
 #endif
   backward<float>(head, next, space);
 }

@@ -26,9 +26,6 @@ constexpr int64_t kGroupRows = 96;
 /// The words of a quantized group lie this far apart: an odd number of cache lines.
 constexpr int64_t kQuantizedGroupWidth = kGroupRows + 16;
 
-/// The most columns in a quantized block. That many floats also hold a vector's worth of its rows.
-constexpr int64_t kMaxQuantizedCols = 4096;
-
 constexpr int64_t count_of(int64_t total, int64_t step) { return (total + step - 1) / step; }
 
 /// The size of the fewest near-equal blocks, of at most `most`, that cover `total`.
@@ -108,12 +105,13 @@ class Multiplication {
   {
     constexpr int64_t kWord = sizeof(T);
     T* const words = reinterpret_cast<T*>(space_.data()) + block_cols_ * block_words_;
-    const auto from = a.tile.as<const T>();
-    if (a.transposed) {
-      quantize_columns(from, {words, job.words, kQuantizedGroupWidth}, row_scales(), scratch());
-    } else {
-      quantize_rows(from, {words, from.rows, job.words, job.words}, row_scales());
-    }
+    with_matrix(a.tile, [&](auto from) TABIYA_INLINE {
+      if (a.transposed) {
+        quantize_columns(from, {words, job.words, kQuantizedGroupWidth}, row_scales(), scratch());
+      } else {
+        quantize_rows(from, {words, from.rows, job.words, job.words}, row_scales());
+      }
+    });
     job.a_row_step = a.transposed ? kWord : job.words * kWord;
     job.a_word_step = a.transposed ? kQuantizedGroupWidth * kWord : kWord;
     return {reinterpret_cast<std::byte*>(words), strip_rows_ * job.a_row_step};
@@ -204,7 +202,6 @@ class Multiplication {
       if constexpr (kIsInteger<S>) {
         job.column_scales = column_scales();
         job.row_scales = row_scales();
-        job.first_scaled_row = group;
       }
       const int64_t end = std::min(m, group + kGroupRows);
       const int64_t steps = strip_steps * count_of(end - group, kTallStripRows);
@@ -216,6 +213,8 @@ class Multiplication {
       for (int64_t row = group; row < end; row += strip_rows_, a += strip_step) {
         const int64_t rows = std::min(strip_rows_, end - row);
         const int64_t out_row = spare_rows_ == strip_rows_ ? 0 : row;
+        // The tile counts rows as its output does, which may be a spare strip.
+        job.first_scaled_row = group - (row - out_row);
         for (int64_t col = 0; col < block.cols; col += kPanelCols<T>) {
           const Region place{out_row, rows, col, std::min(kPanelCols<T>, block.cols - col)};
           if (place.cols % kLanes<T> == 0) {

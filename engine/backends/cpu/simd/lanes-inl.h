@@ -117,17 +117,34 @@ HWY_INLINE hn::Vec<D> get(D d, const BFloat16* from) {
   return hn::BitCast(d, hn::ShiftLeft<16>(hn::PromoteTo(hn::RebindToUnsigned<D>(), halves)));
 }
 
-/// The bits of each lane as a bf16. Highway's own conversion truncates.
+/// Rounds each lane to the nearest bf16, with ties to even, and leaves that in its upper half. A
+/// signalling NaN, which arithmetic never gives, may become an infinity.
 template <class D>
-HWY_INLINE hn::Vec<hn::Rebind<uint16_t, D>> round_exactly(D, hn::Vec<D> value) {
+HWY_INLINE hn::Vec<hn::RebindToUnsigned<D>> round_to_upper_halves(D, hn::Vec<D> value) {
   const hn::RebindToUnsigned<D> bits;
   const auto wide = hn::BitCast(bits, value);
+#if HWY_TARGET == HWY_AVX3
+  if constexpr (hn::MaxLanes(D()) == 16) {
+    // Masks save two instructions.
+    const auto half = hn::IfThenElse(hn::TestBit(wide, hn::Set(bits, 0x10000)),
+                                     hn::Set(bits, 0x8000), hn::Set(bits, 0x7fff));
+    const __mmask16 numbers = _mm512_cmp_ps_mask(value.raw, value.raw, _CMP_ORD_Q);
+    return {_mm512_mask_add_epi32(wide.raw, numbers, wide.raw, half.raw)};
+  }
+#endif
   const auto odd = hn::And(hn::ShiftRight<16>(wide), hn::Set(bits, 1));
-  const auto rounded =
-      hn::IfThenElse(hn::RebindMask(bits, hn::IsNaN(value)), hn::Or(wide, hn::Set(bits, 0x400000)),
-                     wide + odd + hn::Set(bits, 0x7fff));
-  return hn::DemoteTo(hn::Rebind<uint16_t, D>(),
-                      hn::BitCast(hn::RebindToSigned<D>(), hn::ShiftRight<16>(rounded)));
+  return hn::IfThenElse(hn::RebindMask(bits, hn::IsNaN(value)),
+                        hn::Or(wide, hn::Set(bits, 0x400000)), wide + odd + hn::Set(bits, 0x7fff));
+}
+
+/// The bits of each lane as a bf16. Highway's own conversion truncates.
+template <class D>
+HWY_INLINE hn::Vec<hn::Rebind<uint16_t, D>> round_exactly(D d, hn::Vec<D> value) {
+  const auto halves = hn::ShiftRight<16>(round_to_upper_halves(d, value));
+#if HWY_TARGET == HWY_AVX3
+  if constexpr (hn::MaxLanes(D()) == 16) return {_mm512_cvtepi32_epi16(halves.raw)};
+#endif
+  return hn::DemoteTo(hn::Rebind<uint16_t, D>(), hn::BitCast(hn::RebindToSigned<D>(), halves));
 }
 
 #if HWY_TARGET == HWY_AVX3
@@ -189,6 +206,10 @@ HWY_INLINE void put_two(hn::Vec<D> first, hn::Vec<D> second, D d, S* to) {
   if constexpr (std::is_same_v<S, BFloat16>) {
     if (HWY_LIKELY(bf16_instructions))
       return put(round_natively(first, second), d, reinterpret_cast<float*>(to));
+    const hn::Repartition<uint16_t, D> halves;
+    return hn::StoreU(hn::ConcatOdd(halves, hn::BitCast(halves, round_to_upper_halves(d, second)),
+                                    hn::BitCast(halves, round_to_upper_halves(d, first))),
+                      halves, reinterpret_cast<uint16_t*>(to));
   }
 #endif
   put(first, d, to);

@@ -91,8 +91,8 @@ bool& has_integer_dot() {
 }
 
 void cap_instruction_set(Isa most) {
-  if (most == Isa::kBest) return;
   bf16_instructions = false;
+  if (most == Isa::kAvx512) return;
   const int64_t allowed = HWY_STATIC_TARGET | (most != Isa::kPortable ? HWY_AVX2 : 0);
   // Unlike DisableTargets, this one lasts past a later call of SupportedTargets.
   hwy::SetSupportedTargetsForTest(hwy::SupportedTargets() & allowed);
@@ -103,6 +103,8 @@ bool has_fast_int16() {
   const int64_t target = HWY_DYNAMIC_DISPATCH(current_target)();
   return target == HWY_AVX2 || target == HWY_AVX3;
 }
+
+bool has_avx512() { return HWY_DYNAMIC_DISPATCH(current_target)() == HWY_AVX3; }
 
 std::string instruction_set() {
   const int64_t target = HWY_DYNAMIC_DISPATCH(current_target)();

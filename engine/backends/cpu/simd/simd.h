@@ -14,12 +14,15 @@
 
 namespace tabiya::cpu::simd {
 
-enum class Isa : uint8_t { kPortable, kAvx2, kAvxVnni, kBest };
-/// Keeps every routine from using an instruction set above `most`. Call it before any of them.
+enum class Isa : uint8_t { kPortable, kAvx2, kAvxVnni, kAvx512 };
+/// Keeps every routine from using an instruction set above `most`, or bf16 instructions. Call it
+/// before any of them.
 void cap_instruction_set(Isa most);
 std::string instruction_set();
 /// Whether an instruction multiplies more 16-bit integers than floats, as on x86. NEON's does not.
 bool has_fast_int16();
+/// Whether the routines use AVX-512.
+bool has_avx512();
 /// Whether the routines use AVX-512's bf16 instructions.
 bool has_bf16();
 /// Whether the routines use VNNI, or Arm's dot products. Tests may turn it off.
@@ -45,7 +48,7 @@ void narrow(const float* from, int64_t count, BFloat16* to);
 ///   a     b            c and derivative
 ///   f64   f64          f64
 ///   f32   f32          f32 or bf16
-///   bf16  bf16 or f32  f32 or bf16, if has_bf16()
+///   bf16  bf16 or f32  f32 or bf16, if has_bf16() or `integers`
 struct Gemm {
   Factor a;
   Factor b;
@@ -56,11 +59,11 @@ struct Gemm {
   Write mode = Write::kOverwrite;
   Tile derivative;
   bool sparse_a = false;
-  bool integers = false;  ///< Multiplies as IntegerMatmuls says. All the matrices must be f32.
+  bool integers = false;  ///< Multiplies as IntegerMatmuls says.
   Tile wanted_next;       ///< Optional. It is fetched into the cache during the last block of b.
 };
 void run(const Gemm& gemm);
-/// Like run(), but skips the zeros of a. It takes no f64, activation or transposed b.
+/// Like run(), but skips the zeros of a. It takes no f64, f16, activation or transposed b.
 void run_sparse(const Gemm& gemm);
 
 /// c = scale * a b + bias where a has one row or one column, so that packing would not pay. `terms`
@@ -112,6 +115,16 @@ int64_t space_to_attend(const Tile& q, const Tile& v);
 /// `next`, which may be empty, is fetched into the cache meanwhile.
 void attend(const AttentionHead& head, const AttentionHead& next, std::byte* space);
 void attend(const AttentionHeadBackward& head, const AttentionHeadBackward& next, std::byte* space);
+
+/// Copies or adds a matrix to another of its type, f32 or bf16. Without a `from`, it writes
+/// `value`.
+struct WriteRows {
+  Tile from;
+  float value;
+  Tile to;
+  Write mode;
+};
+void run(const WriteRows& args);
 
 /// out = a + b or a * b, on runs of f32 or bf16 with a step of 1.
 struct Combine {
