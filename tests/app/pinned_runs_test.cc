@@ -128,6 +128,9 @@ INSTANTIATE_TEST_SUITE_P(Each, PinnedRun, ::testing::ValuesIn(kPins),
                          [](const auto& pin) { return std::string(pin.param.name); });
 
 TEST_P(PinnedRun, KeepsItsPortableChecksum) {
+  const ScopedVariable cap("TABIYA_MAX_ISA", "portable");
+  if (json_of(Words{"bench", "--seconds", "0.01"} + config)["device"] != "cpu (portable)")
+    GTEST_SKIP() << "this Highway falls back to SSE2, which sums in another order";
   EXPECT_EQ(checksum("portable"), GetParam().portable);
 }
 TEST_P(PinnedRun, KeepsItsAvx2Checksum) { EXPECT_EQ(checksum("avx2"), GetParam().avx2); }

@@ -72,6 +72,18 @@ HWY_INLINE void for_lanes(int64_t count, const Body& body) {
   }
 }
 
+/// Highway's SumOfLanes adds in an order that depends on its version, and so would the results.
+template <class D>
+HWY_INLINE hn::TFromD<D> sum_of_lanes([[maybe_unused]] D d, hn::Vec<D> x) {
+#if HWY_TARGET != HWY_SCALAR
+  if constexpr (hn::MaxLanes(D()) > 1) {
+    const hn::Half<D> half;
+    return sum_of_lanes(half, hn::LowerHalf(half, x) + hn::UpperHalf(half, x));
+  }
+#endif
+  return hn::GetLane(x);
+}
+
 /// Calls `body(d, i)` over [0, count), and sums the vectors that it returns.
 template <class T, class Body>
 HWY_INLINE T sum_lanes(int64_t count, const Body& body) {
@@ -79,7 +91,7 @@ HWY_INLINE T sum_lanes(int64_t count, const Body& body) {
   auto sums = hn::Zero(d);
   int64_t i = 0;
   for (; i + kLanes<T> <= count; i += kLanes<T>) sums = sums + body(d, i);
-  T sum = hn::GetLane(hn::SumOfLanes(d, sums));
+  T sum = sum_of_lanes(d, sums);
   if constexpr (kLanes<T> > 1) {
     for (; i < count; ++i) sum += hn::GetLane(body(hn::CappedTag<T, 1>(), i));
   }
