@@ -1,7 +1,8 @@
 #include "tabiya/leela/checkpoint/manifest.h"
 
 #include <fmt/core.h>
-#define XXH_INLINE_ALL  // Inlining lets the hash state live on the stack.
+#define XXH_INLINE_ALL         // Inlining lets the hash state live on the stack.
+#define XXH_NO_INLINE_HINTS 1  // Forced inlining fails under -Og.
 #include <xxhash.h>
 
 #include <algorithm>

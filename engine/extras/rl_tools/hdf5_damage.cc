@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #define XXH_INLINE_ALL
+#define XXH_NO_INLINE_HINTS 1  // Forced inlining fails under -Og.
 #include <xxhash.h>
 
 #include <array>
