@@ -135,6 +135,12 @@ std::string as_template(const std::string& path) {
   return result;
 }
 
+std::string with_loader_fields(std::string text, const std::string& fields) {
+  const Document document(text);
+  const Block loader = document.top().enter("data_loader", document.root().data_loader());
+  return text.insert(document.offset_of(loader.range("output", 0).start), fields + "\n  ");
+}
+
 std::optional<std::string> with_last_rule(const std::string& text, const std::string& rule) {
   const Document document(text);
   const auto& section = document.root().training();

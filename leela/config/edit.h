@@ -24,6 +24,9 @@ std::string as_template(const std::string& path);
 /// has no lr_schedule.
 std::optional<std::string> with_last_rule(const std::string& text, const std::string& rule);
 
+/// Returns the text with `fields` before the data_loader's first output, which it must have.
+std::string with_loader_fields(std::string text, const std::string& fields);
+
 struct DirectoryEdit {
   std::string text;
   std::string previous;  ///< Empty if the stage had no directory.

@@ -93,10 +93,8 @@ std::string with_selection(std::string text, const PresetPlan& plan) {
     if (output.starts_with(kSelectionAlias)) loader.add_output(output);
   }
   const std::string block = editable_text(canonical_text(added));
-  const size_t start = block.find('\n');
-  const size_t outputs = text.find("\n  output:");
-  if (outputs == std::string::npos) return text;
-  return text.insert(outputs, block, start, block.rfind("\n}") - start);
+  const size_t start = block.find("stage");
+  return with_loader_fields(std::move(text), block.substr(start, block.rfind("\n}") - start));
 }
 
 }  // namespace

@@ -132,6 +132,9 @@ TEST_F(PersonalNet, AnUnfinishedExtensionKeepsItsGamesWhenMoreCome) {
 TEST_F(PersonalNet, ARunThatBeganWithFewGamesGetsSelectionGamesLater) {
   write_file(dir / "b.pgn", games(0, 10));
   EXPECT_FALSE(json_of(fit("b.pgn"))["measured"].contains("selection"));
+  // An editor may have indented the config with tabs.
+  const fs::path file = dir / "it's/config.textproto";
+  write_file(file, std::regex_replace(read_file(file, 1 << 20), std::regex("\n  "), "\n\t"));
   EXPECT_EQ(json_of(fit("a.pgn"))["measured"]["selection"][0]["positions"], 3 * 3);
 }
 
