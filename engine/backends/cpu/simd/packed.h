@@ -22,7 +22,7 @@ inline constexpr float kInt16RowLength = 32760;
 /// A smaller length or range of a row counts as this one, so that its inverse is finite.
 inline constexpr double kMinMagnitude = 1e-18;
 
-/// Rows of words. A term stands for scale * term + offset, with its row's scale and offset.
+/// Rows of words. A term stands for scale * (term + offset), with its row's scale and offset.
 struct PackedRows {
   WordType type;
   std::byte* words;

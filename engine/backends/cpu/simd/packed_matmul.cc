@@ -82,7 +82,7 @@ HWY_NOINLINE void quantize_int8(const Matrix<const float> from, const PackedRows
     put(factor, all, factors + at);
     put(zero + splat(all, kRoundingShift), all, shifts + at);
     store_per_row(rows, scale, to.scales);
-    store_per_row(rows, hn::Neg(zero * scale), to.offsets);
+    store_per_row(rows, hn::Neg(zero), to.offsets);
   };
   quantize_blocks<uint8_t>(from, to, find, [&](auto d, auto x, int64_t at) TABIYA_INLINE {
     return hn::MulAdd(x, hn::Set(d, factors[at]), hn::Set(d, shifts[at]));
@@ -132,11 +132,11 @@ HWY_NOINLINE void multiply_tile(PanelJob& job, int64_t row) {
   const auto result = [&](Words32 sum, int i, int64_t j) TABIYA_INLINE {
     if constexpr (kIsInteger<S>) {
       const int64_t at = (row + i) * scale_step;
-      sum = value_of_integers(sum) * hn::Set(d, row_scales[at]);
+      sum = value_of_integers(sum);
       if constexpr (std::is_same_v<S, Int8Quad>) {
         sum = hn::MulAdd(hn::Set(d, row_offsets[at]), get(d, column_sums + j), sum);
       }
-      return hn::MulAdd(sum, get(d, scales + j), get(d, biases + j));
+      return hn::MulAdd(sum * hn::Set(d, row_scales[at]), get(d, scales + j), get(d, biases + j));
     } else {
       return sum + get(d, biases + j);
     }
