@@ -36,7 +36,8 @@ std::vector<Tensor> replay(const Function& f, const std::vector<Tensor>& items,
   const Tensor x = Tensor::zeros(items[0].shape());
   const int64_t size = f(x).size();
   const auto outputs = [&] {
-    return output == Output::kWhole ? std::vector{Tensor(), f(x)} : std::vector{f(x)};
+    const Tensor y = f(x);
+    return output == Output::kWhole ? std::vector{Tensor(), y} : std::vector{y};
   };
   const Plan plan({x}, outputs, arithmetic);
   Plan::Workspace workspace(plan);
